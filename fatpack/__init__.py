@@ -1,0 +1,1 @@
+"""Add GPU targets to shipped binaries."""

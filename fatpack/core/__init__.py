@@ -1,0 +1,1 @@
+"""Values that every layer shares: targets, the GPU table and errors."""

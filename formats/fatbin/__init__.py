@@ -1,0 +1,1 @@
+"""Containers that hold one image for each GPU."""

@@ -1,0 +1,87 @@
+"""Bounded reads from untrusted bytes, and output described as pieces of them."""
+
+from __future__ import annotations
+
+import io
+import struct
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from fatpack.core.errors import InputError
+
+CHUNK_SIZE = 1 << 20
+
+
+class Source:
+    """A named, seekable run of bytes. A read past its end is an `InputError` with the offset."""
+
+    def __init__(self, name: str, stream: BinaryIO) -> None:
+        self.name = name
+        self.stream = stream
+        self.size = stream.seek(0, io.SEEK_END)
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of_bytes(cls, name: str, data: bytes) -> Source:
+        return cls(name, io.BytesIO(data))
+
+    def error(self, offset: int, problem: str, code: str | None = None) -> InputError:
+        return InputError(f"{self.name}: at offset {offset:#x}: {problem}", code)
+
+    def extent(self, offset: int, size: int, what: str) -> Extent:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise self.error(offset, f"{what} ({size} bytes) runs past the end, at {self.size:#x}")
+        return Extent(self, offset, size)
+
+    def read(self, offset: int, size: int, what: str = "data") -> bytes:
+        self.extent(offset, size, what)
+        with self._lock:
+            self.stream.seek(offset)
+            data = self.stream.read(size)
+        if len(data) != size:
+            raise self.error(offset + len(data), "the file shrank while it was being read")
+        return data
+
+    def unpack(self, layout: struct.Struct, offset: int, what: str) -> tuple[Any, ...]:
+        return layout.unpack(self.read(offset, layout.size, what))
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Bytes that stay in their source until they are needed."""
+
+    source: Source
+    offset: int
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+    def read(self) -> bytes:
+        return self.source.read(self.offset, self.size)
+
+    def chunks(self) -> Iterator[bytes]:
+        for start in range(self.offset, self.end, CHUNK_SIZE):
+            yield self.source.read(start, min(CHUNK_SIZE, self.end - start))
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Content at an offset of an output. Later pieces overwrite earlier ones, and gaps are zero."""
+
+    offset: int
+    content: bytes | Extent
+
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.content)
+
+
+def align_up(value: int, alignment: int) -> int:
+    return -(-value // alignment) * alignment if alignment > 1 else value

@@ -1,0 +1,1 @@
+"""The record of changes that travels inside a rewritten file."""

@@ -1,0 +1,1 @@
+"""Device code for one GPU, made from device code for another."""

@@ -1,0 +1,1 @@
+"""What the tests measure with: real packages, outside judges and fixtures."""

@@ -1,0 +1,71 @@
+"""Outside programs that judge fatpack's output, and how to install them."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.equipment.cache import cached_directory
+
+DEBIAN_PACKAGE_OF = {
+    "llvm-objdump-22": "llvm-22",
+    "clang-22": "clang-22",
+    "clang-offload-bundler-22": "clang-tools-22",
+    "ld.lld-22": "lld-22",
+    "eu-elflint": "elfutils",
+    "patchelf": "patchelf",
+    "gcc": "build-essential",
+    "g++": "build-essential",
+    "git": "git",
+}
+HIP_VERSION = "6.3.3"
+
+
+def tool(name):
+    """The path of a judge. A missing one fails the test in CI and skips it elsewhere."""
+    path = shutil.which(name)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed: run tests/run")
+    return path
+
+
+def run(name, *arguments, **options):
+    """A judge's standard output. It must succeed."""
+    result = subprocess.run([tool(name), *map(str, arguments)], capture_output=True, text=True, **options)
+    assert result.returncode == 0, f"{name} exited with {result.returncode}:\n{result.stderr[-4000:]}"
+    return result.stdout
+
+
+def install_debian_tools():
+    missing = sorted({package for name, package in DEBIAN_PACKAGE_OF.items() if not shutil.which(name)})
+    if missing:
+        sudo = ["sudo"] if os.geteuid() else []
+        apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        subprocess.run([*apt, "update"], check=False)  # One unreachable extra repository is no obstacle.
+        subprocess.run([*apt, "install", "--no-install-recommends", *missing], check=True)
+
+
+def hip_runtime():
+    """The prefix of AMD's unmodified HIP runtime, from conda-forge."""
+    return cached_directory(f"hip-runtime-{HIP_VERSION}", _install_hip_runtime)
+
+
+def _install_hip_runtime(prefix):
+    spec = f"hip-runtime-amd={HIP_VERSION}"
+    if shutil.which("micromamba"):
+        prefix.rmdir()  # micromamba insists on creating it.
+        channel = ["--override-channels", "--channel=conda-forge"]
+        subprocess.run(
+            ["micromamba", "create", "--quiet", "--yes", f"--prefix={prefix}", *channel, spec], check=True
+        )
+    else:
+        asyncio.run(_install_with_rattler(spec, prefix))
+
+
+async def _install_with_rattler(spec, prefix):
+    import rattler
+
+    records = await rattler.solve(["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)

@@ -1,0 +1,9 @@
+"""Install the judges and download the corpus, so that no test pays for it."""
+
+from tests.equipment import corpus, judges
+
+if __name__ == "__main__":
+    judges.install_debian_tools()
+    judges.hip_runtime()
+    for name in corpus.names("ci"):
+        corpus.tree(name)
