@@ -1,0 +1,39 @@
+"""The GPUs in this machine, as the amdgpu kernel driver lists them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from fatpack.core.errors import UsageError
+
+TOPOLOGY = Path("/sys/devices/virtual/kfd/kfd/topology/nodes")
+
+
+def native_processors(topology: Path = TOPOLOGY) -> list[str]:
+    """Real processor names: HSA_OVERRIDE_GFX_VERSION does not reach the driver's table."""
+    versions = [_target_version(node) for node in sorted(topology.glob("*/properties"))]
+    names = [_processor_name(version) for version in versions if version]
+    if not names:
+        raise UsageError(
+            "'native' found no AMD GPU in the amdgpu driver's table; name the target, such as gfx1100",
+            "no-native-gpu",
+        )
+    return list(dict.fromkeys(names))
+
+
+def _target_version(properties: Path) -> int:
+    try:
+        lines = properties.read_text("ascii", "replace").splitlines()
+    except OSError:  # A container may list GPUs that it is not allowed to use.
+        return 0
+    for line in lines:
+        key, _, value = line.partition(" ")
+        if key == "gfx_target_version" and value.isdigit():
+            return int(value)
+    return 0
+
+
+def _processor_name(version: int) -> str:
+    major, rest = divmod(version, 10_000)
+    minor, stepping = divmod(rest, 100)
+    return f"gfx{major}{minor:x}{stepping:x}"

@@ -1,0 +1,189 @@
+"""AMDGPU code objects: the ELF images that the HIP runtime loads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from fatpack.core.gpus import processor_with_mach, processors
+from fatpack.core.target import Target
+from fatpack.formats import elf
+from fatpack.formats.device.descriptor import Descriptor
+from fatpack.formats.device.notes import KernelMetadata, read_kernel_metadata
+from fatpack.formats.source import Extent, Source
+
+EDITABLE_VERSIONS = (4, 5, 6)
+_OSABI_HSA = 64
+_FIRST_VERSION = 2  # EI_ABIVERSION counts from it.
+_MACH_MASK = 0xFF
+# Each feature has two bits of e_flags, from version 4 on.
+_FEATURE_SHIFTS = {"xnack": 8, "sramecc": 10}
+_FEATURE_MASK = 3
+_FEATURE_BITS = {None: 1, False: 2, True: 3}
+_FEATURE_SETTINGS = {bits: setting for setting, bits in _FEATURE_BITS.items()}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    max_workgroup_size: int
+    vgpr_count: int  # As the metadata gives it; the descriptor's count is rounded up.
+    descriptor: Descriptor
+    descriptor_address: int
+    code_size: int  # Its symbol's size: 0 for a dead instance, and in some hand-written objects.
+
+    @property
+    def entry(self) -> int:
+        return self.descriptor_address + self.descriptor.entry_offset
+
+
+@dataclass(frozen=True)
+class CodeObject:
+    """Only the ELF header is read at first. Any later read raises `InputError` on corrupt bytes."""
+
+    source: Source
+    header: elf.Header
+
+    @property
+    def version(self) -> int:
+        return self.header.ident[elf.EI_ABIVERSION] + _FIRST_VERSION
+
+    @property
+    def is_loadable(self) -> bool:
+        return self.header.type == elf.ET_DYN and self.header.ident[elf.EI_OSABI] == _OSABI_HSA
+
+    @cached_property
+    def target(self) -> Target:
+        """What the loader checks. A processor that the table lacks is named `mach0x..`."""
+        mach = self.header.flags & _MACH_MASK
+        processor = processor_with_mach(mach)
+        name = processor.name if processor else f"mach{mach:#04x}"
+        if self.version < min(EDITABLE_VERSIONS):
+            return Target(name)
+        bits = {feature: self.header.flags >> at & _FEATURE_MASK for feature, at in _FEATURE_SHIFTS.items()}
+        return Target(name, **{feature: _FEATURE_SETTINGS.get(value) for feature, value in bits.items()})
+
+    @cached_property
+    def segments(self) -> tuple[elf.Segment, ...]:
+        at = self.header.segments_offset
+        segments = elf.Segment.read_table(self.source, at, self.header.segment_count, "program headers")
+        for segment in segments:
+            self.source.extent(segment.offset, segment.file_size, "a segment")
+        return segments
+
+    @cached_property
+    def sections(self) -> tuple[elf.Section, ...]:
+        at = self.header.sections_offset
+        sections = elf.Section.read_table(self.source, at, self.header.section_count, "section headers")
+        if self.header.section_names_index >= len(sections):
+            raise self.source.error(at, "the code object has no section name table")
+        for section in sections:
+            if section.link >= len(sections):
+                raise self.source.error(at, f"a section links to section {section.link}, which is missing")
+            if section.file_size:
+                self.content(section)
+        return sections
+
+    def content(self, section: elf.Section) -> Extent:
+        return self.source.extent(section.offset if section.file_size else 0, section.file_size, "a section")
+
+    def section_name(self, section: elf.Section) -> str:
+        return elf.string_at(self._section_names, section.name_offset) or ""
+
+    def sections_of_type(self, *types: int) -> list[elf.Section]:
+        return [section for section in self.sections if section.type in types]
+
+    @property
+    def code_sections(self) -> list[elf.Section]:
+        return [section for section in self.sections if section.flags & elf.SHF_EXECINSTR and section.size]
+
+    def symbol_table(self, table: elf.Section) -> tuple[elf.Symbol, ...]:
+        count = table.size // elf.Symbol.LAYOUT.size
+        return elf.Symbol.read_table(self.source, table.offset, count, "a symbol table")
+
+    def relocation_table(self, table: elf.Section) -> tuple[elf.Relocation, ...]:
+        count = table.size // elf.Relocation.LAYOUT.size
+        return elf.Relocation.read_table(self.source, table.offset, count, "a relocation table")
+
+    @cached_property
+    def symbols(self) -> tuple[tuple[str, elf.Symbol], ...]:
+        """Every defined symbol of every table, with its name."""
+        named = []
+        for table in self.sections_of_type(elf.SHT_DYNSYM, elf.SHT_SYMTAB):
+            names = self.content(self.sections[table.link]).read()
+            budget = 64 * (len(names) + table.size)  # Names may share a tail, but not without bound.
+            for symbol in self.symbol_table(table):
+                if symbol.section_index == elf.SHN_UNDEF:
+                    continue
+                name = elf.string_at(names, symbol.name_offset)
+                if name is None or (budget := budget - len(name)) < 0:
+                    raise self.source.error(table.offset, "a symbol's name does not fit its string table")
+                named.append((name, symbol))
+        return tuple(named)
+
+    @cached_property
+    def kernel_metadata(self) -> tuple[KernelMetadata, ...]:
+        """Cheaper than `kernels`, which reads the symbols and descriptors too."""
+        notes = self.sections_of_type(elf.SHT_NOTE)
+        return tuple(kernel for section in notes for kernel in read_kernel_metadata(self.content(section)))
+
+    @cached_property
+    def kernels(self) -> tuple[Kernel, ...]:
+        symbols = dict(self.symbols)
+        kernels = []
+        for metadata in self.kernel_metadata:
+            if metadata.symbol not in symbols:
+                at = self.sections_of_type(elf.SHT_NOTE)[0].offset
+                raise self.source.error(at, f"kernel {metadata.name!r} has no descriptor symbol")
+            address = symbols[metadata.symbol].value
+            offset = self.file_offset(address, Descriptor.LAYOUT.size)
+            code = symbols.get(metadata.symbol.removesuffix(".kd"))
+            kernels.append(
+                Kernel(
+                    name=metadata.name,
+                    max_workgroup_size=metadata.max_workgroup_size,
+                    vgpr_count=metadata.vgpr_count,
+                    descriptor=Descriptor.read(self.source, offset, "a kernel descriptor"),
+                    descriptor_address=address,
+                    code_size=code.size if code and code.type == elf.STT_FUNC else 0,
+                )
+            )
+        return tuple(kernels)
+
+    def code(self, kernel: Kernel) -> bytes:
+        if not kernel.code_size:
+            return b""
+        return self.source.read(self.file_offset(kernel.entry, kernel.code_size), kernel.code_size)
+
+    def file_offset(self, address: int, size: int) -> int:
+        for segment in self.segments:
+            if segment.type == elf.PT_LOAD and 0 <= address - segment.address <= segment.file_size - size:
+                return segment.offset + address - segment.address
+        problem = f"no segment holds the {size} bytes at address {address:#x}"
+        raise self.source.error(self.header.segments_offset, problem)
+
+    @cached_property
+    def _section_names(self) -> bytes:
+        return self.content(self.sections[self.header.section_names_index]).read()
+
+
+def is_code_object(source: Source) -> bool:
+    if source.size < elf.Header.LAYOUT.size:
+        return False
+    header = elf.Header.read(source, 0, "the ELF header")
+    return header.ident.startswith(elf.ELF64_LITTLE_ENDIAN) and header.machine == elf.EM_AMDGPU
+
+
+def read_code_object(source: Source) -> CodeObject:
+    if not is_code_object(source):
+        raise source.error(0, "this is not an AMDGPU code object")
+    return CodeObject(source, elf.Header.read(source, 0, "the ELF header"))
+
+
+def header_flags(target: Target) -> int:
+    """The e_flags of a code object for `target`, which is a GPU and not a generic target."""
+    processor = processors()[target.processor]
+    settings = (
+        _FEATURE_BITS[target.features.get(name)] << _FEATURE_SHIFTS[name] for name in processor.features
+    )
+    return processor.mach | sum(settings)
