@@ -1,0 +1,111 @@
+"""The GPU behind the mock driver: it follows allocations and loaded code, and takes the dispatches."""
+
+import io
+import struct
+from dataclasses import dataclass, field
+
+from elftools.elf.elffile import ELFFile
+
+from tests.equipment.mock_gpu.link import Kind
+
+# hsa_kernel_dispatch_packet_t: workgroup and grid sizes, scratch, LDS, descriptor, arguments.
+PACKET = struct.Struct("<4x3H2x3I2I2Q16x")
+# The kernel descriptor's kernarg_size and kernel_code_properties.
+DESCRIPTOR = struct.Struct("<8xI44xH6x")
+WAVEFRONT_SIZE_32 = 1 << 10
+RUNTIME_KERNEL_PREFIX = "__amd_rocclr_"
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    kernel: str
+    grid: tuple[int, int, int]  # In work-items.
+    workgroup: tuple[int, int, int]
+    wave_size: int
+    scratch_size: int
+    lds_size: int
+    arguments: bytes = field(repr=False)
+    code_object: bytes = field(repr=False)  # The image that the runtime chose.
+    load_address: int = field(repr=False)
+    packet_address: int = field(repr=False)
+
+    @property
+    def from_runtime(self):
+        """Whether it is one of HIP's own kernels, which copy and fill memory."""
+        return self.kernel.startswith(RUNTIME_KERNEL_PREFIX)
+
+
+class Device:
+    def __init__(self, link, execute):
+        self.link = link
+        self.dispatches = []
+        self.allocations = {}  # handle -> (address, size)
+        self._execute = execute
+        self._kernels = {}  # descriptor address -> (name, code object, load address)
+
+    def serve(self):
+        for kind, address, size, detail in self.link.events():
+            match kind:
+                case Kind.ALLOCATED:
+                    self.allocations[detail] = (address, size)
+                case Kind.FREED:
+                    del self.allocations[detail]
+                case Kind.LOADED:
+                    self._note_kernels(self.link.read(address, size), detail)
+                case Kind.DISPATCH:
+                    self._dispatch(address)
+
+    def _note_kernels(self, code_object, load_address):
+        for symbol in ELFFile(io.BytesIO(code_object)).get_section_by_name(".dynsym").iter_symbols():
+            if symbol.name.endswith(".kd"):
+                kernel = (symbol.name.removesuffix(".kd"), code_object, load_address)
+                self._kernels[load_address + symbol["st_value"]] = kernel
+
+    def _dispatch(self, address):
+        *shape, scratch_size, lds_size, descriptor, arguments = PACKET.unpack(
+            self.link.read(address, PACKET.size)
+        )
+        workgroup, grid = tuple(shape[:3]), tuple(shape[3:])
+        if descriptor not in self._kernels:
+            _transfer(self.link, arguments, work_items=grid[0])
+            return
+        name, code_object, load_address = self._kernels[descriptor]
+        arguments_size, properties = DESCRIPTOR.unpack(self.link.read(descriptor, DESCRIPTOR.size))
+        dispatch = Dispatch(
+            kernel=name,
+            grid=grid,
+            workgroup=workgroup,
+            wave_size=32 if properties & WAVEFRONT_SIZE_32 else 64,
+            scratch_size=scratch_size,
+            lds_size=lds_size,
+            arguments=self.link.read(arguments, arguments_size),
+            code_object=code_object,
+            load_address=load_address,
+            packet_address=address,
+        )
+        self.dispatches.append(dispatch)
+        if self._execute:
+            self._execute(dispatch, self)
+
+
+# The arguments of the HSA runtime's three shaders: the bounds of each phase of the work, then the thread count.
+FILL = struct.Struct("<Q8xQ4sI")
+ALIGNED_COPY = struct.Struct("<2Q48x2QI")
+MISALIGNED_COPY = struct.Struct("<2Q16x2QI")
+
+
+def _transfer(link, arguments_address, work_items):
+    """Does the work of a shader built into the HSA runtime. They are in no code object, and upload the code."""
+    arguments = link.read(arguments_address, ALIGNED_COPY.size)
+    start, end, word, threads = FILL.unpack_from(arguments)
+    if threads == work_items:
+        link.write(start, word * ((end - start) // len(word)))
+        return
+    for layout in (MISALIGNED_COPY, ALIGNED_COPY):
+        source, destination, source_end, destination_end, threads = layout.unpack_from(arguments)
+        aligned = (source - destination) % 4 == 0
+        if aligned == (layout is ALIGNED_COPY) and threads == work_items:
+            assert source_end - source == destination_end - destination
+            link.write(destination, link.read(source, source_end - source))
+            return
+    raise AssertionError("a dispatch names no loaded kernel, and is neither a copy nor a fill")

@@ -1,0 +1,33 @@
+// A stand-in for the amdgpu kernel driver, preloaded under AMD's unmodified runtime.
+// It answers the driver's calls and hands each kernel dispatch to the test that started the program.
+#pragma once
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define NEXT(function) ((__typeof__(&function))dlsym(RTLD_NEXT, #function))
+
+// devices.c
+const char *setting(const char *name);
+long number_setting(const char *name);
+_Noreturn void fail(const char *what);
+
+// kfd.c
+int kfd_ioctl(unsigned long request, void *arguments);
+
+// queue.c
+uint32_t queue_start(void *ring, size_t ring_bytes, uint64_t *read_index, uint64_t *write_index);
+void queue_stop(uint32_t id);
+
+// link.c; link.py is the other end.
+enum message_kind { ALLOCATED, FREED, LOADED, DISPATCH, READ, WRITE, DONE };
+
+struct message {
+    uint64_t kind, address, size, detail;
+};
+
+// Tells the test of an event, then serves its reads and writes of this process's memory until it is done.
+void report(struct message event);

@@ -1,0 +1,83 @@
+// The command processor: a thread for each queue retires its AQL packets in order.
+#include "mock.h"
+
+#include <hsa/amd_hsa_signal.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+enum { MAX_QUEUES = 256, POLL_MICROSECONDS = 200, PACKET_TYPE_MASK = (1 << HSA_PACKET_HEADER_WIDTH_TYPE) - 1 };
+
+// Every kind of packet has its header and its completion signal in the same place.
+union packet {
+    hsa_kernel_dispatch_packet_t dispatch;
+    hsa_barrier_and_packet_t barrier;
+};
+
+static struct queue {
+    union packet *ring;
+    size_t length;
+    uint64_t *read_index, *write_index;
+    atomic_bool running;
+    pthread_t thread;
+} queues[MAX_QUEUES];
+
+static volatile int64_t *value_of(hsa_signal_t signal) { return &((amd_signal_t *)signal.handle)->value; }
+
+static bool dependencies_met(const hsa_barrier_and_packet_t *barrier) {
+    for (size_t i = 0; i < sizeof barrier->dep_signal / sizeof *barrier->dep_signal; i++)
+        if (barrier->dep_signal[i].handle && *value_of(barrier->dep_signal[i]) != 0)
+            return false;
+    return true;
+}
+
+// False when the packet has to wait.
+static bool execute(union packet *packet) {
+    switch (__atomic_load_n(&packet->dispatch.header, __ATOMIC_ACQUIRE) & PACKET_TYPE_MASK) {
+    case HSA_PACKET_TYPE_INVALID: // Its slot is reserved and still being written.
+        return false;
+    case HSA_PACKET_TYPE_BARRIER_AND:
+        return dependencies_met(&packet->barrier);
+    case HSA_PACKET_TYPE_KERNEL_DISPATCH:
+        report((struct message){DISPATCH, (uint64_t)packet, sizeof *packet});
+        return true;
+    case HSA_PACKET_TYPE_VENDOR_SPECIFIC: // Cache flushes, and there is no cache.
+        return true;
+    default:
+        fail("unknown AQL packet");
+    }
+}
+
+static void *process(void *argument) {
+    struct queue *queue = argument;
+    while (queue->running) {
+        uint64_t index = *queue->read_index;
+        union packet *packet = &queue->ring[index % queue->length];
+        if (index >= __atomic_load_n(queue->write_index, __ATOMIC_ACQUIRE) || !execute(packet)) {
+            usleep(POLL_MICROSECONDS);
+            continue;
+        }
+        hsa_signal_t completion = packet->dispatch.completion_signal;
+        packet->dispatch.header = HSA_PACKET_TYPE_INVALID;
+        __atomic_store_n(queue->read_index, index + 1, __ATOMIC_RELEASE);
+        if (completion.handle)
+            __atomic_fetch_sub(value_of(completion), 1, __ATOMIC_RELEASE);
+    }
+    return NULL;
+}
+
+uint32_t queue_start(void *ring, size_t ring_bytes, uint64_t *read_index, uint64_t *write_index) {
+    static atomic_uint next_id;
+    uint32_t id = atomic_fetch_add(&next_id, 1);
+    if (id >= MAX_QUEUES)
+        fail("too many queues");
+    queues[id] = (struct queue){ring, ring_bytes / sizeof(union packet), read_index, write_index, true};
+    if (pthread_create(&queues[id].thread, NULL, process, &queues[id]))
+        fail("cannot start a queue");
+    return id;
+}
+
+void queue_stop(uint32_t id) {
+    queues[id].running = false;
+    pthread_join(queues[id].thread, NULL);
+}
