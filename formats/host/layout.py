@@ -1,0 +1,134 @@
+"""The rewritten file as pieces: the input's own bytes, and small patches on top."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from fatpack.formats import elf
+from fatpack.formats.host.loader_tables import entries_for
+from fatpack.formats.host.placement import Placement, place, refusal
+from fatpack.formats.host.reader import HipSections, HostElf
+from fatpack.formats.host.references import PlacedSymbol
+from fatpack.formats.host.splices import carried_pieces, spliced_offset
+from fatpack.formats.host.tables import DYNAMIC_ENTRY, STT_SECTION, WORD
+from fatpack.formats.source import Piece
+
+
+@dataclass(frozen=True)
+class HostLayout:
+    pieces: tuple[Piece, ...]  # All but the content of .hip_fatbin.
+    fatbin_offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class _Edit:
+    """Bytes of the input and what replaces them, wherever they end up."""
+
+    offset: int
+    old: bytes
+    new: bytes
+
+
+def plan_rewrite(host: HostElf, size: int, moved: Mapping[int, int]) -> HostLayout:
+    """Lay the file out around a new .hip_fatbin of `size` bytes.
+
+    `moved` maps each bundle's offset in the old section to its offset in the new one.
+    Raises `RefusedError` if the file cannot be rewritten soundly.
+    """
+    hip = host.hip
+    if hip is None or host.unsupported:
+        raise refusal(host.source, host.unsupported or "it has no HIP fat binary")
+    if not all(0 <= moved.get(offset, -1) < size for offset in hip.bundle_offsets):
+        raise ValueError("every bundle that a wrapper points at needs a place in the new section")
+    if stray := hip.references.stray:
+        problem = f"{stray} uses the fat binary without a wrapper, and may depend on its size and contents"
+        raise refusal(host.source, problem)
+
+    placement = place(hip, size)
+    tables = hip.tables
+    pieces = list(carried_pieces(host.source, placement.splices))
+    pieces += (
+        Piece(placement.sections[index].offset, tables.content(tables.sections[index]))
+        for index in placement.displaced
+    )
+    symbols = _moved_symbols(hip, placement, moved)
+    edits = (
+        *_header_edits(hip, placement),
+        *_wrapper_edits(hip, placement, moved, symbols),
+        *(_Edit(placed.offset, placed.symbol.pack(), symbol.pack()) for placed, symbol in symbols.items()),
+    )
+    pieces += (_patch(hip, placement, edit) for edit in edits if edit.old != edit.new)
+    file_size = host.source.size + sum(splice.growth for splice in placement.splices)
+    return HostLayout(tuple(pieces), placement.sections[hip.index].offset, file_size)
+
+
+def _patch(hip: HipSections, placement: Placement, edit: _Edit) -> Piece:
+    """Only the bytes that differ are written: what a rewrite covers up, its undoing must store."""
+    offset = spliced_offset(placement.splices, edit.offset)
+    for index in placement.displaced:
+        section = hip.tables.sections[index]
+        if 0 <= edit.offset - section.offset < section.size:
+            offset = placement.sections[index].offset + edit.offset - section.offset
+    differing = [n for n, byte in enumerate(edit.new) if n >= len(edit.old) or byte != edit.old[n]]
+    first, last = (differing[0], differing[-1]) if differing else (0, 0)
+    return Piece(offset + first, edit.new[first : last + 1])
+
+
+def _header_edits(hip: HipSections, placement: Placement) -> Iterator[_Edit]:
+    tables, header = hip.tables, hip.tables.header
+    new_header = replace(
+        header,
+        segments_offset=spliced_offset(placement.splices, header.segments_offset),
+        sections_offset=spliced_offset(placement.splices, header.sections_offset),
+        segment_count=len(placement.segments),
+    )
+    yield _Edit(0, header.pack(), new_header.pack())
+    yield _Edit(header.segments_offset, elf.pack_table(tables.segments), elf.pack_table(placement.segments))
+    for index, (old, new) in enumerate(zip(tables.sections, placement.sections, strict=True)):
+        yield _Edit(tables.section_header_offset(index), old.pack(), new.pack())
+    for index in placement.displaced:
+        for entry in entries_for(tables, tables.sections[index]):
+            values = (entry.value, placement.sections[index].address)
+            yield _Edit(entry.offset, *(DYNAMIC_ENTRY.pack(entry.tag, value) for value in values))
+
+
+def _wrapper_edits(
+    hip: HipSections, placement: Placement, moved: Mapping[int, int], symbols: dict[PlacedSymbol, elf.Symbol]
+) -> Iterator[_Edit]:
+    new_symbols = {placed.symbol: symbol for placed, symbol in symbols.items()}
+    for wrapper in hip.wrappers:
+        addend = placement.sections[hip.index].address + moved[wrapper.target - hip.section.address]
+        if wrapper.symbol:
+            addend -= new_symbols.get(wrapper.symbol, wrapper.symbol).value
+        old, new = (WORD.pack(value % (1 << 64)) for value in (wrapper.addend, addend))
+        yield from (_Edit(offset, old, new) for offset in wrapper.stored_at)
+
+
+def _moved_symbols(
+    hip: HipSections, placement: Placement, moved: Mapping[int, int]
+) -> dict[PlacedSymbol, elf.Symbol]:
+    fatbin = placement.sections[hip.index]
+    old_starts, new_starts = sorted(moved), sorted({*moved.values(), fatbin.size})
+    symbols = {}
+    for placed in hip.references.symbols:
+        symbol, index = placed.symbol, placed.section_index
+        offset = symbol.value - hip.tables.sections[index].address
+        if index != hip.index or symbol.type == STT_SECTION:
+            symbols[placed] = replace(symbol, value=placement.sections[index].address + offset)
+        elif offset == hip.section.size:
+            symbols[placed] = replace(symbol, value=fatbin.address + fatbin.size, size=0)
+        elif placed.is_dynamic and offset and offset not in moved:
+            problem = f"it exports a symbol at address {symbol.value:#x}, in the middle of a bundle"
+            raise refusal(hip.tables.source, problem)
+        else:
+            # A label inside a bundle marks nothing in the new one, so it goes to the bundle's start.
+            bundle = bisect_right(old_starts, offset)
+            start = moved[old_starts[bundle - 1]] if bundle else 0
+            end = new_starts[min(bisect_right(new_starts, start), len(new_starts) - 1)]
+            if offset == 0 and symbol.size >= hip.section.size:
+                end = fatbin.size
+            symbols[placed] = replace(symbol, value=fatbin.address + start, size=symbol.size and end - start)
+    return symbols

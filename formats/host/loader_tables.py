@@ -1,0 +1,75 @@
+"""The tables that only the dynamic loader reads, and the dynamic tags by which it finds them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fatpack.formats import elf
+from fatpack.formats.host.tables import DynamicEntry, ElfTables
+
+DT_PLTRELSZ, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_STRSZ = 2, 4, 5, 6, 7, 8, 10
+DT_REL, DT_RELSZ, DT_JMPREL, DT_RELRSZ, DT_RELR = 17, 18, 23, 35, 36
+DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
+SHT_HASH, SHT_GNU_HASH = 5, 0x6FFFFFF6
+SHT_GNU_VERDEF, SHT_GNU_VERNEED, SHT_GNU_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
+RELOCATION_TYPES = (elf.SHT_RELA, elf.SHT_REL, elf.SHT_RELR)
+# DT_ANDROID_REL, DT_ANDROID_RELA, DT_ANDROID_RELR and DT_CREL.
+_OTHER_RELOCATION_TAGS = (0x6000000F, 0x60000011, 0x6FFFE000, 0x40000026)
+
+
+@dataclass(frozen=True)
+class _Table:
+    section_types: tuple[int, ...]
+    size_tag: int | None = None
+
+
+_TABLES = {
+    DT_HASH: _Table((SHT_HASH,)),
+    DT_GNU_HASH: _Table((SHT_GNU_HASH,)),
+    DT_STRTAB: _Table((elf.SHT_STRTAB,), DT_STRSZ),
+    DT_SYMTAB: _Table((elf.SHT_DYNSYM,)),
+    DT_VERSYM: _Table((SHT_GNU_VERSYM,)),
+    DT_VERDEF: _Table((SHT_GNU_VERDEF,)),
+    DT_VERNEED: _Table((SHT_GNU_VERNEED,)),
+    DT_RELA: _Table((elf.SHT_RELA,), DT_RELASZ),
+    DT_REL: _Table((elf.SHT_REL,), DT_RELSZ),
+    DT_RELR: _Table((elf.SHT_RELR,), DT_RELRSZ),
+    DT_JMPREL: _Table((elf.SHT_RELA, elf.SHT_REL), DT_PLTRELSZ),
+}
+
+
+def entries_for(tables: ElfTables, section: elf.Section) -> list[DynamicEntry]:
+    """The dynamic entries that stand for exactly this section. With none, it cannot be moved."""
+    found = []
+    for entry in tables.dynamic:
+        table = _TABLES.get(entry.tag)
+        if table and entry.value == section.address and section.type in table.section_types:
+            size = tables.dynamic_value(table.size_tag) if table.size_tag else section.size
+            if size is not None and size > section.size:
+                return []  # Old linkers let DT_RELASZ run on over .rela.plt.
+            if size:
+                found.append(entry)
+    return found
+
+
+def relocation_sections(tables: ElfTables) -> list[elf.Section]:
+    return [section for section in tables.of_type(*RELOCATION_TYPES) if section.flags & elf.SHF_ALLOC]
+
+
+def check_loader_tables(tables: ElfTables) -> None:
+    """Every relocation and symbol that the loader reads must be in a section, where fatpack reads it."""
+    for entry in tables.dynamic:
+        if entry.tag in _OTHER_RELOCATION_TAGS:
+            problem = "relocations in Android's packed form or as CREL are not supported; link without them"
+            raise tables.source.error(entry.offset, problem, "unsupported")
+    for tag in (DT_RELA, DT_REL, DT_RELR, DT_JMPREL, DT_SYMTAB):
+        table, start = _TABLES[tag], tables.dynamic_value(tag)
+        if start is None:
+            continue
+        end = start + (tables.dynamic_value(table.size_tag) or 0 if table.size_tag else 1)
+        sizes = {s.address: s.size for s in tables.of_type(*table.section_types) if s.flags & elf.SHF_ALLOC}
+        while start < end and start in sizes:
+            start += sizes[start]
+        if start < end:
+            at = next(entry.offset for entry in tables.dynamic if entry.tag == tag)
+            raise tables.source.error(at, f"the loader reads a table at {start:#x} that no section describes")

@@ -1,0 +1,23 @@
+"""What a rewrite must know of each host processor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fatpack.formats.elf import EM_X86_64
+
+EM_PPC64, EM_AARCH64 = 21, 183
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    page_size: int  # The largest that its Linux kernels use.
+    relative_relocation: int
+
+
+MACHINES = {
+    EM_X86_64: Machine("x86-64", page_size=0x1000, relative_relocation=8),
+    EM_AARCH64: Machine("aarch64", page_size=0x10000, relative_relocation=1027),
+    EM_PPC64: Machine("ppc64le", page_size=0x10000, relative_relocation=22),
+}

@@ -1,0 +1,96 @@
+"""The records that host code hands to __hipRegisterFatBinary, each with a pointer to one bundle."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass, replace
+
+from fatpack.formats import elf
+from fatpack.formats.host.loader_tables import relocation_sections
+from fatpack.formats.host.relocations import ADDEND_OFFSET, relocation_rows, signed
+from fatpack.formats.host.tables import WORD, ElfTables
+
+WRAPPER_SECTION = ".hipFatBinSegment"
+MAX_WRAPPER_SECTION_SIZE = 1 << 22
+HIP_MAGIC = 0x48495046
+KPACK_MAGIC = 0x4B504948
+_WRAPPER = struct.Struct("<IIQQ")  # Magic, version, pointer, unused.
+_POINTER_OFFSET = 8
+WRAPPER_SIGNATURE = struct.pack("<II", HIP_MAGIC, 1)
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """Its pointer is `addend`, plus the value of `symbol` if it has one."""
+
+    offset: int
+    pointer_address: int
+    kpack: bool
+    addend: int
+    stored_at: tuple[int, ...]  # The file offsets of the words that hold the addend.
+    symbol: elf.Symbol | None = None
+
+    @property
+    def target(self) -> int:
+        return self.addend + (self.symbol.value if self.symbol else 0)
+
+    @property
+    def is_imported(self) -> bool:
+        """With -fgpu-rdc the fat binary may be defined by a later link or by another library."""
+        return self.symbol is not None and self.symbol.section_index == elf.SHN_UNDEF
+
+
+def read_wrappers(tables: ElfTables) -> tuple[Wrapper, ...]:
+    indices = tables.indices_named(WRAPPER_SECTION)
+    if sum(tables.sections[index].size for index in indices) > MAX_WRAPPER_SECTION_SIZE:
+        problem = f"{WRAPPER_SECTION} is larger than the limit of {MAX_WRAPPER_SECTION_SIZE} bytes"
+        raise tables.source.error(tables.section_header_offset(indices[0]), problem)
+    if tables.header.type != elf.ET_REL:
+        unrelocated = [wrapper for index in indices for wrapper in _parse(tables, tables.sections[index])]
+        return _relocate(tables, unrelocated, relocation_sections(tables)) if unrelocated else ()
+    relocations = {section.info: [section] for section in tables.of_type(elf.SHT_RELA, elf.SHT_REL)}
+    return tuple(
+        wrapper
+        for index in indices
+        for wrapper in _relocate(tables, _parse(tables, tables.sections[index]), relocations.get(index, []))
+    )
+
+
+def _parse(tables: ElfTables, section: elf.Section) -> list[Wrapper]:
+    data = tables.content(section).read()
+    wrappers, position = [], 0
+    while position < len(data):
+        at = section.offset + position
+        if not any(data[position : position + WORD.size]):  # Alignment, or a sanitizer's red zone.
+            position += WORD.size
+            continue
+        if position + _WRAPPER.size > len(data):
+            raise tables.source.error(at, f"{WRAPPER_SECTION} ends in the middle of a wrapper")
+        magic, _version, pointer, _unused = _WRAPPER.unpack_from(data, position)
+        if magic not in (HIP_MAGIC, KPACK_MAGIC):
+            raise tables.source.error(at, f"a fat binary wrapper has the unknown magic {magic:#010x}")
+        address = section.address + position + _POINTER_OFFSET
+        wrappers.append(Wrapper(at, address, magic == KPACK_MAGIC, signed(pointer), (at + _POINTER_OFFSET,)))
+        position += _WRAPPER.size
+    return wrappers
+
+
+def _relocate(tables: ElfTables, wrappers: list[Wrapper], sections: list[elf.Section]) -> tuple[Wrapper, ...]:
+    pending = {wrapper.pointer_address: wrapper for wrapper in wrappers}
+    relocated: dict[int, Wrapper] = {}
+    for section in sections:
+        for row, (address, _kind, symbol_index, addend) in enumerate(relocation_rows(tables, section)):
+            if address not in pending:
+                continue
+            wrapper = pending[address]
+            if address in relocated:
+                raise tables.source.error(wrapper.offset, "a fat binary wrapper is relocated twice")
+            if symbol_index:
+                wrapper = replace(wrapper, symbol=tables.symbol(section, symbol_index))
+            if addend is not None:
+                # Some linkers repeat the addend in the word, and tools that read only the word rely on it.
+                copies = wrapper.stored_at if wrapper.addend == addend and not symbol_index else ()
+                at = section.offset + row * elf.Relocation.LAYOUT.size + ADDEND_OFFSET
+                wrapper = replace(wrapper, addend=addend, stored_at=(at, *copies))
+            relocated[address] = wrapper
+    return tuple(relocated.get(wrapper.pointer_address, wrapper) for wrapper in wrappers)
