@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fatpack.core.errors import RefusedError
 from fatpack.core.model import Method, Problem, Waiver
 from fatpack.core.target import Target
 
@@ -35,3 +37,22 @@ class Product:
     checks: tuple[str, ...]  # What was checked and passed, by stable name.
     warnings: tuple[Problem, ...] = ()
     trapped: tuple[TrappedKernel, ...] = ()
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why one kernel or function is not sound on a processor."""
+
+    function: str
+    code: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.function}: {self.reason}"
+
+
+def refusal(recipe: Recipe, faults: Sequence[Fault], advice: str = "") -> RefusedError:
+    others = len({fault.function for fault in faults}) - 1
+    more = f" (and {others} more)" if others else ""
+    message = f"cannot {recipe.method} {recipe.source} as {recipe.result}: {faults[0]}{more}{advice}"
+    return RefusedError(message, faults[0].code)

@@ -1,0 +1,144 @@
+"""Write a changed code object. Data never moves, so nothing that points at it needs fixing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from fatpack.core.errors import RefusedError
+from fatpack.core.target import Target
+from fatpack.formats import elf
+from fatpack.formats.device.code_object import CodeObject, header_flags
+from fatpack.formats.device.notes import Metadata, edit_metadata
+from fatpack.formats.source import align_up
+
+PAGE_SIZE = 4096
+_TARGET_PREFIX = "amdgcn-amd-amdhsa--"
+_DESCRIBES_OLD_CODE = (".debug_", ".llvmbc", ".llvmcmd")
+
+
+def first_free_address(original: CodeObject) -> int:
+    loads = (segment for segment in original.segments if segment.type == elf.PT_LOAD)
+    return align_up(max((segment.address + segment.memory_size for segment in loads), default=0), PAGE_SIZE)
+
+
+class Editor:
+    """Make patches first: they are placed by the original's offsets. `replace_code` comes last."""
+
+    def __init__(self, original: CodeObject) -> None:
+        self._original = original
+        self._image = bytearray(original.source.read(0, original.source.size))
+        self._header = original.header
+        self._segments = list(original.segments)
+        self._sections = list(original.sections)
+
+    def patch_address(self, address: int, content: bytes) -> None:
+        self._patch(self._original.file_offset(address, len(content)), content)
+
+    def patch_table(self, table: elf.Section, records: Iterable[elf.Record]) -> None:
+        self._patch(table.offset, elf.pack_table(records))
+
+    def retarget(self, target: Target, edit: Callable[[Metadata], None] | None = None) -> None:
+        """Set the target in the ELF header and in the metadata, which `edit` may change further."""
+
+        def edit_all(metadata: Metadata) -> None:
+            if "amdhsa.target" in metadata:
+                metadata["amdhsa.target"] = f"{_TARGET_PREFIX}{target}"
+            if edit:
+                edit(metadata)
+
+        self._header = replace(self._header, flags=header_flags(target))
+        for index, section in enumerate(self._original.sections):
+            if section.type == elf.SHT_NOTE and section.size:
+                self._replace_notes(index, edit_metadata(self._original.content(section), edit_all))
+
+    def replace_code(self, section: elf.Section, code: bytes) -> None:
+        """Drop the code section's bytes, and load `code` at `first_free_address` in their place."""
+        segment = self._own_segment(section)
+        index = self._original.sections.index(section)
+        for other, stale in enumerate(self._original.sections):
+            is_stale = self._original.section_name(stale).startswith(_DESCRIBES_OLD_CODE)
+            if is_stale and not stale.flags & elf.SHF_ALLOC:
+                self._drop_content(other)
+        self._segments.remove(segment)
+        self._drop_content(index)
+
+        offset, address, size = self._append(code, PAGE_SIZE), first_free_address(self._original), len(code)
+        self._sections[index] = replace(section, offset=offset, address=address, size=size)
+        # The loader takes the last PT_LOAD for the end of the image.
+        loads = [at for at, each in enumerate(self._segments) if each.type == elf.PT_LOAD]
+        moved = elf.Segment(elf.PT_LOAD, segment.flags, offset, address, address, size, size, PAGE_SIZE)
+        self._segments.insert(max(loads, default=0) + 1, moved)
+
+    def finish(self) -> bytes:
+        self._patch(self._header.segments_offset, elf.pack_table(self._segments))
+        sections = elf.pack_table(self._sections)
+        if len(self._image) == self._header.sections_offset + len(sections):
+            self._patch(self._header.sections_offset, sections)
+        else:  # Some readers take the end of the section headers for the end of the image.
+            self._header = replace(self._header, sections_offset=self._append(sections, 8))
+        self._patch(0, self._header.pack())
+        return bytes(self._image)
+
+    def _replace_notes(self, index: int, notes: bytes) -> None:
+        old = self._sections[index]
+        self._patch(old.offset, bytes(old.size))
+        if len(notes) <= old.size:
+            self._patch(old.offset, notes)
+            new = replace(old, size=len(notes))
+        else:  # The runtime reads notes from the file, so they need not be loaded.
+            offset = self._append(notes, 4)
+            new = replace(old, offset=offset, size=len(notes), address=0, flags=old.flags & ~elf.SHF_ALLOC)
+        self._sections[index] = new
+        if new == old:
+            return
+        for at, segment in enumerate(self._segments):
+            if segment.type == elf.PT_NOTE and 0 <= old.offset - segment.offset < segment.file_size:
+                if segment.file_size != old.size:
+                    raise RefusedError(
+                        "the code object's metadata shares a segment with other notes", "layout"
+                    )
+                loaded_size = new.size if new.flags & elf.SHF_ALLOC else 0
+                place = (new.offset, new.address, new.address, new.size, loaded_size)
+                self._segments[at] = elf.Segment(segment.type, segment.flags, *place, segment.alignment)
+
+    def _own_segment(self, section: elf.Section) -> elf.Segment:
+        for segment in self._segments:
+            if (segment.type, segment.address, segment.memory_size) == (
+                elf.PT_LOAD,
+                section.address,
+                section.size,
+            ):
+                return segment
+        raise RefusedError("the code object's .text does not have a segment of its own", "layout")
+
+    def _drop_content(self, index: int) -> None:
+        """Empty a section, cutting whole pages so that every segment stays aligned."""
+        section = self._sections[index]
+        cut = section.file_size // PAGE_SIZE * PAGE_SIZE
+        start, end = section.offset, section.offset + section.file_size
+        tables = (self._header.segments_offset, self._header.sections_offset)
+        others = [each for each in self._sections if each is not section and each.file_size]
+        if any(start <= at < end for at in (0, *tables)) or any(
+            start < each.offset + each.file_size and each.offset < end for each in (*others, *self._segments)
+        ):
+            raise self._original.source.error(start, "a section overlaps another part of the code object")
+        self._image[start:end] = bytes(section.file_size - cut)
+
+        def moved(offset: int) -> int:
+            return max(start, offset - cut) if offset > start else offset
+
+        self._sections[index] = replace(section, size=0, flags=section.flags & ~elf.SHF_COMPRESSED)
+        self._sections = [replace(each, offset=moved(each.offset)) for each in self._sections]
+        self._segments = [replace(each, offset=moved(each.offset)) for each in self._segments]
+        self._header = replace(
+            self._header, segments_offset=moved(tables[0]), sections_offset=moved(tables[1])
+        )
+
+    def _patch(self, offset: int, content: bytes) -> None:
+        self._image[offset : offset + len(content)] = content
+
+    def _append(self, content: bytes, alignment: int) -> int:
+        offset = align_up(len(self._image), alignment)
+        self._image += bytes(offset - len(self._image)) + content
+        return offset

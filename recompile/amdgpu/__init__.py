@@ -1,0 +1,1 @@
+"""AMDGPU machine code: decoding, analysis, rewriting and encoding."""

@@ -1,0 +1,1 @@
+"""Facts about decoded code. Nothing here changes it."""

@@ -1,0 +1,1 @@
+"""Steps that change one decoded function."""

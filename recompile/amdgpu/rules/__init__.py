@@ -1,0 +1,1 @@
+"""Rules that turn one instruction into others."""

@@ -1,0 +1,40 @@
+"""Check an image that fatpack made against the rules of its target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fatpack.core.gpus import processors
+from fatpack.core.model import Method, Problem
+from fatpack.core.target import Target
+from fatpack.formats.device.code_object import CodeObject, read_code_object
+from fatpack.formats.source import Source
+from fatpack.recompile.amdgpu import kernel_checks
+from fatpack.recompile.recipe import Fault
+
+
+def needs_llvm(method: Method) -> bool:
+    return method is Method.TRANSLATE
+
+
+def audit(image: Source, method: Method, source: Target | None = None) -> list[Problem]:
+    """What is wrong with the image, which was made from code for `source`."""
+    code = read_code_object(image)
+    if code.target.processor not in processors():
+        return [Problem("unknown-target", f"the image is for {code.target}, which fatpack does not know")]
+    faults = list(_descriptor_faults(code, method, source))
+    return [Problem(fault.code, str(fault)) for fault in faults]
+
+
+def _descriptor_faults(code: CodeObject, method: Method, source: Target | None) -> Iterator[Fault]:
+    processor = processors()[code.target.processor]
+    checks = {"vgpr-budget": kernel_checks.over_vgpr_budget}
+    # AMD's own assembly kernels break this rule, so code relabelled between two affected GPUs may too.
+    donor = processors().get(source.processor) if source else None
+    if method is not Method.RELABEL or (
+        donor and not donor.is_generic and kernel_checks.USER_SGPR_INIT16 not in donor.errata
+    ):
+        checks[kernel_checks.USER_SGPR_INIT16] = kernel_checks.too_few_initial_sgprs
+    for name, check in checks.items():
+        reasons = ((kernel, check(kernel, processor)) for kernel in code.kernels)
+        yield from (Fault(kernel.name, name, reason) for kernel, reason in reasons if reason)

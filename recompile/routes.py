@@ -1,0 +1,104 @@
+"""Which processor's code can serve which other, read from `routes.toml`."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from fatpack.core.gpus import processors
+from fatpack.core.model import Method, Waiver
+
+_IDENTICAL_BASIS = "AMDGPU.td: one instruction set, with the same compute errata"
+_GENERIC_BASIS = "AMDGPUUsage, AMDGPU Generic Processors: generic code runs on every member"
+
+
+@dataclass(frozen=True)
+class Route:
+    method: Method
+    source: str
+    destination: str
+    checks: tuple[str, ...]
+    basis: str  # Where the rule comes from.
+    waiver: Waiver | None = None
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        waiver = (f"only under --allow {self.waiver}",) if self.waiver else ()
+        return (*waiver, *(_table().conditions[check] for check in self.checks))
+
+
+class _Row(msgspec.Struct, forbid_unknown_fields=True, rename={"sources": "from", "destinations": "to"}):
+    method: Method = Method.RELABEL
+    sources: tuple[str, ...] = ()
+    destinations: tuple[str, ...] = ()
+    identical: tuple[str, ...] = ()
+    generic: bool = False
+    checks: tuple[str, ...] = ()
+    waiver: Waiver | None = None
+    basis: str = ""
+    reason: str = ""
+
+
+class _Table(msgspec.Struct, forbid_unknown_fields=True):
+    conditions: dict[str, str]
+    routes: list[_Row]
+    dead_ends: list[_Row]
+
+
+@cache
+def _table() -> _Table:
+    text = Path(__file__).with_name("routes.toml").read_text("utf-8")
+    return msgspec.convert(tomllib.loads(text), _Table)
+
+
+@cache
+def _routes_to(destination: str) -> tuple[Route, ...]:
+    routes: dict[tuple[Method, str], Route] = {}
+    for row in _table().routes:
+        for source, basis in _donors(row, destination):
+            checks = row.checks + (("d16-loads",) if _ecc_differs(source, destination) else ())
+            route = Route(row.method, source, destination, checks, basis, row.waiver)
+            routes.setdefault((row.method, source), route)
+    return tuple(route for route in routes.values() if route.source != destination)
+
+
+def _donors(row: _Row, destination: str) -> Iterator[tuple[str, str]]:
+    if row.generic:
+        yield from ((name, _GENERIC_BASIS) for name, it in processors().items() if destination in it.members)
+    if destination in row.identical:
+        yield from ((name, _IDENTICAL_BASIS) for name in row.identical)
+    if destination in row.destinations:
+        yield from ((name, row.basis) for name in row.sources)
+
+
+def _ecc_differs(source: str, destination: str) -> bool:
+    return len({"sramecc" in processors()[name].features for name in (source, destination)}) > 1
+
+
+def routes_to(destination: str) -> list[Route]:
+    """The best first. A source may appear once for each method."""
+    return list(_routes_to(destination))
+
+
+def find_route(source: str, destination: str, method: Method | None = None) -> Route | None:
+    routes = (route for route in _routes_to(destination) if route.source == source)
+    return next((route for route in routes if method in (None, route.method)), None)
+
+
+def why_no_route(source: str, destination: str) -> str:
+    for row in _table().dead_ends:
+        if source in row.sources and destination in row.destinations:
+            return row.reason
+    known = processors()
+    if source not in known:
+        return f"fatpack does not know {source}"
+    if known[destination].is_generic:
+        return "generic code comes only from a compiler; name the GPU itself"
+    if known[source].generation == known[destination].generation:
+        return "they differ in instructions, hazards or register layout, and fatpack has no translation"
+    return f"fatpack has no translation from {known[source].generation} to {known[destination].generation}"

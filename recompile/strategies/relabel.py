@@ -1,0 +1,73 @@
+"""Give a sibling's code a new name, once every kernel has passed the route's checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from fatpack.core.gpus import Processor, processors
+from fatpack.core.model import Problem
+from fatpack.formats.device.code_object import CodeObject, Kernel
+from fatpack.formats.device.editor import Editor
+from fatpack.recompile.amdgpu import kernel_checks
+from fatpack.recompile.recipe import Fault, Product, Recipe, refusal
+from fatpack.recompile.routes import Route
+
+_KERNEL_CHECKS: dict[str, Callable[[Kernel, Processor], str | None]] = {
+    "vgpr-budget": kernel_checks.over_vgpr_budget,
+    "user-sgpr-init16": kernel_checks.too_few_initial_sgprs,
+}
+
+
+def relabel(recipe: Recipe, route: Route, donor: CodeObject) -> Product:
+    if faults := list(find_faults(recipe, route, donor)):
+        raise refusal(recipe, faults)
+    checks, warnings = list(route.checks), []
+    if "image-instructions" in checks and (warning := _image_warning(recipe, donor)):
+        checks.remove("image-instructions")
+        warnings.append(warning)
+    editor = Editor(donor)
+    editor.retarget(recipe.result)
+    return Product(editor.finish(), len(donor.kernel_metadata), ("compatible-isa", *checks), tuple(warnings))
+
+
+def find_faults(recipe: Recipe, route: Route, code: CodeObject) -> Iterator[Fault]:
+    destination = processors()[route.destination]
+    for name in route.checks:
+        if check := _KERNEL_CHECKS.get(name):
+            reasons = ((kernel, check(kernel, destination)) for kernel in code.kernels)
+            yield from (Fault(kernel.name, name, reason) for kernel, reason in reasons if reason)
+    if not recipe.needs_llvm:
+        return
+
+    from fatpack.recompile.amdgpu import census
+
+    if "same-instructions" in route.checks:
+        yield from census.different_instructions(code, route.source, route.destination)
+    if "d16-loads" in route.checks and _ecc_matters(recipe):
+        yield from census.d16_loads(code, route.source, route.destination)
+
+
+def _ecc_matters(recipe: Recipe) -> bool:
+    """With ECC a D16 load clears the register's other half. Without, it keeps it."""
+    assumed, actual = (
+        target.sramecc if "sramecc" in processors()[target.processor].features else False
+        for target in (recipe.source, recipe.result)
+    )
+    return assumed is not None and assumed != actual
+
+
+def _image_warning(recipe: Recipe, donor: CodeObject) -> Problem | None:
+    from fatpack.recompile.amdgpu import census
+    from fatpack.recompile.toolchain import llvm
+
+    suspects = census.may_use_images(donor)
+    if suspects and llvm.is_installed() and not census.uses_images(donor, suspects):
+        suspects = []
+    if not suspects:
+        return None
+    verb = "uses" if llvm.is_installed() else "may use"
+    return Problem(
+        "image-instructions",
+        f"the {recipe.source} code {verb} image (texture) instructions, whose errata differ within gfx11; "
+        f"it was not checked against those of {recipe.result}",
+    )

@@ -1,0 +1,149 @@
+"""AMD's LLVM, from the rocm-llvm-python wheel, as a disassembler and an assembler.
+
+The library is called through ctypes: the wheel's own bindings take longer to import than LLVM does.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import importlib.util
+import re
+from collections.abc import Sequence
+from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fatpack.core.errors import ToolError
+from fatpack.formats.device.code_object import read_code_object
+from fatpack.formats.source import Source
+
+DISTRIBUTION = "rocm-llvm-python"
+_TRIPLE = b"amdgcn-amd-amdhsa"
+_LONGEST_TEXT = 512
+_OBJECT_FILE = 1
+_SEVERITY_ERROR = 0
+_DIAGNOSTIC = re.compile(r"<inline asm>:(\d+):\d+: (?:error: )?(.*)")
+_DiagnosticHandler = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
+_SIGNATURES: dict[str, tuple[Any, ...]] = {  # The result, then the arguments.
+    "LLVMCreateDisasmCPUFeatures": (c_void_p, *[c_char_p] * 3, c_void_p, c_int, c_void_p, c_void_p),
+    "LLVMDisasmInstruction": (c_size_t, c_void_p, c_char_p, c_uint64, c_uint64, c_char_p, c_size_t),
+    "LLVMGetTargetFromName": (c_void_p, c_char_p),
+    "LLVMCreateTargetMachine": (c_void_p, c_void_p, *[c_char_p] * 3, *[c_int] * 3),
+    "LLVMContextCreate": (c_void_p,),
+    "LLVMContextDispose": (None, c_void_p),
+    "LLVMContextSetDiagnosticHandler": (None, c_void_p, _DiagnosticHandler, c_void_p),
+    "LLVMGetDiagInfoSeverity": (c_int, c_void_p),
+    "LLVMGetDiagInfoDescription": (c_void_p, c_void_p),
+    "LLVMDisposeMessage": (None, c_void_p),
+    "LLVMModuleCreateWithNameInContext": (c_void_p, c_char_p, c_void_p),
+    "LLVMSetTarget": (None, c_void_p, c_char_p),
+    "LLVMSetModuleInlineAsm2": (None, c_void_p, c_char_p, c_size_t),
+    "LLVMTargetMachineEmitToMemoryBuffer": (c_int, c_void_p, c_void_p, c_int, *[POINTER(c_void_p)] * 2),
+    "LLVMGetBufferStart": (c_void_p, c_void_p),
+    "LLVMGetBufferSize": (c_size_t, c_void_p),
+    "LLVMDisposeMemoryBuffer": (None, c_void_p),
+}
+
+
+@cache
+def _library_path() -> Path | None:
+    package = importlib.util.find_spec("rocm")
+    folders = package.submodule_search_locations or [] if package else []
+    paths = (Path(folder, "llvm", "librocmllvm.so") for folder in folders)
+    return next((path for path in paths if path.exists()), None)
+
+
+def is_installed() -> bool:
+    return _library_path() is not None
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    if not is_installed():
+        raise ToolError(
+            f"this needs the disassembler in {DISTRIBUTION}, which exists only for Linux on x86-64; "
+            "run fatpack there, or reinstall it",
+            "missing-tool",
+        )
+    try:
+        library = ctypes.CDLL(str(_library_path()))
+    except OSError as error:
+        raise ToolError(f"cannot load the LLVM of {DISTRIBUTION}: {error}", "missing-tool") from None
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    for part in ("TargetInfo", "Target", "TargetMC", "AsmParser", "AsmPrinter", "Disassembler"):
+        getattr(library, f"LLVMInitializeAMDGPU{part}")()
+    return library
+
+
+class Disassembler:
+    def __init__(self, processor: str, features: str) -> None:
+        library = _library()
+        self._disassemble = library.LLVMDisasmInstruction
+        self._text = ctypes.create_string_buffer(_LONGEST_TEXT)
+        self._handle = library.LLVMCreateDisasmCPUFeatures(
+            _TRIPLE, processor.encode(), features.encode(), None, 0, None, None
+        )
+        if not self._handle:
+            raise ToolError(f"LLVM has no disassembler for {processor}")
+
+    def first_instruction(self, code: bytes) -> tuple[str, int]:
+        """Its text and size. The size is 0 if `code` does not start with an instruction."""
+        size = self._disassemble(self._handle, code, len(code), 0, self._text, _LONGEST_TEXT)
+        return (self._text.value.decode().strip(), size) if size else ("", 0)
+
+
+class Assembler:
+    def __init__(self, processor: str, features: str) -> None:
+        library = _library()
+        target = library.LLVMGetTargetFromName(b"amdgcn")
+        self._machine = library.LLVMCreateTargetMachine(
+            target, _TRIPLE, processor.encode(), features.encode(), 0, 0, 0
+        )
+
+    def assemble(self, lines: Sequence[str]) -> tuple[bytes, dict[str, str]]:
+        """The code of the lines that assemble, in order, and LLVM's complaint about each other line."""
+        code, errors = self._run(lines)
+        rejected = {lines[int(match[1]) - 1]: match[2] for match in map(_DIAGNOSTIC.search, errors) if match}
+        if rejected:
+            code, errors = self._run([line for line in lines if line not in rejected])
+        if errors:
+            raise ToolError(f"LLVM's assembler failed: {errors[0]}")
+        return code, rejected
+
+    def _run(self, lines: Sequence[str]) -> tuple[bytes, list[str]]:
+        library = _library()
+        errors: list[str] = []
+
+        def collect(diagnostic: int, _: int) -> None:
+            if library.LLVMGetDiagInfoSeverity(diagnostic) == _SEVERITY_ERROR:
+                errors.append(_take_message(library.LLVMGetDiagInfoDescription(diagnostic)))
+
+        # The C API reaches the assembler only through a module's inline assembly.
+        text = "\n".join(lines).encode() + b"\n"
+        handler, message, output = _DiagnosticHandler(collect), c_void_p(), c_void_p()
+        context = library.LLVMContextCreate()
+        try:
+            library.LLVMContextSetDiagnosticHandler(context, handler, None)
+            module = library.LLVMModuleCreateWithNameInContext(b"fatpack", context)
+            library.LLVMSetTarget(module, _TRIPLE)
+            library.LLVMSetModuleInlineAsm2(module, text, len(text))
+            emit = library.LLVMTargetMachineEmitToMemoryBuffer
+            if emit(self._machine, module, _OBJECT_FILE, byref(message), byref(output)):
+                return b"", [_take_message(message.value or 0)]
+            image = ctypes.string_at(library.LLVMGetBufferStart(output), library.LLVMGetBufferSize(output))
+            library.LLVMDisposeMemoryBuffer(output)
+        finally:
+            library.LLVMContextDispose(context)
+        if errors:
+            return b"", errors
+        result = read_code_object(Source.of_bytes("the assembler's output", image))
+        return b"".join(result.content(section).read() for section in result.code_sections), []
+
+
+def _take_message(pointer: int) -> str:
+    message = ctypes.string_at(pointer).decode(errors="replace")
+    _library().LLVMDisposeMessage(pointer)
+    return message
