@@ -99,7 +99,7 @@ def _is_wait(instruction):
 
 
 def _unmet(wanted, waits):
-    """The fields in which `wanted` is stricter than all of `waits`. A field with every bit set waits for nothing."""
+    """The fields in which `wanted` is stricter than all of `waits`. All ones waits for nothing."""
     return [
         f"{name}({(wanted & mask) // (mask & -mask)})"
         for name, mask in DEPCTR_FIELDS.items()

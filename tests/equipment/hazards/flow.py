@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from tests.equipment.hazards.llvm import Inexpressible
 
@@ -27,7 +28,7 @@ class Block:
 
 
 def blocks(function, entries):
-    """The blocks, then an empty one that stands for all that is outside. `entries` are where functions start."""
+    """The blocks, then an empty one for all that is outside. `entries` are where functions start."""
     instructions = function.instructions
     index_at = {instruction.address: index for index, instruction in enumerate(instructions)}
     outside = len(instructions)
@@ -51,7 +52,7 @@ def blocks(function, entries):
             number_at.get(targets.get(end - 1)),
             falls_through=not instructions[end - 1].text.startswith(NO_FALL_THROUGH),
         )
-        for start, end in zip(starts, starts[1:], strict=False)
+        for start, end in pairwise(starts)
     ]
     return [*inside, Block(range(0), None, falls_through=False)]
 

@@ -5,7 +5,7 @@ import re
 from tests.equipment.hazards import flow, llvm, opcodes, program
 
 NUMBER = "debug-instr-number"  # The instruction's index in its function, plus one.
-# LLVM adds these after its hazard pass. Left in, s_delay_alu would count as a wait state and could hide a hazard.
+# LLVM adds these after its hazard pass. Left in, they would count as wait states and could hide a hazard.
 HINTS = ("s_delay_alu", "s_code_end")
 SIGNED_SOPK = re.compile(r"S_(MOVK|CMOVK|ADDK|MULK|CMPK_\w+)_I32|S_[GS]ETREG")
 DUAL_ACCUMULATE = re.compile(r"V_DUAL_\w+_X_(FMAC|DOT2C)")

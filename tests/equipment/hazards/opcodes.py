@@ -199,7 +199,7 @@ def _result_counts(opcode, operands):
 
 
 def _implicit(opcode):
-    """A head start. llc accepts spare operands, so this names only what the opcode has, or no hazard involves."""
+    """A head start. llc accepts spare operands, so only MODE, which is in no hazard, may be one."""
     operands = [MODE]
     if not opcode.startswith(("S_", "V_READLANE", "V_WRITELANE")):
         operands.append("implicit $exec")

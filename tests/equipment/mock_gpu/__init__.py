@@ -31,7 +31,7 @@ class Result:
 def run(command, gpu="gfx1100", *, xnack=False, sramecc=False, execute=None, environment=None):
     """Runs `command` on the processor `gpu`. One process may use the GPU.
 
-    Kernels finish without doing anything, unless `execute(dispatch, device)` is there to do their work.
+    Kernels finish without doing anything, unless `execute(dispatch, memory)` is there to do their work.
     """
     with tempfile.TemporaryDirectory(prefix="mock-gpu-") as name, contextlib.ExitStack() as stack:
         directory = Path(name)
@@ -49,6 +49,7 @@ def run(command, gpu="gfx1100", *, xnack=False, sramecc=False, execute=None, env
             "MOCK_GPU_LINK": theirs.fileno(),
             "LD_PRELOAD": f"{build.driver()}:{build.hip_library()}",
             "HSA_ENABLE_SDMA": 0,
+            "HSA_DISABLE_FRAGMENT_ALLOCATOR": 1,  # Each buffer gets its own pages, so more overruns show.
             "HSA_XNACK": int(xnack),
             "TMPDIR": directory,
             **(environment or {}),

@@ -29,7 +29,7 @@ def program(source):
 
 
 def dependencies(library):
-    """An environment in which `library` loads: any HIP is the one at hand, and other ROCm libraries are empty."""
+    """An environment where `library` loads: any HIP is the one at hand; other ROCm libraries are empty."""
     with open(library, "rb") as stream:
         (dynamic,) = ELFFile(stream).iter_segments("PT_DYNAMIC")
         names = sorted(

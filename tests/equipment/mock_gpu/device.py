@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from elftools.elf.elffile import ELFFile
 
 from tests.equipment.mock_gpu.link import Kind
+from tests.equipment.mock_gpu.memory import Allocation, Memory
+from tests.equipment.mock_gpu.transfers import transfer
 
 # hsa_kernel_dispatch_packet_t: workgroup and grid sizes, scratch, LDS, descriptor, arguments.
 PACKET = struct.Struct("<4x3H2x3I2I2Q16x")
@@ -37,21 +39,21 @@ class Dispatch:
 
 class Device:
     def __init__(self, link, execute):
-        self.link = link
+        self.memory = Memory(link)
         self.dispatches = []
-        self.allocations = {}  # handle -> (address, size)
+        self._link = link
         self._execute = execute
         self._kernels = {}  # descriptor address -> (name, code object, load address)
 
     def serve(self):
-        for kind, address, size, detail in self.link.events():
+        for kind, address, size, detail in self._link.events():
             match kind:
                 case Kind.ALLOCATED:
-                    self.allocations[detail] = (address, size)
+                    self.memory.allocations[address] = Allocation(address, size, detail)
                 case Kind.FREED:
-                    del self.allocations[detail]
+                    del self.memory.allocations[address]
                 case Kind.LOADED:
-                    self._note_kernels(self.link.read(address, size), detail)
+                    self._note_kernels(self._link.read(address, size), detail)
                 case Kind.DISPATCH:
                     self._dispatch(address)
 
@@ -63,14 +65,14 @@ class Device:
 
     def _dispatch(self, address):
         *shape, scratch_size, lds_size, descriptor, arguments = PACKET.unpack(
-            self.link.read(address, PACKET.size)
+            self.memory.read(address, PACKET.size)
         )
         workgroup, grid = tuple(shape[:3]), tuple(shape[3:])
         if descriptor not in self._kernels:
-            _transfer(self.link, arguments, work_items=grid[0])
+            transfer(self.memory, arguments, work_items=grid[0])
             return
         name, code_object, load_address = self._kernels[descriptor]
-        arguments_size, properties = DESCRIPTOR.unpack(self.link.read(descriptor, DESCRIPTOR.size))
+        arguments_size, properties = DESCRIPTOR.unpack(self.memory.read(descriptor, DESCRIPTOR.size))
         dispatch = Dispatch(
             kernel=name,
             grid=grid,
@@ -78,34 +80,11 @@ class Device:
             wave_size=32 if properties & WAVEFRONT_SIZE_32 else 64,
             scratch_size=scratch_size,
             lds_size=lds_size,
-            arguments=self.link.read(arguments, arguments_size),
+            arguments=self.memory.read(arguments, arguments_size),
             code_object=code_object,
             load_address=load_address,
             packet_address=address,
         )
         self.dispatches.append(dispatch)
         if self._execute:
-            self._execute(dispatch, self)
-
-
-# The arguments of the HSA runtime's three shaders: the bounds of each phase of the work, then the thread count.
-FILL = struct.Struct("<Q8xQ4sI")
-ALIGNED_COPY = struct.Struct("<2Q48x2QI")
-MISALIGNED_COPY = struct.Struct("<2Q16x2QI")
-
-
-def _transfer(link, arguments_address, work_items):
-    """Does the work of a shader built into the HSA runtime. They are in no code object, and upload the code."""
-    arguments = link.read(arguments_address, ALIGNED_COPY.size)
-    start, end, word, threads = FILL.unpack_from(arguments)
-    if threads == work_items:
-        link.write(start, word * ((end - start) // len(word)))
-        return
-    for layout in (MISALIGNED_COPY, ALIGNED_COPY):
-        source, destination, source_end, destination_end, threads = layout.unpack_from(arguments)
-        aligned = (source - destination) % 4 == 0
-        if aligned == (layout is ALIGNED_COPY) and threads == work_items:
-            assert source_end - source == destination_end - destination
-            link.write(destination, link.read(source, source_end - source))
-            return
-    raise AssertionError("a dispatch names no loaded kernel, and is neither a copy nor a fill")
+            self._execute(dispatch, self.memory)

@@ -7,8 +7,8 @@ MESSAGE = struct.Struct("<4Q")  # kind, address, size, detail
 
 
 class Kind(enum.IntEnum):
-    ALLOCATED = 0  # detail: the allocation's handle
-    FREED = 1  # detail: the allocation's handle
+    ALLOCATED = 0  # address: as the GPU sees it; detail: as the program does
+    FREED = 1
     LOADED = 2  # address and size: the code object file; detail: what is added to its addresses
     DISPATCH = 3  # address and size: the packet
     READ = 4

@@ -48,14 +48,15 @@ static void get_clocks(struct kfd_ioctl_get_clock_counters_args *call) {
 static void allocate(struct kfd_ioctl_alloc_memory_of_gpu_args *call) {
     static atomic_uint_fast64_t next_block = 1;
     uint64_t block = atomic_fetch_add(&next_block, call->size / BLOCK + 1);
-    call->handle = (uint64_t)call->gpu_id << 32 | block;
-    if (!(call->flags & KFD_IOC_ALLOC_MEM_FLAGS_USERPTR))
+    bool pinned = call->flags & KFD_IOC_ALLOC_MEM_FLAGS_USERPTR; // The program's own memory, at mmap_offset.
+    call->handle = call->va_addr;
+    report((struct message){ALLOCATED, call->va_addr, call->size, pinned ? call->mmap_offset : call->va_addr});
+    if (!pinned)
         call->mmap_offset = block * BLOCK;
-    report((struct message){ALLOCATED, call->va_addr, call->size, call->handle});
 }
 
 static void release(struct kfd_ioctl_free_memory_of_gpu_args *call) {
-    report((struct message){FREED, .detail = call->handle});
+    report((struct message){FREED, call->handle});
 }
 
 static void map(struct kfd_ioctl_map_memory_to_gpu_args *call) { call->n_success = call->n_devices; }
