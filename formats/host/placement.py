@@ -69,7 +69,8 @@ def _parts(hip: HipSections, holder: elf.Segment) -> tuple[elf.Segment | None, e
     ]
     ahead = [section for section in inside if section.address < fatbin.address]
     behind = [section for section in inside if section.address >= fatbin.address and section.size]
-    ends = [section.address + section.size - holder.address for section in ahead]
+    # llvm-strip takes an empty section at the very end of a segment to be outside it.
+    ends = [section.address + max(section.size, 1) - holder.address for section in ahead]
     table_start = tables.header.segments_offset - holder.offset
     if 0 <= table_start < holder.file_size:
         ends.append(table_start + len(tables.segments) * elf.Segment.LAYOUT.size)

@@ -10,7 +10,14 @@ from fatpack.formats.host.hidden import CUDA_SECTION, FATBIN_SECTION, check_noth
 from fatpack.formats.host.loader_tables import check_loader_tables
 from fatpack.formats.host.machines import MACHINES
 from fatpack.formats.host.references import References, find_references
-from fatpack.formats.host.tables import ElfTables, check_disjoint, check_mapping, read_tables
+from fatpack.formats.host.tables import (
+    SHN_LORESERVE,
+    SHN_XINDEX,
+    ElfTables,
+    check_disjoint,
+    check_mapping,
+    read_tables,
+)
 from fatpack.formats.host.wrappers import WRAPPER_SECTION, Wrapper, read_wrappers
 from fatpack.formats.source import Extent, Source
 
@@ -92,8 +99,10 @@ def read_host(source: Source) -> HostElf:
 
 
 def _points_into(tables: ElfTables, index: int, wrapper: Wrapper) -> bool:
-    if tables.header.type == elf.ET_REL and not (wrapper.symbol and wrapper.symbol.section_index == index):
-        return False  # Every section of an object starts at address 0.
+    if tables.header.type == elf.ET_REL:  # Every section of an object starts at address 0.
+        expected = index if index < SHN_LORESERVE else SHN_XINDEX
+        if wrapper.symbol is None or wrapper.symbol.section_index != expected:
+            return False
     return tables.sections[index].holds(wrapper.target)
 
 
