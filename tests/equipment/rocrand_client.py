@@ -1,6 +1,6 @@
 """An ordinary user of rocRAND, to be run on the mock GPU: `rocrand_client.py LIBRARY REQUESTS`.
 
-REQUESTS is a JSON list of `rocrand.Request`s. Each gets a line with rocRAND's status and the output in hexadecimal.
+REQUESTS is a JSON list of `rocrand.Request`s. Each gets a line: rocRAND's status, and the output in hex.
 """
 
 import json

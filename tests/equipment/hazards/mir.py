@@ -9,6 +9,9 @@ NUMBER = "debug-instr-number"  # The instruction's index in its function, plus o
 HINTS = ("s_delay_alu", "s_code_end")
 SIGNED_SOPK = re.compile(r"S_(MOVK|CMOVK|ADDK|MULK|CMPK_\w+)_I32|S_[GS]ETREG")
 DUAL_ACCUMULATE = re.compile(r"V_DUAL_\w+_X_(FMAC|DOT2C)")
+WIDE_SCALAR = re.compile(r"S_(?!LOAD|BUFFER)\w+_[BIU]64_")
+WRITES_MASK = re.compile(r"V_(CMP_|\w+_CO_|MAD_[IU]64|DIV_SCALE)")
+DPP_REGISTER, DPP16_SOURCE, DPP16_ALL_LANES = 0xFF, 0xFA, 0xFF00E400
 TARGET = "%bb.1"  # A branch's operand until its block is known.
 
 
@@ -27,10 +30,16 @@ def _spellings(texts, processor, wave_size):
     for encoding, text in texts.items():
         if text.startswith("."):
             raise llvm.Inexpressible(f"{encoding} is not a {processor} instruction")
-    wanted = (encoding for encoding, text in texts.items() if not text.startswith(HINTS))
+    stand_ins = {
+        encoding: _as_dpp16(encoding) if "dpp8:" in text else encoding
+        for encoding, text in texts.items()
+        if not text.startswith(HINTS)
+    }
     decoded = {
-        encoding: (opcode, _operands(opcode, operands, texts[encoding]))
-        for encoding, (opcode, operands) in program.decode(wanted, processor, wave_size).items()
+        encoding: (opcode, _operands(opcode, operands, texts[encoding], wave_size))
+        for encoding, (opcode, operands) in zip(
+            stand_ins, program.decode(stand_ins.values(), processor, wave_size), strict=True
+        )
     }
     shapes = opcodes.shapes(dict(decoded.values()), processor, wave_size)
     return {
@@ -39,13 +48,22 @@ def _spellings(texts, processor, wave_size):
     }
 
 
-def _operands(opcode, operands, text):
+def _as_dpp16(encoding):
+    """DPP8 has no pseudo opcodes, so the pass would overlook it. DPP16 only picks other lanes."""
+    *head, source, control = (int(word, 16) for word in encoding.split())
+    words = [*head, source & ~DPP_REGISTER | DPP16_SOURCE, control & DPP_REGISTER | DPP16_ALL_LANES]
+    return " ".join(f"{word:08X}" for word in words)
+
+
+def _operands(opcode, operands, text, wave_size):
     if text.startswith(flow.BRANCHES):
         return (TARGET,)
     if SIGNED_SOPK.match(opcode):
         return (*operands[:-1], str(flow.signed(int(operands[-1]), bits=16)))
     if DUAL_ACCUMULATE.match(opcode):  # The disassembler misreads the second half's accumulator.
         return (*operands[:-1], operands[1])
+    if WIDE_SCALAR.match(opcode) or (wave_size == 64 and WRITES_MASK.match(opcode)):
+        return tuple("$sgpr_null64" if operand == "$sgpr_null" else operand for operand in operands)
     return operands
 
 

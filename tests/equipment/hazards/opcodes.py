@@ -171,8 +171,8 @@ def _mismatches(assembly, searches):
 
 
 def _names(opcode):
-    # DPP8 and dual issue have no pseudo opcodes; those of V_MOVREL want to know which array is indexed.
-    if "_dpp8" in opcode or opcode.startswith(("V_DUAL", "V_MOVREL")):
+    # Dual issue has no pseudo opcodes; those of V_MOVREL want to know which array is indexed.
+    if opcode.startswith(("V_DUAL", "V_MOVREL")):
         return [opcode]
     name = GENERATION.sub("", opcode)
     for pattern, replacement in RENAMES:

@@ -86,11 +86,10 @@ def _wave_size(name, wave_sizes):
 
 def decode(encodings, processor, wave_size):
     """The opcode and operands of each encoding."""
-    encodings = list(encodings)
     source = "".join(f"[{_byte_list(encoding)}]\n" for encoding in encodings)
     options = [f"-triple={llvm.TRIPLE}", *llvm.target_options(processor, wave_size)]
     output = judges.run("llvm-mc-22", "--disassemble", "--show-inst", *options, input=source)
-    return dict(zip(encodings, map(_decoded, output.split("<MCInst ")[1:]), strict=True))
+    return [_decoded(description) for description in output.split("<MCInst ")[1:]]
 
 
 def _byte_list(encoding):
