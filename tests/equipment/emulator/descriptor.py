@@ -1,0 +1,92 @@
+"""The two records from which hardware starts a kernel: its descriptor, and the dispatch packet."""
+
+import struct
+from dataclasses import astuple, dataclass
+
+from tests.equipment.emulator.pseudocode.floats import Mode
+
+# In the order of their enable bits, which is their order in the registers, with their sizes.
+USER_SGPRS = {
+    "private_segment_buffer": 4,
+    "dispatch_ptr": 2,
+    "queue_ptr": 2,
+    "kernarg_segment_ptr": 2,
+    "dispatch_id": 2,
+    "flat_scratch_init": 2,
+    "private_segment_size": 1,
+}
+_SYSTEM_SGPR_BITS = {"group_x": 7, "group_y": 8, "group_z": 9, "group_info": 10}
+# (lowest bit, width) in COMPUTE_PGM_RSRC1, COMPUTE_PGM_RSRC2 and the code properties.
+_VGPR_BLOCKS, _FLOAT_MODE, _DX10_CLAMP, _IEEE, _FP16_OVERFLOW = (0, 6), (12, 8), (21, 1), (23, 1), (26, 1)
+_PRIVATE_SEGMENT, _USER_SGPR_COUNT, _WORK_ITEM_IDS = (0, 1), (1, 5), (11, 2)
+_WAVE32, _DYNAMIC_STACK = (10, 1), (11, 1)
+
+
+def _field(word, field):
+    low, width = field
+    return word >> low & (1 << width) - 1
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    lds_size: int
+    scratch_size: int
+    kernarg_size: int
+    entry_offset: int
+    lanes: int
+    vgpr_count: int
+    mode: Mode
+    user_sgprs: tuple[str, ...]
+    user_sgpr_count: int
+    system_sgprs: tuple[str, ...]
+    work_item_dimensions: int
+    has_scratch: bool
+    has_dynamic_stack: bool
+
+    LAYOUT = struct.Struct("<III4xq24xIIH6x")
+
+    @classmethod
+    def read(cls, memory, address):
+        *sizes, rsrc1, rsrc2, properties = cls.LAYOUT.unpack(memory.read(address, cls.LAYOUT.size))
+        lanes = 32 if _field(properties, _WAVE32) else 64
+        mode = _field(rsrc1, _FLOAT_MODE) | _field(rsrc1, _DX10_CLAMP) << Mode.DX10_CLAMP_SHIFT
+        mode |= (
+            _field(rsrc1, _IEEE) << Mode.IEEE_SHIFT
+            | _field(rsrc1, _FP16_OVERFLOW) << Mode.FP16_OVERFLOW_SHIFT
+        )
+        return cls(
+            *sizes,
+            lanes=lanes,
+            vgpr_count=(_field(rsrc1, _VGPR_BLOCKS) + 1) * (8 if lanes == 32 else 4),
+            mode=Mode.of(mode),
+            user_sgprs=tuple(name for bit, name in enumerate(USER_SGPRS) if properties >> bit & 1),
+            user_sgpr_count=_field(rsrc2, _USER_SGPR_COUNT),
+            system_sgprs=tuple(name for name, bit in _SYSTEM_SGPR_BITS.items() if rsrc2 >> bit & 1),
+            work_item_dimensions=_field(rsrc2, _WORK_ITEM_IDS) + 1,
+            has_scratch=bool(_field(rsrc2, _PRIVATE_SEGMENT)),
+            has_dynamic_stack=bool(_field(properties, _DYNAMIC_STACK)),
+        )
+
+
+@dataclass(frozen=True)
+class Packet:
+    """An HSA kernel dispatch packet. Its grid counts work-items."""
+
+    workgroup: tuple[int, int, int]
+    grid: tuple[int, int, int]
+    scratch_size: int
+    lds_size: int
+    descriptor_address: int
+    kernarg_address: int
+
+    LAYOUT = struct.Struct("<HH3H2x3IIIQQ16x")
+    KERNEL_DISPATCH = 2
+
+    @classmethod
+    def read(cls, memory, address):
+        _header, _dimensions, *fields = cls.LAYOUT.unpack(memory.read(address, cls.LAYOUT.size))
+        return cls(tuple(fields[:3]), tuple(fields[3:6]), *fields[6:])
+
+    def pack(self):
+        workgroup, grid, *rest = astuple(self)
+        return self.LAYOUT.pack(self.KERNEL_DISPATCH, len(grid), *workgroup, *grid, *rest)

@@ -1,0 +1,26 @@
+class EmulationError(Exception):
+    """The code did something that hardware forbids or leaves open, or that the emulator does not model."""
+
+
+class Unsupported(EmulationError):
+    """An instruction, operand or modifier without a known meaning."""
+
+
+class BadRegister(EmulationError):
+    """A register that the wave does not own."""
+
+
+class OutOfBounds(EmulationError):
+    """An access or a fetch outside the memory that allows it."""
+
+
+class MissingWait(EmulationError):
+    """A register was used while a load into it could still be in flight."""
+
+
+class Hang(EmulationError):
+    """The launch halted, deadlocked or ran past its instruction limit."""
+
+
+class Trap(Exception):
+    """The kernel aborted on purpose. Not an EmulationError: hardware would do the same."""

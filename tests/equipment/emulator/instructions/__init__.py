@@ -1,0 +1,42 @@
+"""Gives a decoded instruction its meaning."""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tests.equipment.emulator.errors import Unsupported
+from tests.equipment.emulator.instructions import access, control, lanes, scalar, vector
+from tests.equipment.emulator.instructions.operands import Binding
+
+# Later tables are more general, and take what the earlier ones leave.
+_BINDERS = control.BINDERS | lanes.BINDERS | access.BINDERS | {r"s_\w+": scalar.bind, r"v_\w+": vector.bind}
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """`run(wave)` executes the instruction, and returns a Pause if the wave must stop there."""
+
+    run: Callable
+    registers: int  # Those that must be owned and not loading.
+    size: int
+
+
+@functools.cache
+def _binder(operation):
+    for pattern, binder in _BINDERS.items():
+        if re.fullmatch(pattern, operation):
+            return binder
+    raise Unsupported(f"{operation} has no known meaning")
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def bind(machine, instruction):
+    bindings = [Binding(machine, replace(instruction, text=text)) for text in instruction.text.split(" :: ")]
+    binder = vector.bind_dual if len(bindings) == 2 else _binder(bindings[0].operation)
+    run, registers = binder(*bindings), 0
+    for binding in bindings:
+        if binding.modifiers:
+            raise Unsupported(f"the modifier {min(binding.modifiers)} has no known meaning here")
+        registers |= binding.registers
+    return Step(run, registers, instruction.size)

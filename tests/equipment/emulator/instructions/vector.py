@@ -1,0 +1,212 @@
+"""Vector arithmetic: finds the operands of each encoding, and runs the pseudocode on them."""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from tests.equipment.emulator.errors import Unsupported
+from tests.equipment.emulator.instructions import lanes, modifiers
+from tests.equipment.emulator.instructions.operands import B32, connect, fixed, register_of
+from tests.equipment.emulator.pseudocode import catalog, corrections
+from tests.equipment.emulator.pseudocode.catalog import Format
+from tests.equipment.emulator.wave import EXEC, HIGH_HALF, LOW_HALF
+
+_OP_SEL_SHIFT, _OP_SEL_DESTINATION = 11, 3
+_WRITES_CARRY = re.compile(r"v_(\w+_co_|div_scale|mad_[iu]64)")
+_READS_MASK = re.compile(r"v_(\w+_co_ci_|cndmask|div_fmas)")
+_F16, _F32 = Format("F16", 16), Format("F32", 32)
+
+
+def bind(binding):
+    dpp = lanes.dpp_of(binding)
+    compute, commit = _Operands(binding, dpp).connect()
+    if dpp:
+        return lambda wave: commit(wave, compute(wave), dpp.enabled(wave))
+    return lambda wave: commit(wave, compute(wave), _enabled(wave))
+
+
+def bind_dual(first, second):
+    """VOPD: both halves read their sources before either writes."""
+    halves = [_Operands(binding, None).connect() for binding in (first, second)]
+
+    def run(wave):
+        results = [[value.copy() for value in compute(wave)] for compute, _ in halves]
+        for (_, commit), values in zip(halves, results, strict=True):
+            commit(wave, values, _enabled(wave))
+
+    return run
+
+
+def _enabled(wave):
+    return wave.mask(EXEC) == wave.all_lanes or wave.active()
+
+
+def _packed_bits(bits):
+    return np.uint8(sum(bit << index for index, bit in enumerate(bits)))
+
+
+class _Operands:
+    def __init__(self, binding, dpp):
+        self.binding, self.dpp, self.operation = binding, dpp, binding.operation
+        self.formats = catalog.formats_of(self.operation)
+        self.is_sdwa = binding.instruction.mnemonic.endswith("_sdwa")
+        self.is_mix = self.operation.startswith("v_fma_mix")
+        self.clamp = binding.flag("clamp")
+        self.always_flush = bool(re.fullmatch(corrections.ALWAYS_FLUSHES_F32, self.operation))
+        self.widths, self.readers, self.writers = {}, {}, {}
+        self.offer("laneId", 32, lambda: fixed(np.arange(binding.machine.lanes, dtype=np.uint32)))
+        if binding.is_vop3p:
+            self.take_packed_modifiers()
+        elif binding.is_vop3:
+            binding.numbers("op_sel")  # Read from the encoding: LLVM prints it for only some instructions.
+
+    def offer(self, name, width, reader=None, writer=None):
+        self.widths[name] = width
+        if reader:
+            self.readers[name] = reader
+        if writer:
+            self.writers[name] = writer
+
+    def take_packed_modifiers(self):
+        take = self.binding.numbers
+        self.op_sel, self.neg_lo, self.neg_hi = (
+            take(name, [0] * 3) for name in ("op_sel", "neg_lo", "neg_hi")
+        )
+        self.op_sel_hi = take("op_sel_hi", [int(not self.is_mix)] * 3)
+        for name, bits in (("OPSEL", self.op_sel), ("OPSEL_HI", self.op_sel_hi), ("NEG", self.neg_lo)):
+            self.offer(name, 8, partial(fixed, _packed_bits(bits)))
+
+    def connect(self):
+        binding, operation = self.binding, self.operation
+        texts = list(binding.operands)
+        saturate = False
+        if operation.startswith("v_cmpx_"):
+            self.offer("EXEC", 1, writer=partial(binding.mask_writer, "exec"))
+        elif operation.startswith("v_cmp_"):
+            self.offer("D0", 1, writer=partial(binding.mask_writer, texts.pop(0)))
+        else:
+            saturate = self.clamp and not self.formats["D0"].is_float
+            self.destination(texts.pop(0), self.formats["D0"])
+        if _WRITES_CARRY.match(operation):
+            self.offer("VCC", 1, writer=partial(binding.mask_writer, texts.pop(0)))
+        if _READS_MASK.match(operation):
+            is_implied = "div_fmas" in operation or len(texts) == 2
+            self.offer("VCC", 1, partial(binding.mask_reader, "vcc" if is_implied else texts.pop()))
+        if constant := re.match(r"v_fma(mk|ak)_", operation):
+            text = texts.pop(1 if constant[1] == "mk" else 2)
+            self.offer("SIMM32", 32, partial(binding.reader, text, self.formats["D0"]))
+        for index, text in enumerate(texts):
+            self.source(index, text, self.formats[f"S{index}"])
+        if saturate and self.formats["D0"].element_width == 64:
+            raise Unsupported("clamping a 64-bit integer is not modelled")
+        routine = catalog.routine(operation, self.widths, saturate)
+        compute, commit = connect(routine, self.readers, self.writers)
+        if "S0" in routine.outputs:  # A swap: the second write must not see the first.
+            return lambda wave: [value.copy() for value in compute(wave)], commit
+        return compute, commit
+
+    def is_high(self, text, position):
+        register, binding = register_of(text), self.binding
+        selected = binding.is_vop3 and binding.instruction.words[0] >> _OP_SEL_SHIFT + position & 1
+        return bool(selected or (register and register.is_high))
+
+    def half_reader(self, text, format, is_high):
+        return modifiers.half(self.binding.reader(text, format, HIGH_HALF if is_high else LOW_HALF), is_high)
+
+    def offer_words(self, name, text, format):
+        first = self.binding.register(text).number
+        for word in range(format.width // 32):
+            part = f"v{first + word}"
+            self.offer(
+                f"{name}_{word}", 32, partial(self.binding.reader, part), partial(self.binding.writer, part)
+            )
+
+    def destination(self, text, format):
+        binding = self.binding
+        if format.width > 64:
+            self.offer_words("D0", text, format)
+            return
+        if binding.machine.generation == 10 and self.operation in corrections.CLEARS_HIGH_HALF_ON_GFX10:
+            format = B32
+        if self.is_sdwa:
+            selection, unused = binding.modifiers.pop("dst_sel"), binding.modifiers.pop("dst_unused")
+            read = binding.reader(text)
+            write = modifiers.sdwa_destination(read, binding.writer(text), selection, unused)
+        elif format.width == 16:
+            is_high = self.operation == "v_fma_mixhi_f16" or self.is_high(text, _OP_SEL_DESTINATION)
+            read, write = self.half_reader(text, format, is_high), binding.half_writer(text, is_high)
+        else:
+            read, write = binding.reader(text, format), binding.writer(text, format.width)
+        factor = binding.number("mul", 1) / binding.number("div", 1)  # No effect on an integer.
+        if format.is_float:
+            read = modifiers.flushed_source(read, format.element_width, self.always_flush)
+            write = modifiers.float_result(write, format.element_width, self.always_flush, factor, self.clamp)
+        if self.operation == "v_fma_mixhi_f16":  # Its pseudocode places the result in the whole register.
+            self.offer("D0", 32, partial(fixed, np.uint32(0)), lambda: partial(_write_high_half, write))
+        elif binding.machine.generation == 10 and self.operation in corrections.CLEARS_HIGH_HALF_ON_GFX10:
+            self.offer("D0", 32, partial(fixed, np.uint32(0)), lambda: write)
+        else:
+            self.offer("D0", format.width, lambda: read, lambda: write)
+
+    def source(self, index, decorated, format):
+        binding, name = self.binding, f"S{index}"
+        text, decorations = modifiers.undecorate(decorated)
+        if format.width > 64:
+            self.offer_words(name, text, format)
+            return
+        if self.operation == "v_swap_b16":
+            self.offer(name, 16, writer=partial(binding.half_writer, text, self.is_high(text, index)))
+        elif self.operation == "v_swap_b32":
+            self.offer(name, 32, writer=partial(binding.writer, text))
+        if self.is_mix:
+            format = _F16 if self.op_sel_hi[index] else _F32
+            is_high = bool(self.op_sel[index])
+        else:
+            is_high = self.is_high(text, index) if format.width == 16 else False
+
+        if self.is_sdwa:
+            selection = binding.modifiers.pop(f"src{index}_sel")
+            read = modifiers.sdwa_source(binding.reader(text, format), selection, "sext" in decorations)
+            read = modifiers.half(read, False) if format.width == 16 else read
+        elif "sext" in decorations:
+            raise Unsupported("sext has no known meaning outside SDWA")
+        else:
+            read = (
+                self.half_reader(text, format, is_high)
+                if format.width == 16
+                else binding.reader(text, format)
+            )
+        if self.dpp and index == 0:
+            read = self.dpp.source(read)
+        if binding.is_vop3p and not self.is_mix:
+            read = self.packed(read, index, format)
+        read = modifiers.signed(read, 1 << format.width - 1, "abs" in decorations, "neg" in decorations)
+        if format.is_float and not re.fullmatch(corrections.NEVER_FLUSHES_INPUTS, self.operation):
+            read = modifiers.flushed_source(read, format.element_width, self.always_flush)
+        if self.is_mix and format is _F16:  # Back to the half in which the pseudocode looks for it.
+            read, format = modifiers.then(read, lambda value: np.uint32(value) << 16 * is_high), _F32
+        self.offer(name, format.width, lambda: read)
+
+    def packed(self, read, index, format):
+        low, high = self.op_sel[index], self.op_sel_hi[index]
+        negate_low, negate_high = self.neg_lo[index], self.neg_hi[index]
+        is_float = "F" in format.element
+        if (negate_low and not is_float and not format.element.startswith("IU")) or (
+            negate_high and not is_float
+        ):
+            raise Unsupported("negating a packed integer has no known meaning")
+        if (low, high) != (0, 1):
+            if format.element_width != 16:
+                raise Unsupported(f"op_sel has no known meaning for {format.element} operands")
+            read = modifiers.then(read, lambda value: value >> 16 * high << 16 | value >> 16 * low & 0xFFFF)
+        if not is_float:
+            return read
+        if format.element_width == 32:
+            return modifiers.signed(read, 1 << 31, negate_high, negate_low)
+        signs = negate_high << 31 | negate_low << 15
+        return modifiers.signed(read, signs, False, signs)
+
+
+def _write_high_half(write, wave, value, enabled):
+    write(wave, np.uint16(value >> 16), enabled)

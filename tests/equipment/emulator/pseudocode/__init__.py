@@ -1,0 +1,1 @@
+"""AMD's instruction pseudocode, compiled to Python functions over numpy lane vectors."""

@@ -1,0 +1,95 @@
+"""Builds a code object from assembly text, with LLVM's assembler and linker."""
+
+import functools
+import json
+import re
+import tempfile
+from pathlib import Path
+
+from tests.equipment import judges
+
+KERNEL = "snippet"
+_DEFAULTS = {
+    "next_free_vgpr": 32,
+    "next_free_sgpr": 96,
+    "user_sgpr_kernarg_segment_ptr": 1,
+    "wavefront_size32": 1,
+    "float_denorm_mode_32": 3,
+}
+_SOURCE = """
+.text
+.globl {name}
+.protected {name}
+.p2align 8
+.type {name},@function
+{name}:
+{body}
+s_endpgm
+.size {name}, . - {name}
+{after}
+.text
+.p2alignl 6, {code_end}
+.fill 48, 4, {code_end}
+.rodata
+.p2align 6
+.amdhsa_kernel {name}
+{directives}
+.end_amdhsa_kernel
+.amdgpu_metadata
+{metadata}
+.end_amdgpu_metadata
+"""
+_S_CODE_END = 0xBF9F0000
+
+
+def _metadata(target, version, pointers, settings):
+    pointer = {".size": 8, ".value_kind": "global_buffer", ".address_space": "global"}
+    kernel = {
+        ".name": KERNEL,
+        ".symbol": f"{KERNEL}.kd",
+        ".args": [{".offset": 8 * index, **pointer} for index in range(pointers)],
+        ".kernarg_segment_size": settings["kernarg_size"],
+        ".kernarg_segment_align": 8,
+        ".group_segment_fixed_size": settings.get("group_segment_fixed_size", 0),
+        ".private_segment_fixed_size": settings.get("private_segment_fixed_size", 0),
+        ".wavefront_size": 32 if settings["wavefront_size32"] else 64,
+        ".sgpr_count": settings["next_free_sgpr"],
+        ".vgpr_count": settings["next_free_vgpr"],
+        ".max_flat_workgroup_size": 256,
+    }
+    triple = f"amdgcn-amd-amdhsa--{target}"
+    return json.dumps(
+        {"amdhsa.version": [1, version - 3], "amdhsa.target": triple, "amdhsa.kernels": [kernel]}
+    )
+
+
+def assemble(target, source, *options):
+    """A code object from a whole assembly file."""
+    with tempfile.TemporaryDirectory() as directory:
+        unlinked, linked = Path(directory, "snippet.o"), Path(directory, "snippet.co")
+        machine = "-triple=amdgcn-amd-amdhsa", f"-mcpu={target}"
+        judges.run("llvm-mc-22", *machine, *options, "-filetype=obj", "-o", unlinked, input=source)
+        judges.run("ld.lld-22", "-shared", unlinked, "-o", linked)
+        return linked.read_bytes()
+
+
+@functools.lru_cache(maxsize=256)
+def build(target, body, *, after="", pointers=1, version=5, **directives):
+    """A code object whose kernel KERNEL runs `body` and ends. It takes `pointers` pointers, found at s[0:1].
+
+    `after` follows the kernel, for functions and data. The other keywords are `.amdhsa_` directives without
+    that prefix, and override _DEFAULTS. A gfx11 body either names the half of every 16-bit register or of none.
+    """
+    settings = _DEFAULTS | {"kernarg_size": 8 * pointers} | directives
+    source = _SOURCE.format(
+        name=KERNEL,
+        body=body,
+        after=after,
+        code_end=_S_CODE_END,
+        directives="\n".join(f".amdhsa_{name} {int(value)}" for name, value in settings.items()),
+        metadata=_metadata(target, version, pointers, settings),
+    )
+    features = [f"+wavefrontsize{32 if settings['wavefront_size32'] else 64}"]
+    if target.startswith("gfx11"):
+        features.append(("+" if re.search(r"v\d+\.[lh]\b", body + after) else "-") + "real-true16")
+    return assemble(target, source, f"-mattr={','.join(features)}", f"--amdhsa-code-object-version={version}")

@@ -1,0 +1,114 @@
+"""Creates the waves of each workgroup, with the registers that hardware initialises and no others."""
+
+import itertools
+import math
+
+import numpy as np
+
+from tests.equipment.emulator.descriptor import USER_SGPRS, Descriptor, Packet
+from tests.equipment.emulator.disassembly import Machine
+from tests.equipment.emulator.errors import EmulationError
+from tests.equipment.emulator.instructions.addressing import BufferResource
+from tests.equipment.emulator.memory import Region, Segment
+from tests.equipment.emulator.wave import EXEC, VGPR_LIMIT, Wave
+
+# Adding a wave's offset carries into the high word, so that code which drops the carry fails.
+_SCRATCH_BASE = 0x6B00_FFFF_FC00
+_SCRATCH_GRANULE = 1024
+_LDS_LIMIT, _WORKGROUP_LIMIT = 1 << 16, 1024
+_PACKED_ID_BITS = 10
+_FIRST_WAVE_SHIFT, _WAVE_NUMBER_SHIFT = 31, 20
+
+
+class Startup:
+    def __init__(self, memory, target, packet_address, queue_address, seed):
+        self.memory, self.packet = memory, Packet.read(memory, packet_address)
+        self.descriptor = Descriptor.read(memory, self.packet.descriptor_address)
+        self.machine = Machine(target, self.descriptor.lanes)
+        self.entry = self.packet.descriptor_address + self.descriptor.entry_offset
+        self._check()
+        # Registers differ between generations, so that code which leaks them cannot agree by luck.
+        self._register_noise = np.random.default_rng([seed, self.machine.generation])
+        self._memory_noise = np.random.default_rng(seed)
+        self._grid_barriers = {}
+        self._user_sgprs = self._user_values(packet_address, queue_address)
+
+    def _check(self):
+        descriptor, packet = self.descriptor, self.packet
+        explicit_scratch = {"private_segment_buffer", "flat_scratch_init"} & {*descriptor.user_sgprs}
+        problems = {
+            "gfx11 has no user SGPRs for scratch": self.machine.generation == 11 and explicit_scratch,
+            "the user SGPR count is below what the descriptor enables": descriptor.user_sgpr_count
+            < sum(USER_SGPRS[name] for name in descriptor.user_sgprs),
+            "the descriptor asks for too many VGPRs": descriptor.vgpr_count > VGPR_LIMIT,
+            "the entry point is not aligned to 256 bytes": self.entry % 256,
+            "the launch asks for too much LDS": packet.lds_size > _LDS_LIMIT,
+            "the workgroup's size is out of range": not 0 < math.prod(packet.workgroup) <= _WORKGROUP_LIMIT,
+        }
+        for message, applies in problems.items():
+            if applies:
+                raise EmulationError(message)
+
+    def _user_values(self, packet_address, queue_address):
+        values = {
+            "dispatch_ptr": packet_address,
+            "queue_ptr": queue_address,
+            "kernarg_segment_ptr": self.packet.kernarg_address,
+            "dispatch_id": 0,
+            "flat_scratch_init": _SCRATCH_BASE,
+            "private_segment_size": self.packet.scratch_size,
+        }
+        words = []
+        for name in self.descriptor.user_sgprs:
+            if name == "private_segment_buffer":
+                words += BufferResource(_SCRATCH_BASE, 0, True, 0xFFFF_FFFF, self.machine.lanes, True).pack()
+            else:
+                words += [values[name] >> 32 * word & 0xFFFF_FFFF for word in range(USER_SGPRS[name])]
+        return words
+
+    def _segment(self, name, size, owners):
+        return Segment(name, Region(0, bytearray(self._memory_noise.bytes(size * owners))), size)
+
+    def workgroups(self):
+        """The waves of each workgroup in turn. The last in each dimension may be smaller."""
+        dimensions = list(zip(self.packet.grid, self.packet.workgroup, strict=True))
+        for reversed_group in itertools.product(
+            *(range(-(-total // size)) for total, size in dimensions[::-1])
+        ):
+            group = reversed_group[::-1]
+            shape = [min(size, total - n * size) for n, (total, size) in zip(group, dimensions, strict=True)]
+            ids = np.indices(shape[::-1], np.uint32).reshape(3, -1)[::-1]
+            lds, lanes = self._segment("LDS", self.packet.lds_size, 1), self.machine.lanes
+            count = -(-ids.shape[1] // lanes)
+            yield [
+                self._wave(group, n, count, ids[:, n * lanes : (n + 1) * lanes], lds) for n in range(count)
+            ]
+
+    def _wave(self, group, number, count, ids, lds):
+        descriptor, is_gfx10 = self.descriptor, self.machine.generation == 10
+        wave = Wave(self.machine, descriptor.vgpr_count, descriptor.mode, self._register_noise)
+        wave.pc, wave.memory, wave.lds, wave.grid_barriers = self.entry, self.memory, lds, self._grid_barriers
+        wave.s[EXEC + 1], wave.s[EXEC] = divmod((1 << ids.shape[1]) - 1, 1 << 32)
+
+        scratch_size = self.packet.scratch_size if descriptor.has_scratch else 0
+        wave.scratch = self._segment("scratch", scratch_size, wave.lane_count)
+        wave_offset = (
+            (number + 1) * (scratch_size * wave.lane_count // _SCRATCH_GRANULE + 1) * _SCRATCH_GRANULE
+        )
+        wave.scratch_address = _SCRATCH_BASE + wave_offset
+        if descriptor.has_scratch and not is_gfx10:
+            wave.flat_scratch = wave.scratch_address
+
+        system = dict(zip(("group_x", "group_y", "group_z"), group, strict=True))
+        system["group_info"] = (number == 0) << _FIRST_WAVE_SHIFT | number << _WAVE_NUMBER_SHIFT | count
+        values = [system[name] for name in descriptor.system_sgprs]
+        values += [wave_offset] if descriptor.has_scratch and is_gfx10 else []
+        wave.s[: len(self._user_sgprs)] = self._user_sgprs
+        wave.s[descriptor.user_sgpr_count : descriptor.user_sgpr_count + len(values)] = values
+
+        ids = ids[: descriptor.work_item_dimensions]
+        if not is_gfx10:
+            ids = [sum(row << _PACKED_ID_BITS * dimension for dimension, row in enumerate(ids))]
+        for register, row in zip(wave.v, ids, strict=False):
+            register[: len(row)] = row
+        return wave

@@ -1,0 +1,127 @@
+"""The state of one wave, and the record of which of its registers may not be touched."""
+
+import enum
+import functools
+
+import numpy as np
+
+from tests.equipment.emulator.errors import BadRegister, MissingWait
+
+SGPR_COUNT, VGPR_LIMIT = 106, 256
+VCC, TTMP, NULL, M0, EXEC, SCALAR_FILE = 106, 108, 124, 125, 126, 128
+LOW_HALF, HIGH_HALF, BOTH_HALVES = 1, 2, 3
+
+
+class Pause(enum.Enum):
+    """Why a wave hands control back."""
+
+    BARRIER = enum.auto()
+    SLEEP = enum.auto()
+    END = enum.auto()
+
+
+def sgpr_set(first, count=1):
+    """Sets of registers are integers: a bit for each scalar register, then one for each half of a VGPR."""
+    return (1 << count) - 1 << first
+
+
+def vgpr_set(first, count=1, halves=BOTH_HALVES):
+    return (halves if count == 1 else (1 << 2 * count) - 1) << SCALAR_FILE + 2 * first
+
+
+def _first_name(registers):
+    bit = (registers & -registers).bit_length() - 1
+    if bit >= SCALAR_FILE:
+        return f"v{(bit - SCALAR_FILE) // 2}"
+    return f"s{bit}" if bit < SGPR_COUNT else "vcc" if bit < TTMP else f"ttmp{bit - TTMP}"
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def lanes_of(mask, count):
+    lanes = np.unpackbits(np.frombuffer(mask.to_bytes(8, "little"), np.uint8), count=count, bitorder="little")
+    lanes.flags.writeable = False
+    return lanes.view(bool)
+
+
+def mask_of(lanes):
+    return int.from_bytes(np.packbits(lanes, bitorder="little").tobytes(), "little")
+
+
+class Scoreboard:
+    """Memory operations take effect at once. This remembers which ones hardware could still be running."""
+
+    def __init__(self, vgpr_count):
+        self._unowned = sgpr_set(TTMP, NULL - TTMP) | -1 << SCALAR_FILE + 2 * vgpr_count
+        self._in_order = {"vm": [], "lgkm": []}
+        self._out_of_order = 0  # Scalar loads: only a wait for zero proves that one is done.
+        self.forbidden = self._unowned
+
+    def check(self, registers):
+        if unowned := registers & self._unowned:
+            raise BadRegister(f"the wave does not own {_first_name(unowned)}")
+        if loading := registers & self.forbidden:
+            raise MissingWait(f"{_first_name(loading)} is used before the wait for its load")
+
+    def issue(self, counter, registers):
+        """An operation that finishes after the earlier ones on its counter, so it may share their registers."""
+        queue = self._in_order[counter]
+        if registers & self.forbidden:
+            self.check(registers & ~functools.reduce(int.__or__, queue, 0))
+        if queue or registers:
+            queue.append(registers)
+            self.forbidden |= registers
+
+    def issue_flat(self, vm_registers, lgkm_registers):
+        """Counts on both counters, and is awaited on those of the spaces that it reached."""
+        self.issue("vm", vm_registers)
+        self.forbidden &= ~(vm_registers & lgkm_registers)
+        self.issue("lgkm", lgkm_registers)
+
+    def issue_scalar(self, registers):
+        self.check(registers)
+        self._out_of_order |= registers
+        self.forbidden |= registers
+
+    def wait(self, counter, outstanding):
+        queue = self._in_order[counter]
+        del queue[: max(len(queue) - outstanding, 0)]
+        if counter == "lgkm" and not outstanding:
+            self._out_of_order = 0
+        in_flight = self._in_order["vm"] + self._in_order["lgkm"]
+        self.forbidden = functools.reduce(int.__or__, in_flight, self._unowned | self._out_of_order)
+
+    def release_vgprs(self):
+        self._unowned |= vgpr_set(0, VGPR_LIMIT)
+        self.forbidden |= self._unowned
+
+
+class Wave:
+    """Every register starts as garbage; `setup` then writes those that hardware initialises."""
+
+    def __init__(self, machine, vgpr_count, mode, random):
+        self.machine, self.mode, self._random = machine, mode, random
+        self.lane_count = machine.lanes
+        self.all_lanes = (1 << machine.lanes) - 1
+        self.s = self.garbage(SCALAR_FILE).tolist()
+        self.v = list(self.garbage((vgpr_count, machine.lanes)))
+        self.scc = np.bool_(self.garbage() & 1)
+        self.scoreboard = Scoreboard(vgpr_count)
+        self.pc = 0  # Of the next instruction.
+        self.flat_scratch = int(self.garbage()) << 32
+        self.memory = self.lds = self.scratch = self.scratch_address = self.grid_barriers = None
+        self.held_by = None  # The grid barrier at which it waits.
+        self.clock = 0
+
+    def garbage(self, shape=None):
+        return self._random.integers(1 << 32, size=shape, dtype=np.uint32)
+
+    def mask(self, register):
+        return self.s[register] if self.lane_count == 32 else self.s[register] | self.s[register + 1] << 32
+
+    def set_mask(self, register, mask):
+        self.s[register] = mask & 0xFFFF_FFFF
+        if self.lane_count == 64:
+            self.s[register + 1] = mask >> 32
+
+    def active(self):
+        return lanes_of(self.mask(EXEC), self.lane_count)
