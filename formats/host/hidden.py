@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fatpack.formats import elf
 from fatpack.formats.host.loader_tables import DT_STRSZ, DT_STRTAB
+from fatpack.formats.host.search import contains
 from fatpack.formats.host.tables import (
     SHN_XINDEX,
     SHT_NULL,
@@ -36,19 +36,6 @@ class _Class:
 
 _CLASSES = {1: _Class("32xI10xHHH", "II8xIII12x"), 2: _Class("40xQ10xHHH", "II16xQQI20x")}
 _BYTE_ORDERS = {1: "<", 2: ">"}
-
-
-def search_windows(extent: Extent, overlap: int) -> Iterator[tuple[int, bytes]]:
-    """Chunks with their positions in the extent. A match of up to `overlap` + 1 bytes is whole in one."""
-    position, tail = 0, b""
-    for chunk in extent.chunks():
-        yield position - len(tail), tail + chunk
-        position += len(chunk)
-        tail = chunk[-overlap:]
-
-
-def contains(extent: Extent, needle: bytes) -> bool:
-    return any(needle in window for _, window in search_windows(extent, len(needle) - 1))
 
 
 def check_nothing_hidden(tables: ElfTables) -> None:

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from fatpack.formats import elf
+from fatpack.formats.host import x86
 from fatpack.formats.host.header_room import displaceable_sections
-from fatpack.formats.host.hidden import search_windows
 from fatpack.formats.host.loader_tables import relocation_sections
 from fatpack.formats.host.machines import MACHINES
 from fatpack.formats.host.relocations import RELR_TYPE, relocation_rows, signed
+from fatpack.formats.host.search import search_windows
 from fatpack.formats.host.tables import SHN_LORESERVE, SHN_XINDEX, STT_TLS, WORD, ElfTables
 from fatpack.formats.host.wrappers import Wrapper
 
 _BLOCK_SIZE = 1 << 16
-_LONGEST_INSTRUCTION = 15
-# The ways in which x86-64 compilers put an address in a register. Each group is the 32-bit operand.
-_LEA_FROM_RIP = re.compile(rb"\x8d(?=[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....))", re.DOTALL)
-_MOVE_IMMEDIATE = re.compile(rb"(?:[\xb8-\xbf]|\xc7[\xc0-\xc7])(?=(....))", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -96,20 +92,17 @@ def _has_address(symbol: elf.Symbol) -> bool:
 def _unrelocated_uses(tables: ElfTables, fatbin: elf.Section, wrappers: Sequence[Wrapper]) -> Iterator[str]:
     """Addresses that the linker resolved for good. Only a bundle's start stands out from other bytes."""
     bundles = {wrapper.target for wrapper in wrappers} | {fatbin.address}
-    pointers = {wrapper.pointer_address for wrapper in wrappers}
     is_fixed = tables.header.type == elf.ET_EXEC
-    for section in tables.loaded_data():
-        is_code = bool(section.flags & elf.SHF_EXECINSTR)
-        if section == fatbin or not (is_code or is_fixed):
-            continue
-        for position, data in search_windows(tables.content(section), _LONGEST_INSTRUCTION):
-            base = section.address + position
-            if not is_code:
-                words = _words_among(bundles, data, base)
+    code = [section for section in x86.code_sections(tables) if section != fatbin]
+    if tables.header.machine == elf.EM_X86_64:
+        for form in (x86.LEA, x86.MOVE_IMMEDIATE) if is_fixed else (x86.LEA,):
+            yield from (f"the code at address {at:#x}" for at in x86.uses(tables, code, form, bundles))
+    pointers = {wrapper.pointer_address for wrapper in wrappers}
+    for section in tables.loaded_data() if is_fixed else ():
+        if section != fatbin and not section.flags & elf.SHF_EXECINSTR:
+            for position, data in search_windows(tables.content(section), WORD.size):
+                words = _words_among(bundles, data, section.address + position)
                 yield from (f"the pointer at address {at:#x}" for at in words if at not in pointers)
-            elif tables.header.machine == elf.EM_X86_64:
-                found = _operands_among(bundles, data, base, is_fixed)
-                yield from (f"the code at address {at:#x}" for at in found)
 
 
 def _words_among(addresses: set[int], data: bytes, base: int) -> Iterator[int]:
@@ -118,15 +111,6 @@ def _words_among(addresses: set[int], data: bytes, base: int) -> Iterator[int]:
     for number, (word,) in enumerate(WORD.iter_unpack(aligned)):
         if word in addresses:
             yield base + skipped + number * WORD.size
-
-
-def _operands_among(addresses: set[int], code: bytes, base: int, is_fixed: bool) -> Iterator[int]:
-    for match in _LEA_FROM_RIP.finditer(code):
-        if base + match.end(1) + int.from_bytes(match[1], "little", signed=True) in addresses:
-            yield base + match.start()
-    for match in _MOVE_IMMEDIATE.finditer(code) if is_fixed else ():
-        if int.from_bytes(match[1], "little") in addresses:
-            yield base + match.start()
 
 
 def _symbols_in(tables: ElfTables, sections: dict[int, elf.Section]) -> Iterator[PlacedSymbol]:

@@ -1,0 +1,115 @@
+"""Does a library choose its kernels, or their launch shapes, by the name of the GPU?
+
+Such a library can return success and wrong results when it is given another GPU's kernels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from fatpack.formats import elf
+from fatpack.formats.host import device_queries
+
+if TYPE_CHECKING:
+    from fatpack.formats.device.code_object import CodeObject
+    from fatpack.formats.host.reader import HipSections, HostElf
+
+# Loading a pointer, storing through it and ending take 20 bytes. An empty kernel has up to 28 on
+# targets that need a prologue, so sizes between these two say nothing.
+_LARGEST_STUB, _LARGEST_EMPTY_KERNEL = 12, 32
+_SHOWN_NAME_LENGTH = 80
+_SHOWN_GPU_NAMES = 4
+
+
+class Level(StrEnum):
+    NONE = "none"
+    ADVISED = "advised"
+    REQUIRED = "required"
+
+
+@dataclass(frozen=True)
+class Rating:
+    """How much the host code needs to see the donor's name. Each reason is a clause about the library."""
+
+    level: Level
+    reasons: tuple[str, ...] = ()
+
+
+def rate(host: HostElf, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
+    """`fatbins` is read only if the library asks for the GPU's properties, and only up to the first proof."""
+    hip = host.hip
+    queries = device_queries.imported_queries(hip) if hip else []
+    if hip is None or not queries:
+        return Rating(Level.NONE)
+    if device_queries.has_ggml(hip):
+        return Rating(Level.REQUIRED, ("it contains ggml, which picks launch shapes by the GPU's name",))
+    for fatbin in fatbins:
+        images = list(fatbin)
+        signs = (_instance_for_one_gpu(images), _partial_stub(images), _differing_workgroup(images))
+        if reasons := tuple(filter(None, signs)):
+            return Rating(Level.REQUIRED, reasons)
+    hint = next(_hints(hip, queries), None)
+    return Rating(Level.ADVISED, (hint,)) if hint else Rating(Level.NONE)
+
+
+def _hints(hip: HipSections, queries: Sequence[device_queries.Query]) -> Iterator[str]:
+    """The cheapest first."""
+    if names := device_queries.gpu_names(hip):
+        more = ", ..." if len(names) > _SHOWN_GPU_NAMES else ""
+        yield f"its host data names GPUs ({', '.join(names[:_SHOWN_GPU_NAMES])}{more})"
+    for query in {query.name: query for query in queries}.values():
+        if not device_queries.can_follow_calls(hip, query):
+            yield f"it calls {query.name}, and fatpack cannot tell which properties it reads"
+        elif field := device_queries.architecture_field_read(hip, query):
+            yield f"its host code reads {field} after calling {query.name}"
+
+
+def _shown(kernel: str) -> str:
+    return ascii(kernel if len(kernel) <= _SHOWN_NAME_LENGTH else kernel[:_SHOWN_NAME_LENGTH] + "...")
+
+
+def _instance_for_one_gpu(images: Sequence[CodeObject]) -> str | None:
+    names = (kernel.name for image in images for kernel in image.kernel_metadata)
+    name = next((name for name in names if "target_arch" in name), None)
+    return name and f"it has a kernel instance for each GPU (target_arch), such as {_shown(name)}"
+
+
+def _differing_workgroup(images: Sequence[CodeObject]) -> str | None:
+    first_seen: dict[str, tuple[int, CodeObject]] = {}
+    for image in images:
+        for kernel in image.kernel_metadata:
+            size, other = first_seen.setdefault(kernel.name, (kernel.max_workgroup_size, image))
+            if size != kernel.max_workgroup_size:
+                return (
+                    f"kernel {_shown(kernel.name)} takes workgroups of up to {size} on {other.target} "
+                    f"and {kernel.max_workgroup_size} on {image.target}"
+                )
+    return None
+
+
+def _partial_stub(images: Sequence[CodeObject]) -> str | None:
+    stubs = [_stub_names(image) for image in images]
+    stub_on = {name: image for image, names in zip(images, stubs, strict=True) for name in names}
+    for image, names in zip(images, stubs, strict=True):
+        for kernel in image.kernels if len(names) < len(stub_on) else ():
+            if kernel.name in stub_on and kernel.code_size > _LARGEST_EMPTY_KERNEL:
+                empty = stub_on[kernel.name].target
+                return f"kernel {_shown(kernel.name)} is empty on {empty} but not on {image.target}"
+    return None
+
+
+def _stub_names(image: CodeObject) -> set[str]:
+    """Most images have none, and the bare table shows that in a tenth of the time that `symbols` takes."""
+    layout = elf.Symbol.LAYOUT
+    for table in image.sections_of_type(elf.SHT_DYNSYM)[:1]:
+        rows = layout.iter_unpack(image.content(table).read()[: table.size - table.size % layout.size])
+        if any(_is_stub(elf.Symbol(*row)) for row in rows if row[-1] <= _LARGEST_STUB):
+            return {name for name, symbol in image.symbols if _is_stub(symbol)}
+    return set()
+
+
+def _is_stub(symbol: elf.Symbol) -> bool:
+    return symbol.type == elf.STT_FUNC and symbol.size <= _LARGEST_STUB
