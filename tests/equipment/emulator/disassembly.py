@@ -1,8 +1,10 @@
 """Machine code to mnemonics and operands, by LLVM's disassembler for the code's own target."""
 
 import functools
+import os
 import re
 import struct
+import subprocess
 import tempfile
 from dataclasses import dataclass
 
@@ -84,18 +86,19 @@ def _object_file(code):
     )
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=256)
 def _listing(machine, code):
+    """Instructions by offset. LLVM can crash on bytes that are not code, which cuts the listing short."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(_object_file(code))
         file.flush()
-        options = (
-            "--triple=amdgcn-amd-amdhsa",
-            f"--mcpu={machine.target}",
-            f"--mattr=+wavefrontsize{machine.lanes}",
-        )
-        output = judges.run("llvm-objdump-22", "--disassemble", "--disassemble-zeroes", *options, file.name)
-    return {int(offset, 16): (text, words) for text, offset, words in _LINE.findall(output)}
+        command = [judges.tool("llvm-objdump-22"), "--disassemble", "--disassemble-zeroes", file.name]
+        command += ["--triple=amdgcn-amd-amdhsa", f"--mcpu={machine.target}"]
+        command += [f"--mattr=+wavefrontsize{machine.lanes}"]
+        environment = os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"}
+        output = subprocess.run(command, capture_output=True, text=True, env=environment, check=False).stdout
+    lines = _LINE.findall(output[: output.rfind("\n")])
+    return {int(offset, 16): (text, words) for text, offset, words in lines}
 
 
 def _instruction(text, words):
@@ -103,8 +106,11 @@ def _instruction(text, words):
 
 
 def disassemble(machine, code):
-    """Every instruction in some bytes of code."""
-    return [_instruction(*line) for line in _listing(machine, bytes(code)).values()]
+    """Every instruction in bytes that hold nothing else."""
+    instructions = [_instruction(*line) for line in _listing(machine, bytes(code)).values()]
+    if sum(instruction.size for instruction in instructions) != len(code):
+        raise Unsupported("LLVM could not disassemble all of the code")
+    return instructions
 
 
 class Code:
@@ -112,17 +118,25 @@ class Code:
 
     def __init__(self, machine, memory):
         self.machine, self._memory = machine, memory
-        self._windows = {}
+        self._windows = []  # (start, length, listing)
+
+    def _known(self, address):
+        for start, length, listing in self._windows:
+            if address - start < length and address - start in listing:
+                return _instruction(*listing[address - start])
+        return None
 
     def at(self, address):
+        if instruction := self._known(address):
+            return instruction
         region = self._memory.region_at(address)
         if not region.executable or address % 4:
             raise OutOfBounds(f"{address:#x} is not the address of executable code")
-        # A window that opens inside an instruction may stay out of step up to this address.
-        for start in (address - (address - region.address) % _WINDOW, address):
-            if start not in self._windows:
-                size = min(_WINDOW + _LONGEST_INSTRUCTION, region.end - start)
-                self._windows[start] = _listing(self.machine, self._memory.read(start, size))
-            if line := self._windows[start].get(address - start):
-                return _instruction(*line)
+        # Kernels share the aligned window. It can miss this address, by opening inside an instruction or data.
+        aligned = address - (address - region.address) % _WINDOW
+        for start, length in ((aligned, _WINDOW), (address, _WINDOW), (address, _WINDOW // 64), (address, 4)):
+            code = self._memory.read(start, min(length + _LONGEST_INSTRUCTION, region.end - start))
+            self._windows.append((start, length, _listing(self.machine, code)))
+            if instruction := self._known(address):
+                return instruction
         raise Unsupported(f"the bytes at {address:#x} are no instruction")

@@ -40,7 +40,7 @@ class Statistics:
 
     @functools.cached_property
     def reachable(self):
-        """The instructions, by address, that branches lead to from the entry and from the functions called."""
+        """By address, what branches lead to from the entry and from the functions that were called."""
         found, pending = {}, [self.entry, *self.counts]
         while pending:
             address = pending.pop()

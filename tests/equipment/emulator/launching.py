@@ -68,7 +68,7 @@ def _kernargs(kernel, arguments, hidden):
 def launch(kernel, grid, workgroup, arguments=(), dynamic_lds=0, *, seed=0, limit=DEFAULT_LIMIT):
     """Runs `grid` workgroups of `workgroup` work-items. Each is a number, or up to three.
 
-    `arguments` holds an int, float, numpy value or bytes for each explicit argument; or it is their raw bytes.
+    `arguments` has an int, float, numpy value or bytes for each explicit argument, or is their raw bytes.
     """
     memory, descriptor, grid, workgroup = (
         kernel.module.memory,

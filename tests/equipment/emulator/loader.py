@@ -14,12 +14,28 @@ from tests.equipment.emulator.memory import Memory, Region
 
 _MACHINE_MASK = 0xFF
 _TARGETS = {
-    0x33: "gfx1010", 0x34: "gfx1011", 0x35: "gfx1012", 0x42: "gfx1013",
-    0x36: "gfx1030", 0x37: "gfx1031", 0x38: "gfx1032", 0x39: "gfx1033",
-    0x3E: "gfx1034", 0x3D: "gfx1035", 0x45: "gfx1036",
-    0x41: "gfx1100", 0x46: "gfx1101", 0x47: "gfx1102", 0x44: "gfx1103",
-    0x43: "gfx1150", 0x4A: "gfx1151", 0x55: "gfx1152", 0x58: "gfx1153",
-    0x52: "gfx1010", 0x53: "gfx1030", 0x54: "gfx1100",  # Generic code runs as the family's first member.
+    0x33: "gfx1010",
+    0x34: "gfx1011",
+    0x35: "gfx1012",
+    0x42: "gfx1013",
+    0x36: "gfx1030",
+    0x37: "gfx1031",
+    0x38: "gfx1032",
+    0x39: "gfx1033",
+    0x3E: "gfx1034",
+    0x3D: "gfx1035",
+    0x45: "gfx1036",
+    0x41: "gfx1100",
+    0x46: "gfx1101",
+    0x47: "gfx1102",
+    0x44: "gfx1103",
+    0x43: "gfx1150",
+    0x4A: "gfx1151",
+    0x55: "gfx1152",
+    0x58: "gfx1153",
+    0x52: "gfx1010",
+    0x53: "gfx1030",
+    0x54: "gfx1100",  # Generic code runs as the family's first member.
 }
 _METADATA_NOTE = 32
 _RELATIVE64 = 13

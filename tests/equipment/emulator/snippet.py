@@ -78,7 +78,7 @@ def build(target, body, *, after="", pointers=1, version=5, **directives):
     """A code object whose kernel KERNEL runs `body` and ends. It takes `pointers` pointers, found at s[0:1].
 
     `after` follows the kernel, for functions and data. The other keywords are `.amdhsa_` directives without
-    that prefix, and override _DEFAULTS. A gfx11 body either names the half of every 16-bit register or of none.
+    that prefix, and override _DEFAULTS. A gfx11 body names the half of every 16-bit register, or of none.
     """
     settings = _DEFAULTS | {"kernarg_size": 8 * pointers} | directives
     source = _SOURCE.format(

@@ -63,7 +63,7 @@ class Scoreboard:
             raise MissingWait(f"{_first_name(loading)} is used before the wait for its load")
 
     def issue(self, counter, registers):
-        """An operation that finishes after the earlier ones on its counter, so it may share their registers."""
+        """It will finish after the earlier operations on its counter, so it may share their registers."""
         queue = self._in_order[counter]
         if registers & self.forbidden:
             self.check(registers & ~functools.reduce(int.__or__, queue, 0))
