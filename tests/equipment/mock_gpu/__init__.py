@@ -32,6 +32,7 @@ def run(command, gpu="gfx1100", *, xnack=False, sramecc=False, execute=None, env
     """Runs `command` on the processor `gpu`. One process may use the GPU.
 
     Kernels finish without doing anything, unless `execute(dispatch, memory)` is there to do their work.
+    `emulation.emulate` is such a function.
     """
     with tempfile.TemporaryDirectory(prefix="mock-gpu-") as name, contextlib.ExitStack() as stack:
         directory = Path(name)
@@ -65,7 +66,7 @@ def run(command, gpu="gfx1100", *, xnack=False, sramecc=False, execute=None, env
         stack.callback(process.wait)
         stack.callback(process.kill)
         theirs.close()
-        device = Device(Link(ours), execute)
+        device = Device(gpu, Link(ours), execute)
         with contextlib.suppress(ConnectionError):  # The program died; its status and output say why.
             device.serve()
         status = process.wait(SILENCE_SECONDS)

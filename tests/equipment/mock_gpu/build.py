@@ -16,6 +16,10 @@ def hip_library():
     return judges.hip_runtime() / "lib" / "libamdhip64.so.6"
 
 
+def hip_link_options():
+    return [hip_library(), f"-Wl,-rpath,{hip_library().parent}"]
+
+
 def driver():
     include = judges.hip_runtime() / "include"
     options = ["-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-ldl"]
@@ -25,7 +29,7 @@ def driver():
 
 def program(source):
     """The C program `source`, linked against the HIP runtime."""
-    return _compile(source.stem, [source], [hip_library(), f"-Wl,-rpath,{hip_library().parent}", "-ldl"])
+    return _compile(source.stem, [source], hip_link_options())
 
 
 def dependencies(library):

@@ -20,6 +20,7 @@ RUNTIME_KERNEL_PREFIX = "__amd_rocclr_"
 
 @dataclass(frozen=True)
 class Dispatch:
+    gpu: str
     kernel: str
     grid: tuple[int, int, int]  # In work-items.
     workgroup: tuple[int, int, int]
@@ -30,6 +31,7 @@ class Dispatch:
     code_object: bytes = field(repr=False)  # The image that the runtime chose.
     load_address: int = field(repr=False)
     packet_address: int = field(repr=False)
+    queue_address: int = field(repr=False)
 
     @property
     def from_runtime(self):
@@ -38,9 +40,10 @@ class Dispatch:
 
 
 class Device:
-    def __init__(self, link, execute):
+    def __init__(self, gpu, link, execute):
         self.memory = Memory(link)
         self.dispatches = []
+        self._gpu = gpu
         self._link = link
         self._execute = execute
         self._kernels = {}  # descriptor address -> (name, code object, load address)
@@ -55,7 +58,7 @@ class Device:
                 case Kind.LOADED:
                     self._note_kernels(self._link.read(address, size), detail)
                 case Kind.DISPATCH:
-                    self._dispatch(address)
+                    self._dispatch(address, detail)
 
     def _note_kernels(self, code_object, load_address):
         for symbol in ELFFile(io.BytesIO(code_object)).get_section_by_name(".dynsym").iter_symbols():
@@ -63,7 +66,7 @@ class Device:
                 kernel = (symbol.name.removesuffix(".kd"), code_object, load_address)
                 self._kernels[load_address + symbol["st_value"]] = kernel
 
-    def _dispatch(self, address):
+    def _dispatch(self, address, queue_address):
         *shape, scratch_size, lds_size, descriptor, arguments = PACKET.unpack(
             self.memory.read(address, PACKET.size)
         )
@@ -74,6 +77,7 @@ class Device:
         name, code_object, load_address = self._kernels[descriptor]
         arguments_size, properties = DESCRIPTOR.unpack(self.memory.read(descriptor, DESCRIPTOR.size))
         dispatch = Dispatch(
+            gpu=self._gpu,
             kernel=name,
             grid=grid,
             workgroup=workgroup,
@@ -84,6 +88,7 @@ class Device:
             code_object=code_object,
             load_address=load_address,
             packet_address=address,
+            queue_address=queue_address,
         )
         self.dispatches.append(dispatch)
         if self._execute:

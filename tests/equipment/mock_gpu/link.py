@@ -10,7 +10,7 @@ class Kind(enum.IntEnum):
     ALLOCATED = 0  # address: as the GPU sees it; detail: as the program does
     FREED = 1
     LOADED = 2  # address and size: the code object file; detail: what is added to its addresses
-    DISPATCH = 3  # address and size: the packet
+    DISPATCH = 3  # address and size: the packet; detail: the queue
     READ = 4
     WRITE = 5
     DONE = 6

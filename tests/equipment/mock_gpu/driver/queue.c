@@ -32,14 +32,15 @@ static bool dependencies_met(const hsa_barrier_and_packet_t *barrier) {
 }
 
 // False when the packet has to wait.
-static bool execute(union packet *packet) {
+static bool execute(const struct queue *queue, union packet *packet) {
     switch (__atomic_load_n(&packet->dispatch.header, __ATOMIC_ACQUIRE) & PACKET_TYPE_MASK) {
     case HSA_PACKET_TYPE_INVALID: // Its slot is reserved and still being written.
         return false;
     case HSA_PACKET_TYPE_BARRIER_AND:
         return dependencies_met(&packet->barrier);
     case HSA_PACKET_TYPE_KERNEL_DISPATCH:
-        report((struct message){DISPATCH, (uint64_t)packet, sizeof *packet});
+        report((struct message){DISPATCH, (uint64_t)packet, sizeof *packet,
+                                (uint64_t)queue->read_index - offsetof(amd_queue_t, read_dispatch_id)});
         return true;
     case HSA_PACKET_TYPE_VENDOR_SPECIFIC: // Cache flushes, and there is no cache.
         return true;
@@ -53,7 +54,7 @@ static void *process(void *argument) {
     while (queue->running) {
         uint64_t index = *queue->read_index;
         union packet *packet = &queue->ring[index % queue->length];
-        if (index >= __atomic_load_n(queue->write_index, __ATOMIC_ACQUIRE) || !execute(packet)) {
+        if (index >= __atomic_load_n(queue->write_index, __ATOMIC_ACQUIRE) || !execute(queue, packet)) {
             usleep(POLL_MICROSECONDS);
             continue;
         }

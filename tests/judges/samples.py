@@ -1,0 +1,13 @@
+"""Code for calibrating the judges: vendors' builds."""
+
+from fatpack.formats.fatbin.fatbin import read_fatbins
+from fatpack.formats.host.elf import read_host
+from fatpack.formats.source import Source
+
+
+def vendor_images(library, target):
+    with open(library, "rb") as stream:
+        for fatbin in read_fatbins(read_host(Source(library.name, stream)).fatbin):
+            for image in fatbin.images:
+                if image.label.name == target:
+                    yield b"".join(fatbin.open().extent(image.entry).chunks())

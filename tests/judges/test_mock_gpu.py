@@ -1,0 +1,89 @@
+"""AMD's runtime on the mock driver behaves as on hardware, and with the emulator it computes."""
+
+import functools
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.equipment import corpus, emulator, judges, mock_gpu, rocrand, rocrand_reference
+from tests.equipment.emulator import snippet
+from tests.equipment.mock_gpu import build
+from tests.equipment.mock_gpu.emulation import emulate
+from tests.judges.samples import vendor_images
+
+SEED = 0x1234_5678_9ABC_DEF0
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("program")
+    options = ["-xhip", "-nogpuinc", "-nogpulib", "--no-offload-new-driver", "--offload-arch=gfx1030,gfx1100"]
+    source = Path(__file__).with_name("program.hip")
+    judges.run("clang-22", *options, "-O2", "-fPIC", "-c", source, "-o", directory / "program.o")
+    judges.run("gcc", directory / "program.o", *build.hip_link_options(), "-o", directory / "program")
+    return directory / "program"
+
+
+def test_a_dispatch_is_seen_with_its_name_and_shape(program):
+    (dispatch,) = mock_gpu.run([program], "gfx1100").dispatches
+    assert (dispatch.kernel, dispatch.grid, dispatch.workgroup) == ("mirror", (128, 1, 1), (64, 1, 1))
+    assert (dispatch.wave_size, dispatch.lds_size) == (32, 256)
+    assert dispatch.scratch_size >= 400
+
+
+@pytest.mark.parametrize("gpu", ["gfx1030", "gfx1100"])
+def test_a_program_gets_real_results(program, gpu):
+    result = mock_gpu.run([program], gpu, execute=emulate)
+    assert result.status == 0, result.stderr
+    assert list(map(int, result.stdout.split())) == [1000 + 7 * (63 - thread) for thread in range(64)] * 2
+
+
+@pytest.mark.parametrize(
+    ("gpu", "features", "image"),
+    [
+        ("gfx803", {}, "gfx803"),
+        ("gfx1030", {}, "gfx1030"),
+        ("gfx90a", {"xnack": False}, "gfx90a:xnack-"),
+        ("gfx90a", {"xnack": True, "sramecc": True}, "gfx90a:xnack+"),
+    ],
+)
+def test_the_runtime_picks_the_image_for_the_gpu(gpu, features, image):
+    _, (dispatch,) = rocrand.generate(corpus.rocrand(), gpu, [rocrand.Request()], **features)
+    assert [dispatch.code_object] == list(vendor_images(corpus.rocrand(), image))
+    assert dispatch.wave_size == (32 if gpu == "gfx1030" else 64)
+
+
+def test_the_runtime_refuses_an_image_with_the_wrong_feature():
+    (reply,), dispatches = rocrand.generate(corpus.rocrand(), "gfx906", [rocrand.Request()], xnack=True)
+    assert (reply.status, dispatches) == (rocrand.LAUNCH_FAILURE, [])
+
+
+def test_the_probe_reports_each_kernels_status(tmp_path):
+    (tmp_path / "k.co").write_bytes(snippet.build("gfx1100", ""))
+    result = mock_gpu.launch(tmp_path / "k.co", [snippet.KERNEL, "absent"], module=True)
+    assert result.stdout.split() == ["0", "500"]  # hipErrorNotFound
+    assert [dispatch.kernel for dispatch in result.dispatches] == [snippet.KERNEL]
+
+
+def test_a_kernels_fault_fails_the_test(tmp_path):
+    store_to_null = "v_mov_b32 v0, 0\n v_mov_b32 v1, 0\n global_store_b32 v[0:1], v0, off"
+    (tmp_path / "k.co").write_bytes(snippet.build("gfx1100", store_to_null))
+    with pytest.raises(emulator.OutOfBounds):
+        mock_gpu.launch(tmp_path / "k.co", [snippet.KERNEL], module=True, execute=emulate)
+
+
+def test_a_failing_program_keeps_its_status_and_output():
+    result = mock_gpu.run([sys.executable, "-c", "print('out'); exit('err')"])
+    assert (result.status, result.stdout, result.stderr) == (1, "out\n", "err\n")
+
+
+@pytest.mark.parametrize(
+    ("generator", "count", "reference"),
+    [("philox", 1024, rocrand_reference.philox), ("xorwow", 256, rocrand_reference.xorwow)],
+)
+def test_the_vendors_rocrand_gives_the_known_answers(generator, count, reference):
+    first_workgroup = functools.partial(emulate, max_workgroups=1)
+    request = rocrand.Request(generator, count=count, seed=SEED)
+    (reply,), _ = rocrand.generate(corpus.rocrand(), "gfx1030", [request], execute=first_workgroup)
+    assert (reply.status, reply.words) == (rocrand.SUCCESS, reference(SEED, count))
