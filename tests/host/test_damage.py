@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fatpack.core.errors import InputError, RefusedError
+from fatpack.dispatch import rate
 from fatpack.formats import elf
 from fatpack.formats.host.elf import plan_rewrite, read_host
 from fatpack.formats.source import Extent, Source
@@ -18,6 +19,10 @@ STYLES = {
     "relr": (["-pie", SMALL, *LLD.split(), "-Wl,-z,pack-relative-relocs"], []),
     "fixed": (["-fno-pie", "-no-pie", SMALL], ["patchelf"]),
     "rewritten": (["-shared", SMALL], ["rewrite", "patchelf"]),
+    "asker": (
+        ["-shared", SMALL, assembly(".pushsection .text\\ncall hipGetDeviceProperties\\n.popsection")],
+        [],
+    ),
     "object": (["-c", SMALL], []),
 }
 EXTREMES = [
@@ -66,6 +71,7 @@ def check(data):
         host = read_host(Source.of_bytes("damaged", data))
         if host.fatbin is None:
             return
+        rate(host, ())
         moved = {old: n * PAGE for n, old in enumerate(host.bundle_offsets)}
         size = len(moved) * PAGE + 100_000
         layout = plan_rewrite(host, size, moved)

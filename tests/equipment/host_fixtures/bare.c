@@ -14,7 +14,7 @@ void **__hipRegisterFatBinary(const void *wrapper);
 #ifdef IMPORTED
 extern const char bundle[];
 #else
-__attribute__((section(FATBIN), aligned(4096))) static const char bundle[200000] = "first";
+__attribute__((section(FATBIN), aligned(4096))) static const char bundle[200000] = "first\0gfx1030";
 #endif
 
 __attribute__((section(WRAPPERS))) struct {
