@@ -132,7 +132,7 @@ class Code:
         region = self._memory.region_at(address)
         if not region.executable or address % 4:
             raise OutOfBounds(f"{address:#x} is not the address of executable code")
-        # Kernels share the aligned window. It can miss this address, by opening inside an instruction or data.
+        # Kernels share the aligned window. It can miss this address by opening in data or mid-instruction.
         aligned = address - (address - region.address) % _WINDOW
         for start, length in ((aligned, _WINDOW), (address, _WINDOW), (address, _WINDOW // 64), (address, 4)):
             code = self._memory.read(start, min(length + _LONGEST_INSTRUCTION, region.end - start))

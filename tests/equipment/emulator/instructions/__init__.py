@@ -33,7 +33,7 @@ def _binder(operation):
 @functools.lru_cache(maxsize=1 << 16)
 def bind(machine, instruction):
     bindings = [Binding(machine, replace(instruction, text=text)) for text in instruction.text.split(" :: ")]
-    binder = vector.bind_dual if len(bindings) == 2 else _binder(bindings[0].operation)
+    binder = vector.bind_simultaneous if len(bindings) == 2 else _binder(bindings[0].operation)
     run, registers = binder(*bindings), 0
     for binding in bindings:
         if binding.modifiers:

@@ -80,7 +80,9 @@ def _on_floats(value, width, change):
     return high << 16 | low
 
 
-def flushed_source(read, width, always):
+def flushed_source(read, width, always_f32):
+    always = always_f32 and width == 32
+
     def read_flushed(wave):
         value = read(wave)
         return _on_floats(value, width, floats.flush) if always or wave.mode.flushes_inputs[width] else value

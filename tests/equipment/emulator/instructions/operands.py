@@ -3,6 +3,7 @@
 A reader is `read(wave)`. A writer is `write(wave, value, lanes)`; `lanes` is True when all are enabled.
 """
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -160,7 +161,10 @@ class Binding:
             wave.s[n + 1], wave.s[n] = divmod(int(value), 1 << 32)
 
         def write_vgpr(wave, value, lanes):
-            np.copyto(wave.v[n], value, where=lanes)
+            if lanes is True:
+                wave.v[n][...] = value
+            else:
+                np.copyto(wave.v[n], value, where=lanes)
 
         def write_vgpr_pair(wave, value, lanes):
             np.copyto(wave.v[n], np.uint32(value), where=lanes)
@@ -189,22 +193,44 @@ class Binding:
         )
 
 
-def connect(routine, readers, writers):
-    """`compute(wave)` and `commit(wave, results, lanes)` for a routine.
+@functools.cache
+def _step_maker(inputs, outputs):
+    """The hot path: spelled out for each number of operands, it is faster than loops over them."""
+    reads, writes = [f"read{n}" for n in range(inputs)], [f"write{n}" for n in range(outputs)]
+    lines = [
+        f"def make(run, enabled, {', '.join(reads + writes)}):",
+        "    def step(wave):",
+        f"        results = run(wave.mode, {', '.join(f'{read}(wave)' for read in reads)})",
+        "        lanes = enabled(wave)",
+        *(f"        {write}(wave, results[{n}], lanes)" for n, write in enumerate(writes)),
+        "    return step",
+    ]
+    namespace = {}
+    exec("\n".join(lines), namespace)
+    return namespace["make"]
+
+
+class Connection:
+    """A routine with its operands.
 
     The dictionaries hold functions that make a reader or a writer, so that only used operands count.
     """
-    if missing := {*routine.inputs} - {*readers} | {*routine.outputs} - {*writers}:
-        raise Unsupported(f"the operand {min(missing)} is not modelled")
-    reads = [readers[name]() for name in routine.inputs]
-    writes = [writers[name]() for name in routine.outputs]
-    run = routine.run
 
-    def compute(wave):
-        return run(wave.mode, *[read(wave) for read in reads])
+    def __init__(self, routine, readers, writers):
+        if missing := {*routine.inputs} - {*readers} | {*routine.outputs} - {*writers}:
+            raise Unsupported(f"the operand {min(missing)} is not modelled")
+        self._run = routine.run
+        self._reads = [readers[name]() for name in routine.inputs]
+        self._writes = [writers[name]() for name in routine.outputs]
 
-    def commit(wave, results, lanes):
-        for write, value in zip(writes, results, strict=True):
+    def step(self, enabled):
+        make = _step_maker(len(self._reads), len(self._writes))
+        return make(self._run, enabled, *self._reads, *self._writes)
+
+    def compute(self, wave):
+        """Results that later writes to the sources leave alone."""
+        return [value.copy() for value in self._run(wave.mode, *[read(wave) for read in self._reads])]
+
+    def commit(self, wave, results, lanes):
+        for write, value in zip(self._writes, results, strict=True):
             write(wave, value, lanes)
-
-    return compute, commit

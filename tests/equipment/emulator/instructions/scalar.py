@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from tests.equipment.emulator.instructions.operands import CONDITIONS, connect, fixed
+from tests.equipment.emulator.instructions.operands import CONDITIONS, Connection, fixed
 from tests.equipment.emulator.pseudocode import catalog
 from tests.equipment.emulator.pseudocode.catalog import Format
 
@@ -41,8 +41,7 @@ def bind(binding):
         widths[name] = max(format.width, 32)
         readers[name] = partial(binding.reader, text, format)
         writers[name] = partial(binding.writer, text, widths[name])
-    compute, commit = connect(catalog.routine(operation, widths), readers, writers)
-    return lambda wave: commit(wave, compute(wave), True)
+    return Connection(catalog.routine(operation, widths), readers, writers).step(fixed(True))
 
 
 def _is_set(read, wave):

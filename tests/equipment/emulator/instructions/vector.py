@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.equipment.emulator.errors import Unsupported
 from tests.equipment.emulator.instructions import lanes, modifiers
-from tests.equipment.emulator.instructions.operands import B32, connect, fixed, register_of
+from tests.equipment.emulator.instructions.operands import B32, Connection, fixed, register_of
 from tests.equipment.emulator.pseudocode import catalog, corrections
 from tests.equipment.emulator.pseudocode.catalog import Format
 from tests.equipment.emulator.wave import EXEC, HIGH_HALF, LOW_HALF
@@ -19,21 +19,20 @@ _F16, _F32 = Format("F16", 16), Format("F32", 32)
 
 
 def bind(binding):
+    if binding.operation.startswith("v_swap_"):
+        return bind_simultaneous(binding)
     dpp = lanes.dpp_of(binding)
-    compute, commit = _Operands(binding, dpp).connect()
-    if dpp:
-        return lambda wave: commit(wave, compute(wave), dpp.enabled(wave))
-    return lambda wave: commit(wave, compute(wave), _enabled(wave))
+    return _Operands(binding, dpp).connect().step(dpp.enabled if dpp else _enabled)
 
 
-def bind_dual(first, second):
-    """VOPD: both halves read their sources before either writes."""
-    halves = [_Operands(binding, None).connect() for binding in (first, second)]
+def bind_simultaneous(*bindings):
+    """A swap, or the halves of a VOPD instruction: no write is seen by another's sources."""
+    connections = [_Operands(binding, None).connect() for binding in bindings]
 
     def run(wave):
-        results = [[value.copy() for value in compute(wave)] for compute, _ in halves]
-        for (_, commit), values in zip(halves, results, strict=True):
-            commit(wave, values, _enabled(wave))
+        results = [connection.compute(wave) for connection in connections]
+        for connection, values in zip(connections, results, strict=True):
+            connection.commit(wave, values, _enabled(wave))
 
     return run
 
@@ -52,7 +51,7 @@ class _Operands:
         self.formats = catalog.formats_of(self.operation)
         self.is_sdwa = binding.instruction.mnemonic.endswith("_sdwa")
         self.is_mix = self.operation.startswith("v_fma_mix")
-        self.clamp = binding.flag("clamp")
+        self.clamp = binding.flag("clamp") and self.operation not in corrections.IGNORES_CLAMP
         self.always_flush = bool(re.fullmatch(corrections.ALWAYS_FLUSHES_F32, self.operation))
         self.widths, self.readers, self.writers = {}, {}, {}
         self.offer("laneId", 32, lambda: fixed(np.arange(binding.machine.lanes, dtype=np.uint32)))
@@ -100,11 +99,7 @@ class _Operands:
             self.source(index, text, self.formats[f"S{index}"])
         if saturate and self.formats["D0"].element_width == 64:
             raise Unsupported("clamping a 64-bit integer is not modelled")
-        routine = catalog.routine(operation, self.widths, saturate)
-        compute, commit = connect(routine, self.readers, self.writers)
-        if "S0" in routine.outputs:  # A swap: the second write must not see the first.
-            return lambda wave: [value.copy() for value in compute(wave)], commit
-        return compute, commit
+        return Connection(catalog.routine(operation, self.widths, saturate), self.readers, self.writers)
 
     def is_high(self, text, position):
         register, binding = register_of(text), self.binding
@@ -127,8 +122,9 @@ class _Operands:
         if format.width > 64:
             self.offer_words("D0", text, format)
             return
-        if binding.machine.generation == 10 and self.operation in corrections.CLEARS_HIGH_HALF_ON_GFX10:
-            format = B32
+        is_gfx10 = binding.machine.generation == 10
+        clears_high_half = is_gfx10 and self.operation in corrections.CLEARS_HIGH_HALF_ON_GFX10
+        format = B32 if clears_high_half else format
         if self.is_sdwa:
             selection, unused = binding.modifiers.pop("dst_sel"), binding.modifiers.pop("dst_unused")
             read = binding.reader(text)
@@ -144,7 +140,7 @@ class _Operands:
             write = modifiers.float_result(write, format.element_width, self.always_flush, factor, self.clamp)
         if self.operation == "v_fma_mixhi_f16":  # Its pseudocode places the result in the whole register.
             self.offer("D0", 32, partial(fixed, np.uint32(0)), lambda: partial(_write_high_half, write))
-        elif binding.machine.generation == 10 and self.operation in corrections.CLEARS_HIGH_HALF_ON_GFX10:
+        elif clears_high_half:
             self.offer("D0", 32, partial(fixed, np.uint32(0)), lambda: write)
         else:
             self.offer("D0", format.width, lambda: read, lambda: write)

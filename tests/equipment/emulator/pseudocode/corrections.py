@@ -128,6 +128,8 @@ EDITED = {
 
 # On both generations a 16-bit result leaves the other half of its register alone, except for these.
 CLEARS_HIGH_HALF_ON_GFX10 = ("v_sat_pk_u8_i16",)
-# The manuals' prose overrides MODE's denormal bits for these.
-ALWAYS_FLUSHES_F32 = r"v_(exp|log|rcp|rcp_iflag|rsq|sqrt)_f32"
+# The manuals' prose, and for the dot product LLVM, overrides MODE's denormal bits for these.
+ALWAYS_FLUSHES_F32 = r"v_(exp|log|rcp|rcp_iflag|rsq|sqrt)_f32|v_dot2(acc)?_f32_f16"
 NEVER_FLUSHES_INPUTS = r"v_cmpx?_class_.*|v_div_fmas_.*"
+# Inferred: AMD's device library sets this bit on every such dot product, and expects results beyond 1.
+IGNORES_CLAMP = ("v_dot2_f32_f16",)
