@@ -1,0 +1,108 @@
+"""A file that exists only as pieces of other files, until it is written or hashed."""
+
+from __future__ import annotations
+
+import io
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import BinaryIO, cast
+
+from fatpack.formats.source import CHUNK_SIZE, Extent, Piece, Source
+
+_START, _END = attrgetter("offset"), attrgetter("end")
+
+
+@dataclass(frozen=True)
+class Patchwork:
+    """`size` bytes: `pieces` in order and without overlap, and zeros between them."""
+
+    pieces: tuple[Piece, ...]
+    size: int
+
+    @classmethod
+    def of(cls, content: bytes | Extent) -> Patchwork:
+        return cls.stack([Piece(0, content)], len(content))
+
+    @classmethod
+    def stack(cls, pieces: Iterable[Piece], size: int) -> Patchwork:
+        """What shows when each piece is laid over those before it."""
+        shown: list[Piece] = []
+        for piece in pieces:
+            if len(piece.content):
+                hidden = _touching(shown, piece.offset, piece.end)
+                before = [_clip(old, 0, piece.offset) for old in shown[hidden] if old.offset < piece.offset]
+                after = [_clip(old, piece.end, old.end) for old in shown[hidden] if old.end > piece.end]
+                shown[hidden] = [*before, piece, *after]
+        return cls(tuple(shown), size)
+
+    def at(self, offset: int) -> list[Piece]:
+        """The pieces, for a larger patchwork that holds this one at `offset`."""
+        return [Piece(offset + piece.offset, piece.content) for piece in self.pieces]
+
+    def between(self, start: int, end: int) -> list[Piece]:
+        return [_clip(piece, start, end) for piece in self.pieces[_touching(self.pieces, start, end)]]
+
+    def gaps(self, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """The start and end of each run that no piece fills."""
+        for piece in self.between(start, end):
+            if piece.offset > start:
+                yield start, piece.offset
+            start = piece.end
+        if end > start:
+            yield start, end
+
+    def chunks(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        end = self.size if end is None else end
+        for piece in [*self.between(start, end), Piece(end, b"")]:
+            for at in range(start, piece.offset, CHUNK_SIZE):
+                yield bytes(min(CHUNK_SIZE, piece.offset - at))
+            yield from piece.content.chunks() if isinstance(piece.content, Extent) else [piece.content]
+            start = piece.end
+
+    def has_same_bytes(self, other: Patchwork) -> bool:
+        spans = ((at, min(at + CHUNK_SIZE, self.size)) for at in range(0, self.size, CHUNK_SIZE))
+        return self.size == other.size and all(
+            b"".join(self.chunks(*span)) == b"".join(other.chunks(*span)) for span in spans
+        )
+
+
+def whole(source: Source) -> Extent:
+    return Extent(source, 0, source.size)
+
+
+def part(extent: Extent, offset: int, size: int) -> Extent:
+    return Extent(extent.source, extent.offset + offset, size)
+
+
+def window(name: str, extent: Extent) -> Source:
+    """`extent` as a source of its own, read in place."""
+    return Source(name, cast(BinaryIO, _ExtentStream(extent)))
+
+
+class _ExtentStream:
+    """As much of a stream as a `Source` uses."""
+
+    def __init__(self, extent: Extent) -> None:
+        self._extent = extent
+        self._position = 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (self._extent.size if whence == io.SEEK_END else 0)
+        return self._position
+
+    def read(self, size: int) -> bytes:
+        return self._extent.source.read(self._extent.offset + self._position, size)
+
+
+def _touching(pieces: list[Piece] | tuple[Piece, ...], start: int, end: int) -> slice:
+    first = bisect_right(pieces, start, key=_END)
+    return slice(first, bisect_left(pieces, end, key=_START) if end > start else first)
+
+
+def _clip(piece: Piece, start: int, end: int) -> Piece:
+    start, end = max(start, piece.offset), min(end, piece.end)
+    if isinstance(piece.content, Extent):
+        return Piece(start, part(piece.content, start - piece.offset, end - start))
+    return Piece(start, piece.content[start - piece.offset : end - piece.offset])
