@@ -1,1 +1,53 @@
-"""Add GPU targets to shipped binaries."""
+"""Add GPU targets to shipped binaries.
+
+Each command is a function that returns a report, or raises a `FatpackError`.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fatpack.version import VERSION
+
+if TYPE_CHECKING:
+    from fatpack.core.errors import FatpackError as FatpackError
+    from fatpack.core.errors import InputError as InputError
+    from fatpack.core.errors import RefusedError as RefusedError
+    from fatpack.core.errors import ToolError as ToolError
+    from fatpack.core.errors import UsageError as UsageError
+    from fatpack.core.model import Method as Method
+    from fatpack.core.model import Problem as Problem
+    from fatpack.core.model import Waiver as Waiver
+    from fatpack.operations.add_target import add_target as add_target
+    from fatpack.operations.explain import explain as explain
+    from fatpack.operations.extract import extract as extract
+    from fatpack.operations.inspect import inspect as inspect
+    from fatpack.operations.manifest import manifest as manifest
+    from fatpack.operations.report import Report as Report
+    from fatpack.operations.report import Status as Status
+    from fatpack.operations.restore import restore as restore
+    from fatpack.operations.targets import targets as targets
+    from fatpack.operations.verify import verify as verify
+
+__version__ = VERSION
+
+# Imported on first use: each command and each worker starts with only what it needs.
+_OPERATIONS = ("add_target", "explain", "extract", "inspect", "manifest", "restore", "targets", "verify")
+_MODULE_OF = {
+    **{name: f"operations.{name}" for name in _OPERATIONS},
+    **dict.fromkeys(("FatpackError", "InputError", "RefusedError", "ToolError", "UsageError"), "core.errors"),
+    **dict.fromkeys(("Method", "Problem", "Waiver"), "core.model"),
+    **dict.fromkeys(("Report", "Status"), "operations.report"),
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULE_OF)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'fatpack' has no attribute {name!r}")
+        return getattr(import_module(f"fatpack.{_MODULE_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_MODULE_OF]

@@ -1,0 +1,13 @@
+import click
+
+import fatpack
+from fatpack.cli import options, render
+from fatpack.cli.output import Output
+
+
+@click.command("manifest")
+@click.argument("path", type=options.PATH)
+@options.reporting
+def command(output: Output, path: str) -> int:
+    """Print the record of what was added to a file, as JSON."""
+    return output.finish(fatpack.manifest(path), render.manifest)

@@ -1,0 +1,1 @@
+"""Run jobs: on every core, with LLVM in child processes, and through a cache."""

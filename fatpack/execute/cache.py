@@ -1,0 +1,80 @@
+"""Finished jobs, kept by the digest of everything that went into them.
+
+The cache only saves time: an entry that is damaged, or cannot be read or written, is a miss.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from fatpack.core.errors import ToolError
+from fatpack.formats.patchwork import Patchwork
+from fatpack.recompile.build import toolchain_versions
+from fatpack.recompile.recipe import Product, Recipe
+from fatpack.rewrite.staging import StagedFile
+from fatpack.version import VERSION
+
+MAX_CACHE_SIZE = 4 << 30
+_PACKAGES_THAT_MAKE_CODE = ("core", "formats", "recompile")
+_DIGEST_SIZE = hashlib.sha256().digest_size
+_PRIVATE = 0o600
+
+
+class JobCache:
+    def __init__(self) -> None:
+        self.directory = platformdirs.user_cache_path("fatpack", appauthor=False) / "jobs"
+
+    def load(self, key: str) -> Product | None:
+        with suppress(OSError, msgspec.DecodeError):
+            entry = (self.directory / key).read_bytes()
+            seal, payload = entry[:_DIGEST_SIZE], entry[_DIGEST_SIZE:]
+            if seal == _seal(key, payload):
+                with suppress(OSError):
+                    os.utime(self.directory / key)
+                return msgspec.msgpack.decode(payload, type=Product)
+        return None
+
+    def store(self, key: str, product: Product) -> None:
+        payload = msgspec.msgpack.encode(product)
+        with suppress(OSError, ToolError):
+            self.directory.mkdir(parents=True, exist_ok=True)
+            with closing(StagedFile(self.directory / key, _PRIVATE)) as entry:
+                entry.write(Patchwork.of(_seal(key, payload) + payload))
+                entry.commit()
+
+    def trim(self, limit: int = MAX_CACHE_SIZE) -> None:
+        """Drop the entries that were used longest ago."""
+        with suppress(OSError):
+            entries = [(path.stat(), path) for path in self.directory.iterdir()]
+            for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime_ns, reverse=True):
+                limit -= status.st_size
+                if limit < 0:
+                    path.unlink()
+
+
+def job_key(recipe: Recipe, donor_sha256: str) -> str:
+    parts = (donor_sha256, recipe, toolchain_versions(recipe), _own_code_digest())
+    return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
+
+
+def _seal(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()
+
+
+@cache
+def _own_code_digest() -> str:
+    """A version number would not change when a checkout is edited."""
+    root, digest = Path(__file__).parents[1], hashlib.sha256(VERSION.encode())
+    for package in _PACKAGES_THAT_MAKE_CODE:
+        for path in sorted((root / package).rglob("*")):
+            if path.is_file() and "__pycache__" not in path.parts:
+                digest.update(path.relative_to(root).as_posix().encode())
+                digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()

@@ -1,0 +1,109 @@
+"""The two kinds of job, making an image and auditing one, and the pool that runs them."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from fatpack.core.errors import RefusedError
+from fatpack.core.model import Method, Problem
+from fatpack.core.target import Target
+from fatpack.execute.cache import JobCache, job_key
+from fatpack.execute.workers import Workers
+from fatpack.formats.source import Source
+from fatpack.recompile import audit
+from fatpack.recompile.build import build
+from fatpack.recompile.recipe import Product, Recipe
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# A hundred times what a slow machine needs: a timeout is for a job that hangs.
+_BASE_SECONDS, _SECONDS_PER_BYTE = 600, 200 / (1 << 20)
+
+
+@dataclass(frozen=True)
+class Built:
+    recipe: Recipe
+    product: Product
+    donor_sha256: str
+    sha256: str
+    passed_over: tuple[str, ...]  # Why each better recipe was refused.
+
+
+@dataclass(frozen=True)
+class Runner:
+    executor: Executor
+    workers: Workers
+    cache: JobCache | None
+
+    def each(self, run: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
+        """Results in the order of `jobs`, so that the first failure is the same on every run."""
+        yield from self.executor.map(run, jobs)
+
+    def build(self, recipes: Sequence[Recipe], donor_of: Callable[[Recipe], tuple[str, bytes]]) -> Built:
+        """Only a refusal leads to the next recipe: a crash says nothing about what is sound."""
+        refusals: list[RefusedError] = []
+        for recipe in recipes:
+            name, image = donor_of(recipe)
+            digest = hashlib.sha256(image).hexdigest()
+            try:
+                product = self._product(recipe, name, image, digest)
+            except RefusedError as error:
+                refusals.append(error)
+            else:
+                reasons = tuple(map(str, refusals))
+                return Built(recipe, product, digest, hashlib.sha256(product.image).hexdigest(), reasons)
+        raise RefusedError("; ".join(map(str, refusals)), refusals[0].code)
+
+    def audit(self, image: Source, method: Method, source: Target | None) -> list[Problem]:
+        arguments = (image.name, image.read(0, image.size), method, source)
+        if audit.needs_llvm(method):
+            return self.workers.call(image.name, _timeout(image.size), _audit, *arguments)
+        return _audit(*arguments)
+
+    def _product(self, recipe: Recipe, name: str, image: bytes, digest: str) -> Product:
+        if not recipe.needs_llvm:
+            return _build(recipe, name, image)
+        key = job_key(recipe, digest)
+        product = self.cache.load(key) if self.cache else None
+        if product is None:
+            product = self.workers.call(name, _timeout(len(image)), _build, recipe, name, image)
+            if self.cache:
+                self.cache.store(key, product)
+        return product
+
+
+@contextmanager
+def open_runner(jobs: int | None, *, use_cache: bool = False) -> Iterator[Runner]:
+    cache = JobCache() if use_cache else None
+    with closing(Workers()) as workers:
+        executor = ThreadPoolExecutor(jobs or _usable_cores())
+        try:
+            yield Runner(executor, workers, cache)
+        finally:
+            workers.stop()
+            executor.shutdown(cancel_futures=True)
+    if cache:
+        cache.trim()
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _timeout(size: int) -> float:
+    return _BASE_SECONDS + _SECONDS_PER_BYTE * size
+
+
+def _build(recipe: Recipe, name: str, image: bytes) -> Product:
+    return build(recipe, Source.of_bytes(name, image))
+
+
+def _audit(name: str, image: bytes, method: Method, source: Target | None) -> list[Problem]:
+    return audit.audit(Source.of_bytes(name, image), method, source)

@@ -1,0 +1,74 @@
+"""Digests, and whether a file's images are still the ones that its manifest records."""
+
+from __future__ import annotations
+
+import hashlib
+import zlib
+from collections.abc import Iterable, Iterator
+
+from fatpack.core.model import Problem
+from fatpack.formats.patchwork import Patchwork, whole
+from fatpack.manifests.schema import Change, Manifest
+from fatpack.manifests.undo import apply_undo
+from fatpack.scan import ScannedFile
+
+
+def sha256(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def original_checksums(file: ScannedFile) -> tuple[int, ...]:
+    """A CRC-32 of each fat binary's own images. Unlike the file's digest, they outlive `strip`."""
+    checksums = []
+    for index, fatbin in enumerate(file.fatbins):
+        contents, checksum = fatbin.open(), 0
+        for image in file.originals(index):
+            checksum = zlib.crc32(image.entry.id.encode(), checksum)
+            for chunk in contents.extent(image.entry).chunks():
+                checksum = zlib.crc32(chunk, checksum)
+        checksums.append(checksum)
+    return tuple(checksums)
+
+
+def first_input(file: ScannedFile, manifest: Manifest) -> Patchwork | None:
+    """The file as it was before its first change, if it can still be rebuilt to the byte."""
+    original = apply_undo(manifest, whole(file.source), file.span)
+    return original if original and sha256(original.chunks()) == manifest.input.sha256 else None
+
+
+def mismatches(file: ScannedFile, manifest: Manifest) -> list[Problem]:
+    return [*added_mismatches(file, manifest), *original_mismatches(file, manifest)]
+
+
+def original_mismatches(file: ScannedFile, manifest: Manifest) -> Iterator[Problem]:
+    recorded = manifest.original_crc32
+    if len(recorded) != len(file.fatbins):
+        message = f"{file.name} has {len(file.fatbins)} fat binaries, and its manifest has {len(recorded)}"
+        yield Problem("fatbin-count", message)
+        return
+    for fatbin, expected, actual in zip(file.fatbins, recorded, original_checksums(file), strict=True):
+        if actual != expected:
+            yield Problem("original-changed", f"{fatbin.name}: its original images have changed")
+
+
+def added_mismatches(file: ScannedFile, manifest: Manifest) -> Iterator[Problem]:
+    for index, changes in changes_by_fatbin(manifest).items():
+        contents = file.fatbins[index].open() if index < len(file.fatbins) else None
+        for change in changes:
+            image = contents.fatbin.image_named(change.target) if contents else None
+            if contents is None or image is None:
+                message = f"{file.name}: fat binary {index} has lost the {change.target} image that was added"
+                yield Problem("image-missing", message)
+            elif sha256(contents.extent(image.entry).chunks()) != change.sha256:
+                name = contents.source(image).name
+                yield Problem("digest-mismatch", f"{name}: the image is not the one that was added")
+
+
+def changes_by_fatbin(manifest: Manifest) -> dict[int, list[Change]]:
+    changes: dict[int, list[Change]] = {}
+    for change in manifest.changes:
+        changes.setdefault(change.fatbin, []).append(change)
+    return changes

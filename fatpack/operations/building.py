@@ -1,0 +1,75 @@
+"""Carry out the tasks of `add-target`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fatpack.core.errors import RefusedError
+from fatpack.core.model import Problem
+from fatpack.execute.jobs import Runner
+from fatpack.formats.source import Extent
+from fatpack.manifests.schema import Change, Trap
+from fatpack.operations.planning import Task
+from fatpack.progress import Progress
+from fatpack.recompile.build import toolchain_versions
+from fatpack.recompile.recipe import Recipe
+from fatpack.rewrite.spool import Spool
+from fatpack.version import VERSION
+
+
+@dataclass(frozen=True)
+class Made:
+    task: Task
+    recipe: Recipe
+    image: Extent
+    change: Change
+    warnings: tuple[Problem, ...]
+
+
+def build_all(tasks: Sequence[Task], runner: Runner, spool: Spool, progress: Progress) -> list[Made]:
+    """In the order of `tasks`. The largest start first, so that no core waits at the end for one job."""
+    order = sorted(range(len(tasks)), key=lambda n: -_size(tasks[n]))
+    done, total = 0, sum(map(_size, tasks))
+    made: dict[int, Made] = {}
+    progress("building", done, total)
+    for n, result in zip(order, runner.each(lambda n: _make(tasks[n], runner, spool), order), strict=True):
+        made[n] = result
+        done += _size(tasks[n])
+        progress("building", done, total)
+    return [made[n] for n in range(len(tasks))]
+
+
+def _size(task: Task) -> int:
+    return task.donors[task.step.recipes[0].source].entry.size
+
+
+def _make(task: Task, runner: Runner, spool: Spool) -> Made:
+    def donor_of(recipe: Recipe) -> tuple[str, bytes]:
+        donor = task.fatbin.open().source(task.donors[recipe.source])
+        return donor.name, donor.read(0, donor.size)
+
+    try:
+        built = runner.build(task.step.recipes, donor_of)
+    except RefusedError as error:
+        raise RefusedError(f"{task.fatbin.name}: {error}", error.code) from None
+    recipe, product, floor = built.recipe, built.product, task.floor(built.recipe)
+    change = Change(
+        fatbin=task.index,
+        target=str(recipe.result),
+        method=recipe.method,
+        source=str(recipe.source),
+        source_sha256=built.donor_sha256,
+        sha256=built.sha256,
+        size=len(product.image),
+        kernels=product.kernel_count,
+        checks=product.checks,
+        waivers=tuple(sorted(recipe.waivers)),
+        trapped=tuple(Trap(kernel.name, kernel.reason) for kernel in product.trapped),
+        min_runtime=floor.release if floor else None,
+        min_runtime_is_bound=bool(floor and floor.is_bound),
+        toolchain={"fatpack": VERSION, **toolchain_versions(recipe)},
+    )
+    instead = f"so it was made from {recipe.source} by {recipe.method}"
+    fallbacks = (Problem("fallback", f"{reason}; {instead}") for reason in built.passed_over)
+    return Made(task, recipe, spool.keep(product.image), change, (*product.warnings, *fallbacks))

@@ -1,0 +1,103 @@
+"""`fatpack extract`: write each image to a file of its own."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from fatpack.core.errors import UsageError
+from fatpack.core.model import Problem
+from fatpack.core.target import Target
+from fatpack.core.target_names import parse_targets
+from fatpack.formats.fatbin.fatbin import Image, ImageKind
+from fatpack.formats.patchwork import Patchwork
+from fatpack.operations import arguments
+from fatpack.operations.arguments import PathLike, Words
+from fatpack.operations.report import Report, status_of
+from fatpack.progress import Progress, silent
+from fatpack.rewrite.staging import StagedFile
+from fatpack.scan import ScannedFile, open_file
+
+_SUFFIXES = {ImageKind.CODE_OBJECT: "co", ImageKind.BITCODE: "bc", ImageKind.SPIRV: "spv"}
+_MAX_STEM_BYTES, _MAX_LABEL = 150, 64  # Together they fit any file system's names.
+_ORDINARY_MODE = 0o666
+
+
+@dataclass(frozen=True)
+class ExtractedImage:
+    path: str
+    fatbin: int
+    target: str
+    kind: ImageKind
+    size: int
+
+
+@dataclass(frozen=True)
+class ExtractedFile:
+    path: str
+    images: tuple[ExtractedImage, ...]
+
+
+@arguments.system_errors()
+def extract(
+    path: PathLike,
+    output: PathLike,
+    *,
+    targets: Words | None = None,
+    dry_run: bool = False,
+    progress: Progress = silent,
+) -> Report[ExtractedFile]:
+    """Write the images into the directory `output`, as `<file>.<fat binary>.<target>.co`."""
+    wanted = None if targets is None else parse_targets(targets)
+    directory = Path(output)
+    if directory.exists() and not directory.is_dir():
+        raise UsageError(f"{directory} is a file, and a directory is needed for the output")
+    extracted = []
+    with open_file(Path(path)) as file:
+        for index, fatbin in enumerate(file.fatbins):
+            progress("extracting", index, len(file.fatbins))
+            chosen = [(name, image) for name, image in _named(file, index) if _is_wanted(image, wanted)]
+            if chosen and not dry_run:
+                directory.mkdir(parents=True, exist_ok=True)
+                contents = fatbin.open()
+                for name, image in chosen:
+                    with closing(StagedFile(directory / name, _ORDINARY_MODE)) as staged:
+                        staged.write(Patchwork.of(contents.extent(image.entry)))
+                        staged.commit()
+            extracted += [
+                ExtractedImage(str(directory / name), index, image.label.name, image.kind, image.entry.size)
+                for name, image in chosen
+            ]
+        progress("extracting", len(file.fatbins), len(file.fatbins))
+    problems = (*file.warnings, *_absent(file, wanted or ()))
+    status = status_of(has_work=bool(extracted), dry_run=dry_run)
+    return Report(status, problems, (ExtractedFile(file.name, tuple(extracted)),))
+
+
+def _named(file: ScannedFile, index: int) -> Iterator[tuple[str, Image]]:
+    """A label comes from the file, so only its harmless characters reach a path."""
+    stem = Path(file.name).name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore")
+    seen: Counter[str] = Counter()
+    for image in file.fatbins[index].images:
+        label = re.sub(r"[^a-z0-9+-]", "_", image.label.name.lower())[:_MAX_LABEL]
+        seen[label] += 1
+        repeat = f".{seen[label]}" if seen[label] > 1 else ""
+        yield f"{stem}.{index}.{label}{repeat}.{_SUFFIXES.get(image.kind, 'bin')}", image
+
+
+def _is_wanted(image: Image, wanted: Sequence[Target] | None) -> bool:
+    label = image.label.target
+    return wanted is None or (
+        label is not None
+        and any(label.processor == each.processor and label.agrees_with(each) for each in wanted)
+    )
+
+
+def _absent(file: ScannedFile, wanted: Sequence[Target]) -> Iterator[Problem]:
+    for target in wanted:
+        if not any(_is_wanted(image, [target]) for fatbin in file.fatbins for image in fatbin.images):
+            yield Problem("no-such-image", f"{file.name} has no image for {target}")

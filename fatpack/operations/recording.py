@@ -1,0 +1,94 @@
+"""Stage a file with its new images and its manifest, and check what was staged."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fatpack import integrity
+from fatpack.core.errors import InputError
+from fatpack.core.model import Problem
+from fatpack.formats.fatbin.entry_id import device_id
+from fatpack.formats.patchwork import Patchwork, whole
+from fatpack.formats.source import Source
+from fatpack.manifests.schema import SCHEMA_VERSION, Change, Input, Manifest, Tool
+from fatpack.manifests.undo import apply_undo
+from fatpack.operations.building import Made
+from fatpack.rewrite.compose import BundleEdit, compose_with_manifest
+from fatpack.rewrite.spool import Spool
+from fatpack.rewrite.transaction import Transaction
+from fatpack.scan import ScannedFile, loadable_target, scan
+from fatpack.version import VERSION
+
+
+@dataclass(frozen=True)
+class History:
+    """What a new manifest takes over from the file's past."""
+
+    input: Input
+    original: Patchwork | None  # The first input, if the file still leads back to it.
+    changes: tuple[Change, ...]
+    original_crc32: tuple[int, ...]
+
+
+def read_history(file: ScannedFile) -> History:
+    manifest = file.manifest
+    if manifest is None:
+        original = Patchwork.of(whole(file.source))
+        first = Input(original.size, integrity.sha256(original.chunks()))
+        return History(first, original, (), integrity.original_checksums(file))
+    for problem in integrity.mismatches(file, manifest):
+        advice = "the file no longer matches its manifest; run `fatpack restore` on it first"
+        raise InputError(f"{problem.message}: {advice}", "manifest-mismatch")
+    original_now = integrity.first_input(file, manifest)
+    return History(manifest.input, original_now, manifest.changes, manifest.original_crc32)
+
+
+def stage_additions(
+    transaction: Transaction,
+    file: ScannedFile,
+    destination: Path,
+    made: Sequence[Made],
+    history: History,
+    spool: Spool,
+) -> list[Problem]:
+    edits: dict[int, BundleEdit] = {}
+    for each in made:
+        earlier = edits.get(each.task.index, BundleEdit()).added
+        edits[each.task.index] = BundleEdit(added=(*earlier, (device_id(each.recipe.result), each.image)))
+    manifest = Manifest(
+        schema=SCHEMA_VERSION,
+        tool=Tool("fatpack", VERSION),
+        input=history.input,
+        changes=(*history.changes, *(each.change for each in made)),
+        original_crc32=history.original_crc32,
+        undo=None,
+    )
+    content = compose_with_manifest(file, edits, manifest, history.original, spool)
+    return transaction.stage(
+        file.source, destination, content, lambda written: _faults(written, manifest, history.original)
+    )
+
+
+def _faults(written: Source, expected: Manifest, original: Patchwork | None) -> list[Problem]:
+    file = scan(written)
+    manifest = file.manifest
+    if (
+        manifest is None
+        or manifest.changes != expected.changes
+        or len(file.fatbins) != len(expected.original_crc32)
+    ):
+        return [Problem("manifest-mismatch", f"{file.name} does not hold the manifest that was written")]
+    faults = list(integrity.added_mismatches(file, manifest))
+    for change in manifest.changes:
+        image = file.fatbins[change.fatbin].image_named(change.target)
+        if image and str(loadable_target(image)) != change.target:
+            faults.append(Problem("not-loadable", f"{file.name}: the {change.target} image would not load"))
+    if manifest.undo is None or original is None:
+        return [*faults, *integrity.original_mismatches(file, manifest)]
+    # Cheaper than a digest, and it covers the original images too.
+    restored = apply_undo(manifest, whole(written), file.span)
+    if restored is None or not restored.has_same_bytes(original):
+        faults.append(Problem("undo", f"{file.name} does not lead back to the input"))
+    return faults

@@ -1,0 +1,51 @@
+"""`fatpack targets`: the known GPUs, and the routes to each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fatpack.core.gpus import processors
+from fatpack.core.model import Method, Waiver
+from fatpack.operations.report import Report, Status
+from fatpack.recompile.routes import routes_to
+
+
+@dataclass(frozen=True)
+class Donor:
+    method: Method
+    source: str
+    waiver: Waiver | None  # What the route needs in `--allow`.
+
+
+@dataclass(frozen=True)
+class KnownTarget:
+    target: str
+    generation: str
+    products: tuple[str, ...]
+    features: tuple[str, ...]
+    members: tuple[str, ...]  # Of a generic target.
+    min_runtime: str | None
+    min_runtime_is_bound: bool
+    routes: tuple[Donor, ...]  # The best first.
+
+
+@dataclass(frozen=True)
+class TargetList(Report[None]):
+    targets: tuple[KnownTarget, ...]
+
+
+def targets() -> TargetList:
+    known = tuple(
+        KnownTarget(
+            target=row.name,
+            generation=row.generation,
+            products=row.products,
+            features=row.features,
+            members=row.members,
+            min_runtime=row.min_runtime,
+            min_runtime_is_bound=row.runtime_is_bound,
+            routes=tuple(Donor(route.method, route.source, route.waiver) for route in routes_to(row.name)),
+        )
+        for row in processors().values()
+    )
+    return TargetList(Status.OK, (), (), known)

@@ -1,0 +1,113 @@
+"""`fatpack verify`: structure, digests against the manifest, and the rules of each added target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fatpack import integrity
+from fatpack.core.errors import InputError
+from fatpack.core.model import Problem
+from fatpack.core.target import Target
+from fatpack.execute.jobs import Runner, open_runner
+from fatpack.formats.device.code_object import EDITABLE_VERSIONS, read_code_object
+from fatpack.formats.fatbin.fatbin import Image, ImageKind
+from fatpack.formats.source import Source
+from fatpack.manifests.schema import Change
+from fatpack.operations import arguments
+from fatpack.operations.arguments import Paths, Words
+from fatpack.operations.report import Report, Status, distinct
+from fatpack.progress import Progress, silent
+from fatpack.scan import ScannedFile, code_header, loadable_target, open_file
+
+_FAULTS_OF_A_KIND = 5  # Listed for one image. A fault in a pass repeats in every kernel.
+
+
+@dataclass(frozen=True)
+class VerifiedFile:
+    path: str
+    passed: bool
+    has_manifest: bool
+    images: int
+    added_images: int
+
+
+@arguments.system_errors()
+def verify(
+    paths: Paths, *, exclude: Words = (), jobs: int | None = None, progress: Progress = silent
+) -> Report[VerifiedFile]:
+    """The status is `failed` if any file does not pass. One that cannot be read raises `InputError`."""
+    arguments.check_jobs(jobs)
+    files, problems = [], []
+    with open_runner(jobs) as runner:
+        for path in arguments.input_paths(paths, exclude):
+            with open_file(path) as file:
+                faults = _faults(file, runner, progress)
+                images, added = sum(len(each.images) for each in file.fatbins), sum(map(len, file.added))
+                files.append(VerifiedFile(file.name, not faults, file.manifest is not None, images, added))
+                problems += [*faults, *file.warnings, *_trapped(file)]
+    status = Status.OK if any(file.images for file in files) else Status.NOTHING_TO_DO
+    passed = all(file.passed for file in files)
+    return Report(status if passed else Status.FAILED, distinct(problems), tuple(files))
+
+
+def _faults(file: ScannedFile, runner: Runner, progress: Progress) -> list[Problem]:
+    manifest = file.manifest
+    mismatches = integrity.mismatches(file, manifest) if manifest else []
+    changes = {(each.fatbin, each.target): each for each in (manifest.changes if manifest else ())}
+
+    def check_fatbin(index: int) -> list[Problem]:
+        contents = file.fatbins[index].open()
+        found: list[Problem] = []
+        for image in contents.fatbin.images:
+            try:
+                found += _image_faults(
+                    contents.source(image), image, changes.get((index, image.label.name)), runner
+                )
+            except InputError as error:
+                if not mismatches:
+                    raise
+                found.append(Problem(error.code, error.message))  # The digests have said no already.
+        return found
+
+    order = sorted(range(len(file.fatbins)), key=lambda index: -file.fatbins[index].stored.size)
+    faults: dict[int, list[Problem]] = {}
+    progress("verifying", 0, len(order))
+    for index, found in zip(order, runner.each(check_fatbin, order), strict=True):
+        faults[index] = found
+        progress("verifying", len(faults), len(order))
+    return [*mismatches, *(fault for index in sorted(faults) for fault in faults[index])]
+
+
+def _image_faults(source: Source, image: Image, change: Change | None, runner: Runner) -> Iterator[Problem]:
+    header = code_header(image)
+    if not image.is_listed:
+        yield Problem("not-loadable", f"{source.name}: the runtime reads too little of the table to find it")
+    elif image.label.target and not loadable_target(image) and image.kind is not ImageKind.BITCODE:
+        actual = f"code for {header.target}" if header and header.is_loadable else "no linked code object"
+        yield Problem("not-loadable", f"{source.name}: the entry holds {actual}")
+    if header and header.is_loadable and header.version in EDITABLE_VERSIONS:
+        _ = read_code_object(source).kernels
+    if header and change:
+        yield from _abridged(source.name, runner.audit(source, change.method, _donor(change)))
+
+
+def _donor(change: Change) -> Target | None:
+    with suppress(ValueError):
+        return Target.from_id(change.source)
+    return None
+
+
+def _abridged(name: str, faults: list[Problem]) -> Iterator[Problem]:
+    for code in dict.fromkeys(fault.code for fault in faults):
+        messages = [fault.message for fault in faults if fault.code == code]
+        yield from (Problem(code, f"{name}: {message}") for message in messages[:_FAULTS_OF_A_KIND])
+        if len(messages) > _FAULTS_OF_A_KIND:
+            yield Problem(code, f"{name}: and {len(messages) - _FAULTS_OF_A_KIND} more of this kind")
+
+
+def _trapped(file: ScannedFile) -> list[Problem]:
+    count = sum(len(change.trapped) for change in file.manifest.changes) if file.manifest else 0
+    message = f"{file.name}: its manifest lists {count} added kernels that abort when launched"
+    return [Problem("trapped", message)] if count else []

@@ -1,0 +1,1 @@
+"""Lay a changed file out, and put it in place safely."""

@@ -1,0 +1,45 @@
+"""Write a patchwork to a file, leaving the copying to the kernel where it can."""
+
+from __future__ import annotations
+
+import errno
+import os
+from typing import BinaryIO
+
+from fatpack.formats.patchwork import Patchwork, part
+from fatpack.formats.source import Extent
+
+_CANNOT_COPY = {errno.EXDEV, errno.ENOSYS, errno.EINVAL, errno.EOPNOTSUPP, errno.EPERM, errno.EBADF}
+
+
+def write(content: Patchwork, stream: BinaryIO) -> None:
+    """`stream` is an empty file. The gaps between pieces become holes."""
+    for piece in content.pieces:
+        if isinstance(piece.content, Extent):
+            copied = _copy_in_kernel(piece.content, stream, piece.offset)
+            chunks = part(piece.content, copied, piece.content.size - copied).chunks()
+        else:
+            copied, chunks = 0, iter([piece.content])
+        stream.seek(piece.offset + copied)
+        stream.writelines(chunks)
+    stream.truncate(content.size)
+    stream.flush()
+
+
+def _copy_in_kernel(extent: Extent, stream: BinaryIO, offset: int) -> int:
+    """How many bytes were copied."""
+    try:
+        copy, source = os.copy_file_range, extent.source.stream.fileno()
+    except (AttributeError, OSError):  # Another operating system, or bytes in memory.
+        return 0
+    done = 0
+    try:
+        while done < extent.size:
+            count = copy(source, stream.fileno(), extent.size - done, extent.offset + done, offset + done)
+            if not count:
+                break
+            done += count
+    except OSError as error:
+        if error.errno not in _CANNOT_COPY:
+            raise
+    return done
