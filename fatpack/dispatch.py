@@ -63,8 +63,12 @@ def _hints(hip: HipSections, queries: Sequence[device_queries.Query]) -> Iterato
     for query in {query.name: query for query in queries}.values():
         if not device_queries.can_follow_calls(hip, query):
             yield f"it calls {query.name}, and fatpack cannot tell which properties it reads"
-        elif field := device_queries.architecture_field_read(hip, query):
-            yield f"its host code reads {field} after calling {query.name}"
+            continue
+        for call in device_queries.calls(hip, query):
+            if call.field_read:
+                yield f"its host code reads {call.field_read} after calling {query.name}"
+            elif call.is_kept:
+                yield f"it keeps what {query.name} returns, so any of its code may read the GPU's name"
 
 
 def _shown(kernel: str) -> str:

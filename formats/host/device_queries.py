@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from fatpack.formats import elf
 from fatpack.formats.host import x86
@@ -32,9 +33,11 @@ _CODE_BEFORE_CALL, _CODE_AFTER_CALL = 256, 1024
 _MAX_CALLS = 4096
 _STUB_PREFIX_SIZES = (0, 1, 4, 5)  # A PLT entry's jump may follow `bnd`, `endbr64` or both.
 _DISPLACEMENT = struct.Struct("<i")
-# lea with an 8-bit or a 32-bit displacement from a register. rsp and r12 take an extra byte.
-_LEA_FROM_REGISTER = re.compile(rb"[\x48\x49\x4c\x4d]\x8d(?=([\x40-\xbf])(.....))", re.DOTALL)
-_WIDE_DISPLACEMENT, _BASE_MASK, _BASE_IN_NEXT_BYTE = 0x80, 7, 4
+_LEA = re.compile(rb"([\x48\x49\x4c\x4d])\x8d(?=([\x00-\xbf])(.....))", re.DOTALL)
+_MOVE_TO_RDI = re.compile(rb"[\x48\x4c]\x89[\xc7\xcf\xd7\xdf\xe7\xef\xf7\xff]")
+_REX_R, _REX_B = 4, 1  # Each adds 8 to a register's number.
+_RSP, _RBP, _RDI = 4, 5, 7
+_DISPLACEMENT_SIZES = (0, 1, 4)  # By the instruction's addressing mode.
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,22 @@ class Query:
 
     name: str
     symbol_index: int
+
+
+@dataclass(frozen=True)
+class Call:
+    field_read: str | None  # gcnArch or gcnArchName, if the code that follows uses its offset.
+    is_kept: bool  # The properties go to an object or a global, where any code may read them.
+
+
+@dataclass(frozen=True)
+class _Address:
+    """What one `lea` computes."""
+
+    position: int
+    destination: int
+    displacement: int
+    is_on_stack: bool
 
 
 def imported_queries(hip: HipSections) -> list[Query]:
@@ -83,26 +102,32 @@ def can_follow_calls(hip: HipSections, query: Query) -> bool:
     return header.machine == elf.EM_X86_64 and header.type != elf.ET_REL and query.name in _FIELDS
 
 
-def architecture_field_read(hip: HipSections, query: Query) -> str | None:
-    """gcnArch or gcnArchName, if the code just after a call uses its offset from the call's argument.
-
-    A read far from the call, of properties that were stored, is not seen.
-    """
+def calls(hip: HipSections, query: Query) -> Iterator[Call]:
     tables = hip.tables
-    for _, call in zip(range(_MAX_CALLS), _calls(tables, query), strict=False):
-        section = next(section for section in x86.code_sections(tables) if section.holds(call))
-        at = section.offset + call - section.address
+    for address in islice(_call_addresses(tables, query), _MAX_CALLS):
+        section = next(section for section in x86.code_sections(tables) if section.holds(address))
+        at = section.offset + address - section.address
         start = max(section.offset, at - _CODE_BEFORE_CALL)
         before = tables.source.read(start, at - start)
         after = tables.source.read(at, min(_CODE_AFTER_CALL, section.offset + section.size - at))
-        for displacement in sorted({0, *_displacements(before)}):
-            for field, offset in _FIELDS[query.name].items():
-                if displacement + offset < 1 << 31 and _DISPLACEMENT.pack(displacement + offset) in after:
-                    return field
-    return None
+        yield _examine(before, after, _FIELDS[query.name])
 
 
-def _calls(tables: ElfTables, query: Query) -> Iterator[int]:
+def _examine(before: bytes, after: bytes, fields: dict[str, int]) -> Call:
+    """The first argument is set by a `lea`, or copied from a register that any earlier `lea` may have set."""
+    addresses = list(_addresses(before))
+    last_copy = max((match.start() for match in _MOVE_TO_RDI.finditer(before)), default=-1)
+    argument = [each for each in addresses if each.destination == _RDI and each.position > last_copy][-1:]
+    starts = [each.displacement for each in argument] or [0, *(each.displacement for each in addresses)]
+    read = (
+        field
+        for field, offset in fields.items()
+        if any(start + offset < 1 << 31 and _DISPLACEMENT.pack(start + offset) in after for start in starts)
+    )
+    return Call(next(read, None), any(not each.is_on_stack for each in argument))
+
+
+def _call_addresses(tables: ElfTables, query: Query) -> Iterator[int]:
     slots = {
         address
         for section in relocation_sections(tables)
@@ -115,10 +140,12 @@ def _calls(tables: ElfTables, query: Query) -> Iterator[int]:
     yield from x86.uses(tables, code, x86.CALL_THROUGH, slots)
 
 
-def _displacements(code: bytes) -> Iterator[int]:
-    """Where, from some register, the structure may start."""
-    for match in _LEA_FROM_REGISTER.finditer(code + bytes(_DISPLACEMENT.size)):
-        (mode,), rest = match[1], match[2]
-        rest = rest[1:] if mode & _BASE_MASK == _BASE_IN_NEXT_BYTE else rest
-        size = _DISPLACEMENT.size if mode & _WIDE_DISPLACEMENT else 1
-        yield int.from_bytes(rest[:size], "little", signed=True)
+def _addresses(code: bytes) -> Iterator[_Address]:
+    for match in _LEA.finditer(code + bytes(_DISPLACEMENT.size + 1)):
+        (rex,), (operands,), rest = match.groups()
+        mode, destination, base = operands >> 6, operands >> 3 & 7, operands & 7
+        if base == _RSP:  # That number means that the next byte names the base.
+            base, rest = rest[0] & 7, rest[1:]
+        displacement = int.from_bytes(rest[: _DISPLACEMENT_SIZES[mode]], "little", signed=True)
+        is_on_stack = not rex & _REX_B and (base == _RSP or (base == _RBP and displacement < 0))
+        yield _Address(match.start(), destination + 8 * bool(rex & _REX_R), displacement, is_on_stack)

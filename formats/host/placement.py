@@ -46,7 +46,7 @@ def place(hip: HipSections, size: int) -> Placement:
     if fatbin.alignment > MAX_ALIGNMENT or fatbin.alignment.bit_count() > 1:
         raise tables.source.error(tables.section_header_offset(hip.index), "the alignment is impossible")
     before, after = _parts(hip, holder)
-    placement = None if after else _resize(hip, holder, size)
+    placement = None if after or _anchors_headers(hip) else _resize(hip, holder, size)
     placement = placement or _move(hip, holder, before, after, size)
     if placement.sections[hip.index].address + size > ADDRESS_LIMIT:
         raise refusal(tables.source, "there are no free addresses for the fat binary")
@@ -55,6 +55,17 @@ def place(hip: HipSections, size: int) -> Placement:
 
 def _page_size(tables: ElfTables) -> int:
     return MACHINES[tables.header.machine].page_size
+
+
+def _anchors_headers(hip: HipSections) -> bool:
+    """Whether a program's header table lies after the fat binary, where some patchelf versions put it.
+
+    Before 5.18, Linux takes the table's file offset for its distance from the first segment in memory,
+    so nothing ahead of it may change size.
+    """
+    tables = hip.tables
+    is_program = any(segment.type == elf.PT_INTERP for segment in tables.segments)
+    return is_program and tables.header.segments_offset > hip.section.offset
 
 
 def _parts(hip: HipSections, holder: elf.Segment) -> tuple[elf.Segment | None, elf.Segment | None]:
@@ -68,7 +79,9 @@ def _parts(hip: HipSections, holder: elf.Segment) -> tuple[elf.Segment | None, e
         if section.address < holder_end and holder.address < section.address + section.size
     ]
     ahead = [section for section in inside if section.address < fatbin.address]
-    behind = [section for section in inside if section.address >= fatbin.address and section.size]
+    behind = [section for section in inside if section.address >= fatbin.address + fatbin.size]
+    if not any(section.size for section in behind):
+        behind = []
     # llvm-strip takes an empty section at the very end of a segment to be outside it.
     ends = [section.address + max(section.size, 1) - holder.address for section in ahead]
     table_start = tables.header.segments_offset - holder.offset
@@ -77,7 +90,7 @@ def _parts(hip: HipSections, holder: elf.Segment) -> tuple[elf.Segment | None, e
     length = max(ends, default=0)
     skipped = min((section.address for section in behind), default=holder_end) - holder.address
     fatbin_start = fatbin.address - holder.address
-    if length > fatbin_start or skipped < fatbin_start + fatbin.size:
+    if length > fatbin_start or any(section.size and fatbin.holds(section.address) for section in inside):
         raise tables.source.error(fatbin.offset, "the fat binary's addresses overlap those of something else")
     before = replace(holder, flags=_needed_flags(holder, ahead), file_size=length, memory_size=length)
     after = replace(
@@ -176,7 +189,8 @@ def _find_room(
     """Room for the new program headers, and whether it allows the old fat binary to be cut out."""
     tables, page_size = hip.tables, _page_size(hip.tables)
     choices = []
-    if not (before and after) or hip.section.size >= max(holder.alignment, page_size):
+    saves_space = not (before and after) or hip.section.size >= max(holder.alignment, page_size)
+    if saves_space and not _anchors_headers(hip):
         choices.append((_substitute(tables.segments, holder, before, after), True))
     choices.append((tables.segments, False))
     for segments, is_cut in choices:
@@ -226,7 +240,14 @@ def _with_load(segments: Segments, load: elf.Segment) -> Segments:
 
 
 def _spliced_segments(segments: Segments, splices: tuple[Splice, ...]) -> Segments:
-    return tuple(replace(segment, offset=spliced_offset(splices, segment.offset)) for segment in segments)
+    spliced = []
+    for segment in segments:
+        offset = spliced_offset(splices, segment.offset)
+        if segment.type == elf.PT_LOAD and not segment.file_size:
+            # It may point into a splice, and its offset must still agree with its address.
+            offset += (segment.address - offset) % max(segment.alignment, 1)
+        spliced.append(replace(segment, offset=offset))
+    return tuple(spliced)
 
 
 def _spliced_sections(

@@ -203,6 +203,8 @@ def check_disjoint(tables: ElfTables) -> None:
 def check_mapping(tables: ElfTables) -> None:
     """The loader goes by segments and fatpack by sections, so they must tell the same story."""
     source, loads, at = tables.source, tables.loads, tables.header.segments_offset
+    if any(max(segment.address, segment.offset) > ADDRESS_LIMIT for segment in tables.segments):
+        raise source.error(at, "a segment has an impossible address or offset")
     for load in loads:
         alignment = load.alignment or 1
         if alignment.bit_count() > 1 or alignment > MAX_ALIGNMENT or (load.address - load.offset) % alignment:

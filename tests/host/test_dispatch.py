@@ -46,7 +46,7 @@ def test_without_the_import_nothing_counts_and_no_image_is_read(asker):
 
 
 def test_ordinary_differences_between_targets_are_no_sign(asker, image):
-    """Nor is the gfx name inside the fat binary, a kernel that is always empty, or one that a target lacks."""
+    """Nor is a gfx name in the fat binary, a kernel that is always empty, or one that a target lacks."""
     fatbins = [
         [image("gfx906"), image("gfx1030"), image("gfx1100", name="other", workgroup=64)],
         [image(target, body="") for target in ("gfx906", "gfx1100", "gfx1250")],
@@ -95,12 +95,18 @@ def test_gpu_names_in_host_data(asker):
     assert rating(asker('-DTEXT="gfxboot gfx2image"')).level == Level.NONE
 
 
-@pytest.mark.parametrize("options", ["", "-O0", "-fno-plt", "-Wl,-z,ibtplt", LLD, "-DSTORED"])
+@pytest.mark.parametrize("options", ["", "-O0", "-fno-plt", "-Wl,-z,ibtplt", LLD, "-fno-omit-frame-pointer"])
 def test_a_read_of_the_name_is_told_from_a_read_of_the_wave_size(asker, options):
     assert rating(asker(*options.split())).level == Level.NONE
     assert rating(asker(*options.split(), "-DFIELD=1160")) == Rating(
         Level.ADVISED, ("its host code reads gcnArchName after calling hipGetDevicePropertiesR0600",)
     )
+
+
+@pytest.mark.parametrize("place", ["-DPLACE=handle+200", "-DPLACE=global"])
+def test_properties_that_are_kept_may_be_read_anywhere(asker, place):
+    result = rating(asker(place))
+    assert result.level == Level.ADVISED and "it keeps" in result.reasons[0]
 
 
 @pytest.mark.parametrize("query", ["hipGetDeviceProperties", "hipGetDevicePropertiesR0000"])

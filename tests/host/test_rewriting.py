@@ -1,5 +1,7 @@
 """What a rewrite keeps, what it repoints and what it refuses."""
 
+from dataclasses import replace
+
 import lief
 import pytest
 
@@ -212,29 +214,58 @@ def test_a_section_over_4_gib_is_cut_from_the_middle(workshop, tmp_path):
     with opened(workshop.build("-shared").path) as host:
         layout = plan_rewrite(host, 5 * GIB, dict(zip(host.bundle_offsets, (0, 4 * GIB), strict=True)))
         write_layout(layout, {}, huge)
-    append_segment(huge)
+    append_segment(huge)  # patchelf itself would read the whole file into memory.
     with opened(huge) as host:
         layout = plan_rewrite(host, 6 * GIB, {0: 0, 4 * GIB: 5 * GIB})
         write_layout(layout, {0: b"near\0", 5 * GIB: b"far\0"}, tmp_path / "out")
     assert workshop.output(Binary(tmp_path / "out", is_program=False)) == printed("near", "far")
-    assert layout.size < 6 * GIB + 12 * PAGE
+    assert layout.size < huge.stat().st_size + GIB + 4 * PAGE
 
 
-def append_segment(path):
-    """Load one more page after all others, as patchelf would if it could hold the file in memory."""
+def test_a_programs_header_table_at_the_end_keeps_its_offset(workshop, tmp_path):
+    """Linux before 5.18 finds the table in memory by its file offset."""
+    binary = copied(workshop.build("-pie"), tmp_path / "program")
+    offset = append_segment(binary.path, holding_headers=True)
+    assert workshop.output(binary) == printed("first", "second")
+    result = rewritten(binary, tmp_path / "out")
+    assert workshop.output(result) == printed("new0", "new1")
+    parsed = lief.parse(result.path)
+    assert parsed.header.program_header_offset == parsed.segments[0].virtual_address == offset
+
+
+def append_segment(path, holding_headers=False):
+    """Load one more page after all others, at the address that is its offset, as patchelf does."""
     with opened(path) as host:
-        tables, size = host.hip.tables, host.source.size
+        header, size = host.hip.tables.header, host.source.size
+        segments = list(host.hip.tables.segments)
+    segments.remove(next(segment for segment in segments if segment.type == elf.PT_NOTE))
+    last = max(n for n, segment in enumerate(segments) if segment.type == elf.PT_LOAD)
+    at = align_up(max(size, segments[last].address + segments[last].memory_size), PAGE)
+    segments.insert(last + 1, elf.Segment(elf.PT_LOAD, elf.PF_R, at, at, at, PAGE, PAGE, PAGE))
+    if holding_headers:
+        header = replace(header, segments_offset=at)
+        segments[0] = replace(segments[0], offset=at, address=at, physical_address=at)
+    with open(path, "r+b") as stream:
+        stream.truncate(at + PAGE)
+        stream.write(header.pack())
+        stream.seek(header.segments_offset)
+        stream.write(elf.pack_table(segments))
+    return at
+
+
+def test_a_segment_of_zeros_may_point_into_the_fat_binary(workshop, tmp_path):
+    """A .bss with a segment of its own has no bytes in the file, so any page will do as its offset."""
+    binary = rewritten(workshop.build("-shared"), tmp_path / "library")
+    with opened(binary.path) as host:
+        tables, fatbin = host.hip.tables, host.fatbin
         segments = [segment for segment in tables.segments if segment.type != elf.PT_NOTE]
     last = max(n for n, segment in enumerate(segments) if segment.type == elf.PT_LOAD)
-    offset, address = (
-        align_up(size, PAGE),
-        align_up(segments[last].address + segments[last].memory_size, PAGE),
-    )
-    segments.insert(last + 1, elf.Segment(elf.PT_LOAD, elf.PF_R, offset, address, address, 8, 8, PAGE))
-    with open(path, "r+b") as stream:
-        stream.truncate(offset + 8)
+    zeros = elf.Segment(elf.PT_LOAD, elf.PF_R | elf.PF_W, fatbin.offset + 24, GIB + 24, GIB + 24, 0, 8, PAGE)
+    segments.insert(last + 1, zeros)
+    with open(binary.path, "r+b") as stream:
         stream.seek(tables.header.segments_offset)
         stream.write(elf.pack_table(segments))
+    assert workshop.output(rewritten(binary, tmp_path / "out", bundle_size=9)) == printed("new0", "new1")
 
 
 def test_every_registered_bundle_needs_a_place(workshop):

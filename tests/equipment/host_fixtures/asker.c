@@ -10,8 +10,9 @@
 
 int QUERY(void *properties, int device);
 
-#ifdef STORED
-int ask(char *handle) { return QUERY(handle + 200, 0) ? 0 : handle[200 + FIELD]; }
+#ifdef PLACE
+static char global[1472];
+int ask(char *handle) { return QUERY(PLACE, 0) + 1; }
 #else
 int ask(void) {
     char properties[1472];
