@@ -6,6 +6,7 @@ import io
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from operator import attrgetter
 from typing import BinaryIO, cast
 
@@ -62,10 +63,18 @@ class Patchwork:
             start = piece.end
 
     def has_same_bytes(self, other: Patchwork) -> bool:
-        spans = ((at, min(at + CHUNK_SIZE, self.size)) for at in range(0, self.size, CHUNK_SIZE))
-        return self.size == other.size and all(
-            b"".join(self.chunks(*span)) == b"".join(other.chunks(*span)) for span in spans
-        )
+        from concurrent.futures import ThreadPoolExecutor
+
+        def same_between(start: int, end: int) -> bool:
+            # Cut where the pieces end, so that each side is one read and nothing is joined.
+            pieces = (*self.between(start, end), *other.between(start, end))
+            edges = {edge for piece in pieces for edge in (piece.offset, piece.end)}
+            spans = pairwise(sorted({*range(start, end, CHUNK_SIZE), *edges, end}))
+            return all(list(self.chunks(*span)) == list(other.chunks(*span)) for span in spans)
+
+        middle = self.size // 2
+        with ThreadPoolExecutor(2) as pool:
+            return self.size == other.size and all(pool.map(same_between, (0, middle), (middle, self.size)))
 
 
 def whole(source: Source) -> Extent:

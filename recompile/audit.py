@@ -23,6 +23,8 @@ def audit(image: Source, method: Method, source: Target | None = None) -> list[P
     if code.target.processor not in processors():
         return [Problem("unknown-target", f"the image is for {code.target}, which fatpack does not know")]
     faults = list(_descriptor_faults(code, method, source))
+    if needs_llvm(method):
+        faults += _instruction_faults(code)
     return [Problem(fault.code, str(fault)) for fault in faults]
 
 
@@ -38,3 +40,25 @@ def _descriptor_faults(code: CodeObject, method: Method, source: Target | None) 
     for name, check in checks.items():
         reasons = ((kernel, check(kernel, processor)) for kernel in code.kernels)
         yield from (Fault(kernel.name, name, reason) for kernel, reason in reasons if reason)
+
+
+def _instruction_faults(code: CodeObject) -> Iterator[Fault]:
+    from fatpack.recompile.amdgpu.errata import find_errata
+    from fatpack.recompile.amdgpu.generations import generation_of
+    from fatpack.recompile.amdgpu.module import decode_module
+
+    processor = processors()[code.target.processor]
+    generation = generation_of(processor.name)
+    if generation is None:
+        yield Fault("the image", "unknown-target", f"fatpack translates nothing to {processor.name}")
+        return
+    if not code.code_sections:
+        return
+    module = decode_module(code, generation)
+    for function in module.functions:
+        if function in module.failures:
+            yield Fault(function.name, "known-instructions", module.failures[function])
+            continue
+        # One report for each erratum of a function is enough.
+        for erratum, each in dict(reversed(list(find_errata(function, processor)))).items():
+            yield Fault(function.name, erratum, f"`{each.text}` is not protected from {erratum}")

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Method, Problem
 from fatpack.core.target import Target
 from fatpack.execute.cache import JobCache, job_key
+from fatpack.execute.pool import thread_pool
 from fatpack.execute.workers import Workers
 from fatpack.formats.source import Source
 from fatpack.recompile import audit
 from fatpack.recompile.build import build
 from fatpack.recompile.recipe import Product, Recipe
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 # A hundred times what a slow machine needs: a timeout is for a job that hangs.
 _BASE_SECONDS, _SECONDS_PER_BYTE = 600, 200 / (1 << 20)
@@ -41,10 +37,6 @@ class Runner:
     executor: Executor
     workers: Workers
     cache: JobCache | None
-
-    def each(self, run: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
-        """Results in the order of `jobs`, so that the first failure is the same on every run."""
-        yield from self.executor.map(run, jobs)
 
     def build(self, recipes: Sequence[Recipe], donor_of: Callable[[Recipe], tuple[str, bytes]]) -> Built:
         """Only a refusal leads to the next recipe: a crash says nothing about what is sound."""
@@ -82,19 +74,13 @@ class Runner:
 @contextmanager
 def open_runner(jobs: int | None, *, use_cache: bool = False) -> Iterator[Runner]:
     cache = JobCache() if use_cache else None
-    with closing(Workers()) as workers:
-        executor = ThreadPoolExecutor(jobs or _usable_cores())
+    with closing(Workers()) as workers, thread_pool(jobs) as executor:
         try:
             yield Runner(executor, workers, cache)
         finally:
-            workers.stop()
-            executor.shutdown(cancel_futures=True)
+            workers.stop()  # Before the pool waits for its threads.
     if cache:
         cache.trim()
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _timeout(size: int) -> float:

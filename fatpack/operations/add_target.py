@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from fatpack.core.model import Method, Waiver
 from fatpack.core.target import Target
 from fatpack.core.target_names import parse_target, parse_targets
 from fatpack.execute.jobs import open_runner
+from fatpack.execute.pool import thread_pool
 from fatpack.operations import arguments
 from fatpack.operations.additions import Addition, Outcome, notices, said_once, sum_up
 from fatpack.operations.arguments import PathLike, Paths, Words
@@ -62,25 +62,26 @@ def add_target(
         changing = {path: plan for path, plan in plans.items() if plan.tasks}
         if output is None:
             _check_can_change_in_place(changing.values())
+        to_write = {} if dry_run else changing
+        # Hashing an input takes as long as all the rest, so it starts first.
+        background = stack.enter_context(thread_pool(1))
+        histories = {path: background.submit(read_history, plan.file) for path, plan in to_write.items()}
         problems = [note for plan in plans.values() for note in plan.notes]
         for plan in changing.values():
             problems += guard_host_dispatch(plan.file, policy)
 
         made: dict[Path, list[Made]] = {}
-        if changing and not dry_run:
-            spool = stack.enter_context(open_spool(destinations[next(iter(changing))]))
-            background = stack.enter_context(ThreadPoolExecutor(1))
-            stack.callback(background.shutdown, cancel_futures=True)
-            histories = {path: background.submit(read_history, plan.file) for path, plan in changing.items()}
+        if to_write:
+            spool = stack.enter_context(open_spool(destinations[next(iter(to_write))]))
             with open_runner(jobs, use_cache=cache) as runner:
-                tasks = [task for plan in changing.values() for task in plan.tasks]
+                tasks = [task for plan in to_write.values() for task in plan.tasks]
                 results = iter(build_all(tasks, runner, spool, progress))
-            made = {path: [next(results) for _ in plan.tasks] for path, plan in changing.items()}
-            for done, (path, plan) in enumerate(changing.items()):
-                progress("writing", done, len(changing))
+            for done, (path, plan) in enumerate(to_write.items()):
+                progress("writing", done, len(to_write))
+                made[path] = [next(results) for _ in plan.tasks]
                 history, destination = histories[path].result(), destinations[path]
                 problems += stage_additions(transaction, plan.file, destination, made[path], history, spool)
-            progress("writing", len(changing), len(changing))
+            progress("writing", len(to_write), len(to_write))
         if not dry_run:
             for path in (path for path in plans if path not in changing):
                 problems += transaction.stage_unchanged(plans[path].file.source, destinations[path])

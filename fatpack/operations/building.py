@@ -33,7 +33,9 @@ def build_all(tasks: Sequence[Task], runner: Runner, spool: Spool, progress: Pro
     done, total = 0, sum(map(_size, tasks))
     made: dict[int, Made] = {}
     progress("building", done, total)
-    for n, result in zip(order, runner.each(lambda n: _make(tasks[n], runner, spool), order), strict=True):
+    # Results are taken in a fixed order, so that the first failure is the same on every run.
+    results = runner.executor.map(lambda n: _make(tasks[n], runner, spool), order)
+    for n, result in zip(order, results, strict=True):
         made[n] = result
         done += _size(tasks[n])
         progress("building", done, total)

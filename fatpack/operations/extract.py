@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,8 @@ from fatpack.core.errors import UsageError
 from fatpack.core.model import Problem
 from fatpack.core.target import Target
 from fatpack.core.target_names import parse_targets
-from fatpack.formats.fatbin.fatbin import Image, ImageKind
+from fatpack.execute.pool import thread_pool
+from fatpack.formats.fatbin.fatbin import Fatbin, Image, ImageKind
 from fatpack.formats.patchwork import Patchwork
 from fatpack.operations import arguments
 from fatpack.operations.arguments import PathLike, Words
@@ -49,6 +50,7 @@ def extract(
     *,
     targets: Words | None = None,
     dry_run: bool = False,
+    jobs: int | None = None,
     progress: Progress = silent,
 ) -> Report[ExtractedFile]:
     """Write the images into the directory `output`, as `<file>.<fat binary>.<target>.co`."""
@@ -56,26 +58,34 @@ def extract(
     directory = Path(output)
     if directory.exists() and not directory.is_dir():
         raise UsageError(f"{directory} is a file, and a directory is needed for the output")
-    extracted = []
-    with open_file(Path(path)) as file:
-        for index, fatbin in enumerate(file.fatbins):
-            progress("extracting", index, len(file.fatbins))
-            chosen = [(name, image) for name, image in _named(file, index) if _is_wanted(image, wanted)]
-            if chosen and not dry_run:
-                directory.mkdir(parents=True, exist_ok=True)
-                contents = fatbin.open()
-                for name, image in chosen:
-                    with closing(StagedFile(directory / name, _ORDINARY_MODE)) as staged:
-                        staged.write(Patchwork.of(contents.extent(image.entry)))
-                        staged.commit()
-            extracted += [
-                ExtractedImage(str(directory / name), index, image.label.name, image.kind, image.entry.size)
-                for name, image in chosen
-            ]
-        progress("extracting", len(file.fatbins), len(file.fatbins))
+    arguments.check_jobs(jobs)
+    with open_file(Path(path)) as file, thread_pool(jobs) as pool:
+        chosen = [
+            {directory / name: image for name, image in _named(file, index) if _is_wanted(image, wanted)}
+            for index in range(len(file.fatbins))
+        ]
+        if any(chosen) and not dry_run:
+            directory.mkdir(parents=True, exist_ok=True)
+            progress("extracting", 0, len(chosen))
+            for done, _ in enumerate(pool.map(_write, file.fatbins, chosen), 1):
+                progress("extracting", done, len(chosen))
+    extracted = [
+        ExtractedImage(str(destination), index, image.label.name, image.kind, image.entry.size)
+        for index, images in enumerate(chosen)
+        for destination, image in images.items()
+    ]
     problems = (*file.warnings, *_absent(file, wanted or ()))
     status = status_of(has_work=bool(extracted), dry_run=dry_run)
     return Report(status, problems, (ExtractedFile(file.name, tuple(extracted)),))
+
+
+def _write(fatbin: Fatbin, images: Mapping[Path, Image]) -> None:
+    if images:
+        contents = fatbin.open()
+        for destination, image in images.items():
+            with closing(StagedFile(destination, _ORDINARY_MODE)) as staged:
+                staged.write(Patchwork.of(contents.extent(image.entry)))
+                staged.commit()
 
 
 def _named(file: ScannedFile, index: int) -> Iterator[tuple[str, Image]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from fatpack import integrity
 from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
+from fatpack.execute.pool import thread_pool
 from fatpack.formats.fatbin.entry_id import device_id
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Source
@@ -36,8 +37,10 @@ def read_history(file: ScannedFile) -> History:
     manifest = file.manifest
     if manifest is None:
         original = Patchwork.of(whole(file.source))
-        first = Input(original.size, integrity.sha256(original.chunks()))
-        return History(first, original, (), integrity.original_checksums(file))
+        with thread_pool(1) as pool:
+            checksums = pool.submit(integrity.original_checksums, file)
+            first = Input(original.size, integrity.sha256(original.chunks()))
+            return History(first, original, (), checksums.result())
     for problem in integrity.mismatches(file, manifest):
         advice = "the file no longer matches its manifest; run `fatpack restore` on it first"
         raise InputError(f"{problem.message}: {advice}", "manifest-mismatch")

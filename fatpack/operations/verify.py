@@ -74,7 +74,7 @@ def _faults(file: ScannedFile, runner: Runner, progress: Progress) -> list[Probl
     order = sorted(range(len(file.fatbins)), key=lambda index: -file.fatbins[index].stored.size)
     faults: dict[int, list[Problem]] = {}
     progress("verifying", 0, len(order))
-    for index, found in zip(order, runner.each(check_fatbin, order), strict=True):
+    for index, found in zip(order, runner.executor.map(check_fatbin, order), strict=True):
         faults[index] = found
         progress("verifying", len(faults), len(order))
     return [*mismatches, *(fault for index in sorted(faults) for fault in faults[index])]

@@ -39,9 +39,9 @@ class StagedFile:
             descriptor = os.open(self._temporary, flags, mode) if unnamed is None else unnamed
         self._stream: BinaryIO = os.fdopen(descriptor, "r+b")
 
-    def write(self, content: Patchwork) -> None:
+    def write(self, content: Patchwork, start: int = 0, end: int | None = None) -> None:
         with self._errors():
-            write(content, self._stream)
+            write(content, self._stream, start, content.size if end is None else end)
 
     def sync(self) -> None:
         with self._errors():

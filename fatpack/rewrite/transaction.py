@@ -16,6 +16,7 @@ from fatpack.rewrite.staging import StagedFile, sync_directory
 
 Check = Callable[[Source], list[Problem]]
 _PRIVATE = 0o600
+_SYNC_STEP = 128 << 20
 
 
 class Transaction:
@@ -34,16 +35,18 @@ class Transaction:
         destination = destination.resolve()  # A symlink stays one.
         destination.parent.mkdir(parents=True, exist_ok=True)
         staged = self._stack.enter_context(closing(StagedFile(destination, _PRIVATE)))
-        staged.write(content)
-        same_file = _is_same_file(source, destination)
-        warnings = staged.adopt_metadata(source.stream.fileno(), same_file=same_file)
-        with ThreadPoolExecutor(1) as background, staged.read_back() as written:
-            synced = background.submit(staged.sync)
-            try:
-                faults = [problem.message for problem in check(written)]
-            except InputError as error:
-                faults = [error.message]
-            synced.result()
+        with ThreadPoolExecutor(1) as disk:  # It works while the copy, and then the check, go on.
+            syncs = []
+            for start in range(0, content.size, _SYNC_STEP):
+                syncs += [disk.submit(staged.sync)] if start else []
+                staged.write(content, start, min(start + _SYNC_STEP, content.size))
+            same_file = _is_same_file(source, destination)
+            warnings = staged.adopt_metadata(source.stream.fileno(), same_file=same_file)
+            syncs.append(disk.submit(staged.sync))
+            with staged.read_back() as written:
+                faults = _run_check(check, written)
+            for sync in syncs:
+                sync.result()
         if faults:
             self._check_inputs()
             raise ToolError(f"nothing was changed, because a check failed: {faults[0]}", "staged-check")
@@ -75,6 +78,13 @@ class Transaction:
             if _identity(os.stat(name)) != identity:
                 message = f"{name} changed while fatpack was working; nothing was written, so run it again"
                 raise ToolError(message, "input-changed")
+
+
+def _run_check(check: Check, written: Source) -> list[str]:
+    try:
+        return [problem.message for problem in check(written)]
+    except InputError as error:
+        return [error.message]
 
 
 def _is_same_file(source: Source, destination: Path) -> bool:

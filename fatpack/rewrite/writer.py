@@ -12,9 +12,9 @@ from fatpack.formats.source import Extent
 _CANNOT_COPY = {errno.EXDEV, errno.ENOSYS, errno.EINVAL, errno.EOPNOTSUPP, errno.EPERM, errno.EBADF}
 
 
-def write(content: Patchwork, stream: BinaryIO) -> None:
-    """`stream` is an empty file. The gaps between pieces become holes."""
-    for piece in content.pieces:
+def write(content: Patchwork, stream: BinaryIO, start: int, end: int) -> None:
+    """Append a part of `content` to a file that holds all before it. Gaps between pieces become holes."""
+    for piece in content.between(start, end):
         if isinstance(piece.content, Extent):
             copied = _copy_in_kernel(piece.content, stream, piece.offset)
             chunks = part(piece.content, copied, piece.content.size - copied).chunks()
@@ -22,7 +22,7 @@ def write(content: Patchwork, stream: BinaryIO) -> None:
             copied, chunks = 0, iter([piece.content])
         stream.seek(piece.offset + copied)
         stream.writelines(chunks)
-    stream.truncate(content.size)
+    stream.truncate(end)
     stream.flush()
 
 

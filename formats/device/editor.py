@@ -118,9 +118,10 @@ class Editor:
         cut = section.file_size // PAGE_SIZE * PAGE_SIZE
         start, end = section.offset, section.offset + section.file_size
         tables = (self._header.segments_offset, self._header.sections_offset)
-        others = [each for each in self._sections if each is not section and each.file_size]
+        others = [(each.offset, each.file_size) for each in self._sections if each is not section]
+        others += [(each.offset, each.file_size) for each in self._segments]
         if any(start <= at < end for at in (0, *tables)) or any(
-            start < each.offset + each.file_size and each.offset < end for each in (*others, *self._segments)
+            max(start, offset) < min(end, offset + size) for offset, size in others
         ):
             raise self._original.source.error(start, "a section overlaps another part of the code object")
         self._image[start:end] = bytes(section.file_size - cut)

@@ -11,7 +11,7 @@ GRID_WIDTH_OFFSET = 12  # In the dispatch packet.
 
 
 def emulate(dispatch, memory, max_workgroups=None):
-    """Runs a dispatch. To save time, `max_workgroups` narrows the program's grids, never the runtime's own."""
+    """Runs a dispatch. For speed, `max_workgroups` narrows the program's grids, never the runtime's own."""
     if max_workgroups and not dispatch.from_runtime:
         width = min(dispatch.grid[0], max_workgroups * dispatch.workgroup[0])
         memory.write(dispatch.packet_address + GRID_WIDTH_OFFSET, GRID_WIDTH.pack(width))

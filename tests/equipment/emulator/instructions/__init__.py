@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from tests.equipment.emulator.errors import Unsupported
-from tests.equipment.emulator.instructions import access, control, lanes, scalar, vector
+from tests.equipment.emulator.instructions import access, control, lanes, matrix, scalar, vector
 from tests.equipment.emulator.instructions.operands import Binding
 
 # Later tables are more general, and take what the earlier ones leave.
-_BINDERS = control.BINDERS | lanes.BINDERS | access.BINDERS | {r"s_\w+": scalar.bind, r"v_\w+": vector.bind}
+_BINDERS = control.BINDERS | lanes.BINDERS | matrix.BINDERS | access.BINDERS
+_BINDERS |= {r"s_\w+": scalar.bind, r"v_\w+": vector.bind}
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ _HARDWARE_REGISTERS = {
 _DEBUG_TRAP = 3
 _TICK = 1000
 _NO_EFFECT = (
-    "s_nop|v_nop|v_pipeflush|ds_nop|s_clause|s_delay_alu|s_version|s_setprio|s_wakeup|s_(inc|dec)perflevel"
+    "s_nop|v_nop|v_pipeflush|v_clrexcp|ds_nop|s_clause|s_delay_alu|s_version|s_setprio|s_wakeup|s_(inc|dec)perflevel"
     "|s_waitcnt_(depctr|vscnt|expcnt)|s_inst_prefetch|s_set_inst_prefetch_distance|s_ttracedata(_imm)?"
     "|s_[id]cache_inv|s_gl1_inv|buffer_gl[01]_inv"
 )

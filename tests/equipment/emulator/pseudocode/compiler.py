@@ -81,7 +81,9 @@ class _Scope:
                     self.declared[name] = _type(kind, width)
                 case ("declare", name, kind, width, length):
                     self.arrays[name] = length
-                    self.declared |= {f"{name}{index}": _type(kind, width) for index in range(length)}
+                    self.declared |= {
+                        self.element(name, index): _type(kind, width) for index in range(length)
+                    }
                 case ("define", name, parameters, body):
                     self.lambdas[name] = parameters, body
                 case ("for", name, first, last, body):
@@ -133,11 +135,15 @@ class _Scope:
     def integer(self, node):
         return self.emitter.integer(self.value(node))
 
+    def element(self, array, index):
+        """S[0] is the operand S0, but A[4] is not the variable A4."""
+        return f"{array}{index}" if f"{array}{index}" in self.operands else f"{array}[{index}]"
+
     def resolve(self, node):
         """Array elements, and parts of operands that come in words, become plain variables."""
         match node:
             case ("index", ("name", name), index) if name in self.arrays and self.value(index).is_constant:
-                return "name", f"{name}{self.integer(index)}"
+                return "name", self.element(name, self.integer(index))
             case ("name", name) if f"{name}_0" in self.operands:
                 return "name", f"{name}_0"
             case ("field", ("name", name), field) if f"{name}_0" in self.operands:
@@ -208,7 +214,7 @@ class _Scope:
             case ("field", whole, field):
                 return emitter.reinterpret(self.value(whole), _field_type(field))
             case ("index", ("name", name), index) if name in self.arrays:
-                elements = [self.variable(f"{name}{i}") for i in range(self.arrays[name])]
+                elements = [self.variable(self.element(name, i)) for i in range(self.arrays[name])]
                 return emitter.call(elements[0].type, _element, self.value(index), *elements)
             case ("index", whole, bit):
                 return emitter.extract(self.value(whole), self.value(bit), 1)

@@ -89,7 +89,7 @@ def _conversion(target):
     )
 
 
-def _to_bf16(x):
+def to_bf16(x):
     bits = floats.bits_of(x)
     return np.uint16(
         np.where(np.isnan(x), floats.bits_of(floats.quiet(x)), bits + 0x7FFF + (bits >> 16 & 1)) >> 16
@@ -105,7 +105,7 @@ _FUNCTIONS = {
     "exponent": Function(floats.exponent, I32),
     "f16_to_snorm": _to_normalised(Type("i", 16), -1),
     "f16_to_unorm": _to_normalised(Type("u", 16), 0),
-    "f32_to_bf16": Function(_to_bf16, Type("u", 16)),
+    "f32_to_bf16": Function(to_bf16, Type("u", 16)),
     "f32_to_f16_toward_zero": Function(lambda x: floats.convert(x, 16, Rounding.TOWARD_ZERO), Type("f", 16)),
     "f32_to_snorm": _to_normalised(Type("i", 16), -1),
     "f32_to_u8": _to_integer(Type("u", 8), np.rint),

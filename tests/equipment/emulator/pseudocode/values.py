@@ -176,7 +176,14 @@ class Emitter:
         a, b, condition = self.convert(a, type), self.convert(b, type), self.truth(condition)
         if condition.is_constant:
             return a if self.integer(condition) else b
-        return self.emit(type, "{0}({1}, {2}, {3}) if {1}.ndim else {2} if {1} else {3}", self.embed(np.where), condition, a, b)
+        return self.emit(
+            type,
+            "{0}({1}, {2}, {3}) if {1}.ndim else {2} if {1} else {3}",
+            self.embed(np.where),
+            condition,
+            a,
+            b,
+        )
 
     def _promote(self, value):
         narrow = value.type.kind != "f" and value.type.width < 32

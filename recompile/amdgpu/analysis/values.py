@@ -1,0 +1,107 @@
+"""Follow the few SGPR values whose meaning matters: scratch set-up and function addresses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from enum import Enum, auto
+
+from fatpack.formats.device.descriptor import USER_SGPRS, Descriptor, Field
+from fatpack.recompile.amdgpu.instruction import Instruction, Link
+from fatpack.recompile.amdgpu.program import Block, Function
+from fatpack.recompile.amdgpu.registers import numbers, registers_in, sgprs
+
+
+class Scratch(Enum):
+    """A word that sets up scratch. QUEUE words hold the queue's base, WAVE words this wave's."""
+
+    WAVE_OFFSET = auto()
+    QUEUE_BUFFER_0 = auto()
+    QUEUE_BUFFER_1 = auto()
+    WAVE_BUFFER_0 = auto()
+    WAVE_BUFFER_1 = auto()
+    BUFFER_2 = auto()
+    BUFFER_3 = auto()
+    QUEUE_FLAT_LOW = auto()
+    QUEUE_FLAT_HIGH = auto()
+    WAVE_FLAT_LOW = auto()
+    WAVE_FLAT_HIGH = auto()
+
+
+Value = Scratch | Link
+Known = Mapping[int, Value]  # By SGPR number: what it holds on every path.
+
+WAVE_BUFFER = (Scratch.WAVE_BUFFER_0, Scratch.WAVE_BUFFER_1, Scratch.BUFFER_2, Scratch.BUFFER_3)
+_INITIAL = {
+    Field.PRIVATE_SEGMENT_BUFFER: (Scratch.QUEUE_BUFFER_0, Scratch.QUEUE_BUFFER_1, *WAVE_BUFFER[2:]),
+    Field.FLAT_SCRATCH_INIT: (Scratch.QUEUE_FLAT_LOW, Scratch.QUEUE_FLAT_HIGH),
+}
+_PLUS_WAVE_OFFSET = {
+    Scratch.QUEUE_BUFFER_0: Scratch.WAVE_BUFFER_0,
+    Scratch.QUEUE_FLAT_LOW: Scratch.WAVE_FLAT_LOW,
+}
+_PLUS_CARRY = {Scratch.QUEUE_BUFFER_1: Scratch.WAVE_BUFFER_1, Scratch.QUEUE_FLAT_HIGH: Scratch.WAVE_FLAT_HIGH}
+_CALL_RESULTS = sgprs(4, 28)
+
+
+def values_in(known: Known, operand: str) -> tuple[Value | None, ...]:
+    return tuple(map(known.get, numbers(registers_in(operand))))
+
+
+def trace_values(function: Function) -> Iterator[tuple[Block, int, Known]]:
+    """Each instruction's place, with the values known before it."""
+    at_entry = _kernel_entry(function.kernel.descriptor) if function.kernel else dict(enumerate(WAVE_BUFFER))
+    known_in: dict[Block, Known] = {function.blocks[0]: at_entry}
+    pending = {function.blocks[0]: None}
+    while pending:
+        block, _ = pending.popitem()
+        known = known_in[block]
+        for each in block.instructions:
+            known = _after(each, known)
+        for successor in block.successors:
+            before = known_in.get(successor)
+            merged = known if before is None else dict(before.items() & known.items())
+            if merged != before:
+                known_in[successor] = merged
+                pending[successor] = None
+    for block in function.blocks:
+        known = known_in.get(block, {})
+        for index, each in enumerate(block.instructions):
+            yield block, index, known
+            known = _after(each, known)
+
+
+def _kernel_entry(descriptor: Descriptor) -> dict[int, Value]:
+    known: dict[int, Value] = {}
+    register = 0
+    for field, size in USER_SGPRS.items():
+        if descriptor[field]:
+            known.update(enumerate(_INITIAL.get(field, ()), register))
+            register += size
+    if descriptor[Field.PRIVATE_SEGMENT]:
+        known[descriptor[Field.USER_SGPR_COUNT] + descriptor.system_sgpr_count] = Scratch.WAVE_OFFSET
+    return known
+
+
+def _after(each: Instruction, known: Known) -> Known:
+    written = each.writes | _CALL_RESULTS if each.opcode.is_call else each.writes
+    if not written & sgprs(0, 128):
+        return known
+    after = {number: value for number, value in known.items() if not written >> number & 1}
+    results = zip(numbers(each.writes), _results(each, known), strict=False)
+    after.update((number, value) for number, value in results if value is not None)
+    return after
+
+
+def _results(each: Instruction, known: Known) -> tuple[Value | None, ...]:
+    if each.link is not None:
+        return (each.link,)
+    if each.name in ("s_mov_b32", "s_mov_b64"):
+        return values_in(known, each.operands[1])
+    if each.name not in ("s_add_u32", "s_addc_u32"):
+        return ()
+    (base,), addend = values_in(known, each.operands[1]) or (None,), each.operands[2]
+    if not isinstance(base, Scratch):
+        return ()
+    if each.name == "s_add_u32":
+        return (_PLUS_WAVE_OFFSET.get(base),) if values_in(known, addend) == (Scratch.WAVE_OFFSET,) else ()
+    return (_PLUS_CARRY.get(base),) if addend == "0" else ()

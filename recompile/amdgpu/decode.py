@@ -1,0 +1,174 @@
+"""Turn one function's machine code into a control-flow graph."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from dataclasses import replace
+from itertools import pairwise
+
+from fatpack.recompile.amdgpu.instruction import Instruction, Link, UnsupportedError, parse, spell
+from fatpack.recompile.amdgpu.program import ABORT, Block, Function, aborting_block
+from fatpack.recompile.amdgpu.registers import numbers, registers_in
+from fatpack.recompile.amdgpu.splitter import UNDECODABLE, WORD, Splitter
+
+LOOP_ALIGNMENT = 64
+_ANY_LITERAL = "0x12345678"  # Not an inline constant, so that there is a literal to patch.
+_WAITS = {"s_waitcnt_depctr", "s_delay_alu", "s_nop"}
+_NOT_CODE = {UNDECODABLE, "s_code_end", "v_illegal"}
+_UNKNOWN_IDIOM = "the program counter is used other than by adding a constant with s_add_u32 and s_addc_u32"
+
+
+def decode(function: Function, code: bytes, splitter: Splitter[Instruction], is_sized: bool) -> None:
+    """Fill in the reachable blocks. `is_sized` says that `code` is exactly the function."""
+    _Decoder(function, code, splitter, is_sized).run()
+
+
+def _signed(value: int, bits: int) -> int:
+    value &= (1 << bits) - 1
+    return value - (1 << bits) if value >> bits - 1 else value
+
+
+class _Decoder:
+    """Instructions are known by their index. The index after the last one is the function's end."""
+
+    def __init__(
+        self, function: Function, code: bytes, splitter: Splitter[Instruction], is_sized: bool
+    ) -> None:
+        self._function = function
+        self._is_sized = is_sized
+        self._instructions, self._offsets = splitter.split(code)
+        self._end = len(self._instructions)
+        self._offsets.append(len(code))
+        self._stops = [at for at, each in enumerate(self._instructions) if each.opcode.needs_decoding]
+        self._blocks: dict[int, Block] = {}
+        self._jumps: dict[int, int] = {}  # From a branch to where it goes.
+        self._linked: set[int] = set()  # The instructions after an s_getpc_b64, up to its use.
+        self._visited: set[int] = set()
+
+    def run(self) -> None:
+        pending = [0]
+        while pending:
+            start = pending.pop()
+            self._block_at(start)
+            pending += self._explore(start)
+        if not self._linked.isdisjoint(self._blocks):
+            raise UnsupportedError("a branch lands in the middle of an s_getpc_b64 sequence")
+        for start, limit in pairwise([*sorted(self._blocks), self._end]):
+            self._fill(start, limit)
+
+    def _block_at(self, index: int) -> Block:
+        if index not in self._blocks:
+            self._blocks[index] = Block([])
+        return self._blocks[index]
+
+    def _explore(self, start: int) -> list[int]:
+        """Follow the code from `start` to its first branch, and return where that leads."""
+        for stop in range(bisect_left(self._stops, start), len(self._stops)):
+            at = self._stops[stop]
+            if at in self._visited:
+                return []
+            self._visited.add(at)
+            each = self._instructions[at]
+            if each.name == "s_getpc_b64":
+                self._link(at)
+                continue
+            if not (each.opcode.is_branch or each.opcode.never_falls_through):
+                raise UnsupportedError.at(each, "this kind of jump is not followed")
+            if each.name in _NOT_CODE and not self._follows_abort(at):
+                raise UnsupportedError.at(each, "this is not an instruction")
+            if each.opcode.is_branch:
+                distance = WORD * _signed(int(each.operands[0], 0), 16)
+                self._jumps[at] = self._index_at(self._offsets[at + 1] + distance, each)
+            elif each.name == "s_setpc_b64" and self._function.kernel and at not in self._jumps:
+                raise UnsupportedError.at(each, "a kernel jumps to an address that is not known")
+            taken = [self._jumps[at]] if at in self._jumps else []
+            return taken if each.opcode.never_falls_through else [*taken, at + 1]
+        self._block_at(self._end)
+        return []
+
+    def _follows_abort(self, at: int) -> bool:
+        return at > 0 and self._instructions[at - 1].text == ABORT and at not in self._blocks
+
+    def _index_at(self, offset: int, branch: Instruction) -> int:
+        index = bisect_left(self._offsets, offset)
+        if index > self._end or self._offsets[index] != offset:
+            raise UnsupportedError.at(branch, "it does not branch to an instruction of its own function")
+        return index
+
+    def _link(self, getpc_at: int) -> None:
+        """Find what `s_getpc_b64`, `s_add_u32` and `s_addc_u32` compute, and whether they jump there."""
+        getpc = self._instructions[getpc_at]
+        low_at = self._skip_waits(getpc_at + 1)
+        high_at = self._skip_waits(low_at + 1)
+        if high_at >= self._end or getpc.writes.bit_count() != 2:
+            raise UnsupportedError.at(getpc, _UNKNOWN_IDIOM)
+        low_register, high_register = (1 << number for number in numbers(getpc.writes))
+        low = self._addend(low_at, "s_add_u32", low_register)
+        high = self._addend(high_at, "s_addc_u32", high_register)
+        offset = self._offsets[getpc_at + 1] + _signed(high << 32 | low, 64)
+
+        use_at = self._skip_waits(high_at + 1)
+        use = self._instructions[min(use_at, self._end - 1)]
+        is_jump = use.name == "s_setpc_b64" and use.reads == getpc.writes
+        target: Block | int = self._function.address + offset
+        if is_jump and 0 <= offset < self._offsets[self._end] + self._ends_with_unreachable_block():
+            self._jumps[use_at] = self._index_at(offset, use)
+            target = self._block_at(self._jumps[use_at])
+            self._linked.add(use_at)
+        else:
+            self._function.references.add(self._function.address + offset)
+        self._linked.update(range(getpc_at + 1, high_at + 1))
+        for at in (low_at, high_at):
+            add = self._instructions[at]
+            relinked = parse(spell(add.name, (*add.operands[:2], _ANY_LITERAL)))
+            self._instructions[at] = replace(relinked, link=Link(target, is_high_half=at == high_at))
+
+    def _ends_with_unreachable_block(self) -> bool:
+        """A jump to the very end is a tail call to the next function, except in a kernel, which makes none."""
+        return self._function.kernel is not None
+
+    def _skip_waits(self, at: int) -> int:
+        while at < self._end and self._instructions[at].name in _WAITS:
+            at += 1
+        return at
+
+    def _addend(self, at: int, name: str, register: int) -> int:
+        add = self._instructions[at]
+        if add.name == name and add.writes == registers_in(add.operands[1]) == register:
+            assert add.encoding is not None
+            if len(add.encoding) > WORD:  # A literal may be printed as the float that has its bits.
+                return int.from_bytes(add.encoding[WORD:], "little")
+            if add.operands[2].lstrip("-").isdigit():
+                return int(add.operands[2]) & 0xFFFFFFFF
+        raise UnsupportedError.at(add, _UNKNOWN_IDIOM)
+
+    def _fill(self, start: int, limit: int) -> None:
+        block = self._blocks[start]
+        self._function.blocks.append(block)
+        if start == self._end:
+            # Compilers let code run off the end only where it cannot be reached.
+            if not self._is_sized:
+                raise UnsupportedError("its symbol has no size, and its code runs on into what follows")
+            block.instructions = aborting_block().instructions
+            return
+        last = self._last_of_block(start, limit)
+        block.instructions = self._instructions[start : last + 1]
+        final = block.instructions[-1]
+        if final.name in _NOT_CODE:
+            block.instructions[-1:] = aborting_block().instructions[1:]
+        if not final.opcode.never_falls_through:
+            block.next = self._blocks[last + 1]
+        if last in self._jumps:
+            head = self._jumps[last]
+            block.jump = self._blocks[head]
+            if head <= last and (self._function.address + self._offsets[head]) % LOOP_ALIGNMENT == 0:
+                block.jump.is_aligned = True
+
+    def _last_of_block(self, start: int, limit: int) -> int:
+        for stop in range(bisect_left(self._stops, start), len(self._stops)):
+            at = self._stops[stop]
+            if at >= limit:
+                break
+            if self._instructions[at].name != "s_getpc_b64":
+                return at
+        return limit - 1

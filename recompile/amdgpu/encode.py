@@ -1,0 +1,77 @@
+"""Assemble instructions, and check that each reads back as what was meant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from fatpack.core.errors import ToolError
+from fatpack.recompile.amdgpu.generations import Generation, llvm_features
+from fatpack.recompile.amdgpu.instruction import Instruction, parse
+from fatpack.recompile.amdgpu.module import MEMO_LIMIT
+from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
+
+_LONGEST = 12
+# Their operand is written as a number and printed by name. Nothing in it is the assembler's choice.
+_NUMERIC = ("s_delay_alu", "s_waitcnt_depctr")
+
+
+class Encoder:
+    """Remembers the encoding of each distinct instruction, for one generation and wave size."""
+
+    def __init__(self, generation: Generation, wave_size: int, keeps_encodings: bool) -> None:
+        """`keeps_encodings` says that decoded instructions are already of this generation."""
+        features = llvm_features(generation.assembler_features, wave_size)
+        self._assembler = Assembler(generation.assembler_processor, features)
+        self._disassembler = Disassembler(generation.assembler_processor, features)
+        self._keeps_encodings = keeps_encodings
+        self._known: dict[Instruction, bytes] = {}
+
+    def encode(
+        self, instructions: set[Instruction]
+    ) -> tuple[Mapping[Instruction, bytes], dict[Instruction, str]]:
+        """The encodings of those that have one, and what is wrong with each of the others."""
+        if len(self._known) > MEMO_LIMIT:
+            self._known = {}
+        by_text: dict[str, list[Instruction]] = {}
+        for each in instructions.difference(self._known):
+            if self._keeps_encodings and each.encoding:
+                self._known[each] = each.encoding
+            else:
+                by_text.setdefault(each.text, []).append(each)
+        codes, errors = self._assemble(by_text) if by_text else ({}, {})
+        self._known.update((each, code) for text, code in codes.items() for each in by_text[text])
+        return self._known, {each: error for text, error in errors.items() for each in by_text[text]}
+
+    def _assemble(self, texts: Iterable[str]) -> tuple[dict[str, bytes], dict[str, str]]:
+        lines = list(texts)
+        code, rejected = self._assembler.assemble(lines)
+        errors = {text: f"the assembler rejects it: {complaint}" for text, complaint in rejected.items()}
+        codes, offset = {}, 0
+        for text in lines:
+            if text in rejected:
+                continue
+            read_back, size = self._disassembler.first_instruction(code[offset : offset + _LONGEST])
+            if not size:
+                raise ToolError(f"LLVM cannot read back its own encoding of `{text}`")
+            if read_back == text or _meaning(read_back) == _meaning(text):
+                codes[text] = code[offset : offset + size]
+            else:
+                errors[text] = f"it assembles as `{read_back}`"
+            offset += size
+        return codes, errors
+
+
+def _meaning(text: str) -> object:
+    """What is left when different spellings of one instruction are taken away."""
+    each = parse(text)
+    if each.name in _NUMERIC:
+        return each.name
+    modifiers = sorted(modifier for modifier in each.modifiers if modifier != "offset:0")
+    return each.name, each.form.endswith("dpp"), [_operand_value(it) for it in each.operands], modifiers
+
+
+def _operand_value(operand: str) -> str | int:
+    try:
+        return int(operand, 0)
+    except ValueError:
+        return operand

@@ -1,0 +1,124 @@
+"""One instruction, parsed from LLVM's assembly syntax."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from fatpack.recompile.amdgpu.opcodes import Opcode, opcode_named
+from fatpack.recompile.amdgpu.registers import registers_in
+
+if TYPE_CHECKING:
+    from fatpack.recompile.amdgpu.program import Block
+
+_FORM = re.compile(r"(.*?)(?:_(e32|e64|e64_dpp|dpp|sdwa))?")
+_COMMA_OUTSIDE_PARENTHESES = re.compile(r", (?![^(]*\))")
+_SPACE_OUTSIDE_PARENTHESES = re.compile(r" (?![^(]*\))")
+_DUAL_SEPARATOR = " :: "
+
+
+class UnsupportedError(Exception):
+    """Code that cannot be translated soundly. The message says why, and names the instruction."""
+
+    @classmethod
+    def at(cls, instruction: Instruction, reason: str) -> UnsupportedError:
+        return cls(f"`{instruction.text}`: {reason}")
+
+
+@dataclass(frozen=True)
+class Link:
+    """The literal is half of the distance from the last `s_getpc_b64` to a block or an old address."""
+
+    target: Block | int
+    is_high_half: bool
+
+
+# Not frozen only because millions are made, and a frozen dataclass takes four times as long to make.
+@dataclass(slots=True, eq=False)
+class Instruction:
+    """Never changed, and shared by every place that has the same instruction."""
+
+    text: str
+    opcode: Opcode
+    form: str  # The mnemonic's suffix: e32, e64, dpp, e64_dpp, sdwa or none.
+    operands: tuple[str, ...]
+    modifiers: tuple[str, ...]
+    reads: int
+    writes: int
+    kills: int  # Of `writes`, the registers whose old value is wholly replaced.
+    encoding: bytes | None = None  # Set if it was decoded.
+    link: Link | None = None
+
+    @property
+    def name(self) -> str:
+        return self.opcode.name
+
+    @property
+    def crosses_lanes(self) -> bool:
+        return self.opcode.crosses_lanes or self.form.endswith("dpp")
+
+    def modifier(self, key: str) -> str | None:
+        """The value of a modifier such as `offset:16`."""
+        prefix = f"{key}:"
+        return next((each.removeprefix(prefix) for each in self.modifiers if each.startswith(prefix)), None)
+
+
+def spell(name: str, operands: Iterable[str], modifiers: Iterable[str] = (), form: str = "") -> str:
+    mnemonic = f"{name}_{form}" if form else name
+    return " ".join(filter(None, (mnemonic, ", ".join(operands), *modifiers)))
+
+
+@lru_cache(maxsize=1 << 16)
+def instruction(text: str) -> Instruction:
+    """The shared instruction for `text`."""
+    return parse(text)
+
+
+def parse(text: str, encoding: bytes | None = None) -> Instruction:
+    if _DUAL_SEPARATOR in text:
+        return _parse_dual(text, encoding)
+    mnemonic, _, rest = text.partition(" ")
+    opcode, form = _split_mnemonic(mnemonic)
+    operands, modifiers = _split_operands(rest)
+
+    results = opcode.results if "glc" in modifiers or not opcode.is_atomic else 0
+    written = read = 0
+    for operand in operands[:results]:
+        written |= registers_in(operand)
+    for operand in operands[results:]:
+        read |= registers_in(operand)
+    # DPP skips some lanes, and SDWA may keep the rest of the register.
+    reads_result = opcode.reads_result or "dpp" in form or "dst_unused:UNUSED_PRESERVE" in modifiers
+    kills = 0 if reads_result or opcode.may_keep_part_of_result else written
+    reads = read | opcode.implicit_reads | (written if reads_result else 0)
+    return Instruction(
+        text, opcode, form, operands, modifiers, reads, written | opcode.implicit_writes, kills, encoding
+    )
+
+
+@cache
+def _split_mnemonic(mnemonic: str) -> tuple[Opcode, str]:
+    match = _FORM.fullmatch(mnemonic)
+    assert match is not None  # The pattern matches every line.
+    return opcode_named(match[1]), match[2] or ""
+
+
+def _split_operands(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    if not text:
+        return (), ()
+    if "(" in text:
+        *leading, tail = _COMMA_OUTSIDE_PARENTHESES.split(text)
+        last, *modifiers = _SPACE_OUTSIDE_PARENTHESES.split(tail)
+    else:
+        *leading, tail = text.split(", ")
+        last, *modifiers = tail.split()
+    return (*leading, last), tuple(modifiers)
+
+
+def _parse_dual(text: str, encoding: bytes | None) -> Instruction:
+    x, y = (parse(half) for half in text.split(_DUAL_SEPARATOR))
+    effects = (x.reads | y.reads, x.writes | y.writes, x.kills | y.kills)
+    return Instruction(text, x.opcode, x.form, x.operands + y.operands, (), *effects, encoding)

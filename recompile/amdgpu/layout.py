@@ -1,0 +1,170 @@
+"""Lay functions out as one code section, with every branch and address resolved."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fatpack.formats.source import align_up
+from fatpack.recompile.amdgpu.decode import LOOP_ALIGNMENT
+from fatpack.recompile.amdgpu.generations import Generation
+from fatpack.recompile.amdgpu.instruction import Instruction, Link, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.program import Block, Function
+from fatpack.recompile.amdgpu.splitter import WORD
+
+NOP, BRANCH, CODE_END = map(instruction, ("s_nop 0", "s_branch 0", "s_code_end"))
+FILLERS = {NOP, BRANCH, CODE_END}  # Layout adds these, so their encodings must be at hand.
+_KERNEL_ALIGNMENT = 256
+_PREFETCHED_LINES = 3
+_BRANCH_DISTANCE = struct.Struct("<h")
+_BRANCH_REACH = WORD << 15
+_LITERAL = struct.Struct("<I")
+
+Encodings = Mapping[Instruction, bytes]
+
+
+@dataclass(frozen=True)
+class _Fixup:
+    literal: int  # Offsets from the start of the function.
+    base: int
+    link: Link
+
+
+@dataclass(frozen=True)
+class Body:
+    """A function's code, complete but for the addresses that it takes."""
+
+    code: bytes
+    block_offsets: Mapping[Block, int]
+    fixups: Sequence[_Fixup]
+
+
+@dataclass(frozen=True)
+class Placement:
+    address: int
+    size: int
+
+
+def lay_out_function(function: Function, encodings: Encodings) -> Body:
+    for block in function.blocks:
+        if block.next is not None and block.next.is_aligned:  # Its old padding is replaced.
+            while (
+                len(block.instructions) > 1
+                and block.instructions[-1].text == block.instructions[-2].text == NOP.text
+            ):
+                block.instructions.pop()
+    while True:
+        code, starts, ends = _concatenate(function, encodings)
+        branches = [
+            block for block in function.blocks if block.jump and block.instructions[-1].opcode.is_branch
+        ]
+        distances = {block: starts[block.jump] - ends[block] for block in branches if block.jump}
+        too_far = [
+            block for block, distance in distances.items() if not -_BRANCH_REACH <= distance < _BRANCH_REACH
+        ]
+        if not too_far:
+            break
+        _add_stepping_stone(function, too_far, starts, ends, encodings)
+    for block, distance in distances.items():
+        _BRANCH_DISTANCE.pack_into(code, ends[block] - WORD, distance // WORD)
+    return Body(bytes(code), starts, _find_fixups(function, starts, encodings))
+
+
+def _concatenate(
+    function: Function, encodings: Encodings
+) -> tuple[bytearray, dict[Block, int], dict[Block, int]]:
+    code, starts, ends = bytearray(), {}, {}
+    encoding_of = encodings.__getitem__
+    for block in function.blocks:
+        if block.is_aligned:
+            code += encodings[NOP] * (-len(code) % LOOP_ALIGNMENT // WORD)
+        starts[block] = len(code)
+        code += b"".join(map(encoding_of, block.instructions))
+        ends[block] = len(code)
+    return code, starts, ends
+
+
+def _add_stepping_stone(
+    function: Function,
+    too_far: list[Block],
+    starts: dict[Block, int],
+    ends: dict[Block, int],
+    encodings: Encodings,
+) -> None:
+    """Send a branch that no longer reaches through an `s_branch` on its way, which needs no register."""
+    first = too_far[0]
+    destination = first.jump
+    assert destination is not None
+    direction = 1 if starts[destination] > ends[first] else -1
+    place = ends[first] + direction * _BRANCH_REACH * 3 // 4
+    host = next(block for block in reversed(function.blocks) if starts[block] <= place)
+    index = _safe_split(host, place - starts[host], encodings)
+
+    rest = Block(host.instructions[index:], host.next, host.jump)
+    stone = Block([BRANCH], jump=destination)
+    host.instructions[index:], host.next, host.jump = [BRANCH], None, rest
+    at = function.blocks.index(host) + 1
+    function.blocks[at:at] = [stone, rest]
+    for block in too_far:
+        is_on_the_way = 0 < (place - ends[block]) * direction <= _BRANCH_REACH * 3 // 4
+        if (branch := rest if block is host else block).jump is destination and is_on_the_way:
+            branch.jump = stone
+
+
+def _safe_split(block: Block, wanted_offset: int, encodings: Encodings) -> int:
+    """Before a VALU or at a block's start, nothing needs its neighbour: no clause, wait or address sequence."""
+    best = offset = best_offset = 0
+    for index, each in enumerate(block.instructions):
+        if offset > wanted_offset:
+            break
+        if each.opcode.is_valu:
+            best, best_offset = index, offset
+        offset += len(encodings[each])
+    if wanted_offset - best_offset > _BRANCH_REACH // 8:
+        raise UnsupportedError(
+            "a branch no longer reaches its target, and there is no place for a second one"
+        )
+    return best
+
+
+def _find_fixups(function: Function, starts: Mapping[Block, int], encodings: Encodings) -> list[_Fixup]:
+    linked = {each for each in set(function) if each.link}
+    fixups = []
+    for block in function.blocks:
+        if linked.isdisjoint(block.instructions):
+            continue
+        offset = base = starts[block]
+        for each in block.instructions:
+            offset += len(encodings[each])
+            if each.name == "s_getpc_b64":
+                base = offset
+            elif each.link:
+                fixups.append(_Fixup(offset - _LITERAL.size, base, each.link))
+    return fixups
+
+
+def lay_out_section(
+    bodies: Mapping[Function, Body], address: int, generation: Generation, padding: bytes
+) -> tuple[bytes, dict[Function, Placement]]:
+    """`padding` is the encoding of `s_code_end`. Data stays at its old address."""
+    code, placements = bytearray(), {}
+    for function, body in bodies.items():
+        code += padding * (-len(code) % (_KERNEL_ALIGNMENT if function.kernel else LOOP_ALIGNMENT) // WORD)
+        placements[function] = Placement(address + len(code), len(body.code))
+        code += body.code
+    end = align_up(len(code), generation.cache_line) + _PREFETCHED_LINES * generation.cache_line
+    code += padding * ((end - len(code)) // WORD)
+
+    moved = {function.address: placements[function].address for function in bodies if function.kernel is None}
+    for function, body in bodies.items():
+        start = placements[function].address
+        for fixup in body.fixups:
+            target = fixup.link.target
+            new = (
+                start + body.block_offsets[target] if isinstance(target, Block) else moved.get(target, target)
+            )
+            distance = new - (start + fixup.base)
+            half = (distance >> 32 if fixup.link.is_high_half else distance) & 0xFFFFFFFF
+            _LITERAL.pack_into(code, start - address + fixup.literal, half)
+    return bytes(code), placements

@@ -1,0 +1,157 @@
+"""Find and decode every function of a code object."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cache
+
+from fatpack.core.errors import RefusedError
+from fatpack.formats import elf
+from fatpack.formats.device.code_object import CodeObject, Kernel
+from fatpack.recompile.amdgpu.decode import decode
+from fatpack.recompile.amdgpu.generations import Generation, llvm_features
+from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, parse
+from fatpack.recompile.amdgpu.program import Function, aborting_block
+from fatpack.recompile.amdgpu.splitter import WORD, Splitter
+from fatpack.recompile.toolchain.llvm import Disassembler
+
+R_AMDGPU_ABS64, R_AMDGPU_RELATIVE64 = 3, 13
+MEMO_LIMIT = 200_000  # Distinct instructions that one table remembers: about 130 MB.
+_CODE_END = bytes.fromhex("00009fbf")
+
+
+@dataclass(frozen=True)
+class Module:
+    code: CodeObject
+    text: elf.Section
+    functions: list[Function]  # In the order of their addresses.
+    failures: dict[Function, str]  # Why a function could not be decoded. Passes add to it.
+
+
+@cache
+def _splitter(processor: str, features: str) -> Splitter[Instruction]:
+    return Splitter(Disassembler(processor, features), parse)
+
+
+def decode_module(code: CodeObject, generation: Generation) -> Module:
+    if len(code.code_sections) != 1:
+        raise RefusedError(f"the code object has {len(code.code_sections)} code sections, not one", "layout")
+    return _Finder(code, generation).run()
+
+
+def relocated_address(code: CodeObject, table: elf.Section, relocation: elf.Relocation) -> int | None:
+    """The address in this code object that a dynamic relocation stores, if it is one."""
+    if relocation.type == R_AMDGPU_RELATIVE64:
+        return relocation.addend
+    symbols = code.sections[table.link]
+    if relocation.symbol_index >= symbols.size // elf.Symbol.LAYOUT.size:
+        raise code.source.error(table.offset, "a relocation names a symbol that is missing")
+    offset = symbols.offset + relocation.symbol_index * elf.Symbol.LAYOUT.size
+    symbol = elf.Symbol.read(code.source, offset, "a symbol")
+    return None if symbol.section_index == elf.SHN_UNDEF else symbol.value + relocation.addend
+
+
+def dynamic_relocation_tables(code: CodeObject) -> list[elf.Section]:
+    return [table for table in code.sections_of_type(elf.SHT_RELA) if table.flags & elf.SHF_ALLOC]
+
+
+class _Finder:
+    def __init__(self, code: CodeObject, generation: Generation) -> None:
+        self._code = code
+        self._generation = generation
+        (self._text,) = code.code_sections
+        self._bytes = code.content(self._text).read()
+        self._end = self._text.address + self._text.size
+        symbols = [
+            (name, it) for name, it in code.symbols if it.type == elf.STT_FUNC and self._text.holds(it.value)
+        ]
+        self._names = {symbol.value: name for name, symbol in symbols}
+        self._sizes = {symbol.value: symbol.size for _, symbol in symbols if symbol.size}
+        self._sized_starts = sorted(self._sizes)
+        self._starts = sorted({*self._names, *(kernel.entry for kernel in code.kernels), self._end})
+        self._failures: dict[Function, str] = {}
+
+    def run(self) -> Module:
+        kernels = [self._decode_kernel(kernel) for kernel in self._code.kernels]
+        entries = {kernel.address for kernel in kernels}
+        pending = [*(self._names.keys() - entries), *self._stored_addresses()]
+        pending += [address for kernel in kernels for address in kernel.references]
+        called: dict[int, Function] = {}
+        while pending:
+            address = pending.pop()
+            if address not in called:
+                called[address] = self._decode_called(address)
+                pending += called[address].references
+        functions = sorted([*kernels, *called.values()], key=lambda function: function.address)
+        return Module(self._code, self._text, functions, self._failures)
+
+    def _stored_addresses(self) -> list[int]:
+        if self._code.sections_of_type(elf.SHT_REL, elf.SHT_RELR):
+            raise RefusedError("the code object has relocations without addends", "layout")
+        addresses = []
+        for table in dynamic_relocation_tables(self._code):
+            for relocation in self._code.relocation_table(table):
+                address = relocated_address(self._code, table, relocation)
+                is_code = address is not None and self._text.holds(address)
+                is_plain = relocation.type == R_AMDGPU_RELATIVE64 or relocation.addend == 0
+                if self._text.holds(relocation.address) or (is_code and not is_plain):
+                    raise RefusedError("the loader patches the code, or points into a function", "layout")
+                if is_code and address is not None:
+                    addresses.append(address)
+        return addresses
+
+    def _decode_kernel(self, kernel: Kernel) -> Function:
+        if not self._text.address <= kernel.entry <= self._end or kernel.entry % WORD:
+            offset = self._code.file_offset(kernel.descriptor_address, 1)
+            raise self._code.source.error(offset, f"kernel {kernel.name!r} starts outside the code")
+        function = Function(kernel.name, kernel.entry, kernel.descriptor.wave_size, kernel)
+        if not kernel.code_size and self._has_no_code_of_its_own(kernel.entry):
+            function.blocks = [aborting_block()]  # An instance that the compiler proved unreachable.
+        else:
+            self._decode(function, kernel.code_size)
+        return function
+
+    def _has_no_code_of_its_own(self, address: int) -> bool:
+        first_word = self._bytes[address - self._text.address :][:WORD]
+        return address in self._sizes or first_word in (b"", _CODE_END, bytes(WORD))
+
+    def _decode_called(self, address: int) -> Function:
+        wave_sizes = {kernel.descriptor.wave_size for kernel in self._code.kernels}
+        name = self._names.get(address, f"the function at {address:#x}")
+        function = Function(name, address, min(wave_sizes, default=32))
+        if len(wave_sizes) > 1:
+            self._failures[function] = "kernels of both wave sizes may call it"
+        elif address not in self._names and not self._may_start_unnamed_function(address):
+            self._failures[function] = "its address is taken, but it is not the start of a function"
+        else:
+            self._decode(function, self._sizes.get(address, 0))
+        return function
+
+    def _may_start_unnamed_function(self, address: int) -> bool:
+        """Stripping takes the names of local functions away."""
+        before = self._sized_starts[: bisect_right(self._sized_starts, address)][-1:]
+        is_inside = any(address < start + self._sizes[start] for start in before)
+        return not (is_inside or address % WORD or self._code.sections_of_type(elf.SHT_SYMTAB))
+
+    def _decode(self, function: Function, size: int) -> None:
+        start = function.address
+        end = start + size if size else self._starts[bisect_right(self._starts, start)]
+        if end > self._end:
+            raise self._code.source.error(
+                self._text.offset, f"{function.name!r} runs past the end of the code"
+            )
+        features = llvm_features(self._generation.decoder_features, function.wave_size)
+        splitter = _splitter(self._code.target.processor, features)
+        if len(splitter.known) > MEMO_LIMIT:
+            splitter.known.clear()
+        try:
+            decode(
+                function,
+                self._bytes[start - self._text.address : end - self._text.address],
+                splitter,
+                size > 0,
+            )
+        except UnsupportedError as error:
+            self._failures[function] = str(error)
+        function.references = set(filter(self._text.holds, function.references))

@@ -1,0 +1,160 @@
+"""Rewrite a code object's machine code for a neighbouring GPU."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+
+from fatpack.core.gpus import processors
+from fatpack.core.model import Waiver
+from fatpack.formats.device.code_object import CodeObject
+from fatpack.formats.device.descriptor import Field
+from fatpack.formats.device.editor import Editor, first_free_address
+from fatpack.recompile.amdgpu import layout
+from fatpack.recompile.amdgpu.analysis.calls import reachable_functions
+from fatpack.recompile.amdgpu.emit import Resources, emit
+from fatpack.recompile.amdgpu.generations import generation_of
+from fatpack.recompile.amdgpu.instruction import UnsupportedError
+from fatpack.recompile.amdgpu.kernel_checks import over_vgpr_budget
+from fatpack.recompile.amdgpu.module import Module, decode_module
+from fatpack.recompile.amdgpu.passes.scratch import uses_buffers
+from fatpack.recompile.amdgpu.passes.temporaries import Demand
+from fatpack.recompile.amdgpu.pipeline import Pipeline
+from fatpack.recompile.amdgpu.program import Function, aborting_block
+from fatpack.recompile.amdgpu.registers import sgpr_count, vgpr_count
+from fatpack.recompile.amdgpu.room import find_room
+from fatpack.recompile.recipe import Fault, Product, Recipe, TrappedKernel, refusal
+
+_PARTIAL_ADVICE = "; with --allow partial, such kernels abort when launched and the others are translated"
+_VCC_SGPRS = 2  # The metadata counts them on top of the numbered SGPRs.
+
+Callees = Mapping[Function, Sequence[Function]]
+
+
+def translate(recipe: Recipe, donor: CodeObject) -> Product:
+    source, destination = generation_of(recipe.source.processor), generation_of(recipe.result.processor)
+    assert source is not None and destination is not None  # There is a route.
+    pipeline = Pipeline(source, destination, processors()[recipe.result.processor])
+    if not donor.code_sections and not donor.kernels:  # It holds only variables.
+        editor = Editor(donor)
+        editor.retarget(recipe.result)
+        return Product(editor.finish(), 0, ())
+    with _collector_paused():
+        return _translate_module(recipe, pipeline, decode_module(donor, source))
+
+
+def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Product:
+    for function in module.failures:
+        function.blocks = [aborting_block()]
+    callees = reachable_functions(module.functions)
+    demands = _run_passes(pipeline, module, callees)
+    bodies = _lay_out(pipeline, demands, module.failures)
+
+    faults = {kernel: fault for kernel in callees if (fault := _fault(kernel, callees, module.failures))}
+    if faults and Waiver.PARTIAL not in recipe.waivers:
+        raise refusal(recipe, list(faults.values()), _PARTIAL_ADVICE)
+    # A function that no kernel can reach becomes a trap too, whether or not it could be translated.
+    traps = [function for function in module.functions if function in faults or function not in bodies]
+    for function in traps:
+        pipeline.replace_by_trap(function)
+    bodies |= _lay_out(pipeline, traps, {})
+
+    padding = pipeline.encoder(32).encode(layout.FILLERS)[0][layout.CODE_END]
+    ordered = {function: bodies[function] for function in module.functions}
+    code, places = layout.lay_out_section(
+        ordered, first_free_address(module.code), pipeline.destination, padding
+    )
+    resources = {
+        kernel: _resources(
+            pipeline, kernel, None if kernel in faults else [demands[it] for it in (kernel, *called)]
+        )
+        for kernel, called in callees.items()
+    }
+    return Product(
+        image=emit(module, recipe.result, code, places, resources),
+        kernel_count=len(callees),
+        checks=(
+            *(["known-instructions"] * pipeline.changes_generation),
+            "vgpr-budget",
+            *pipeline.processor.errata,
+        ),
+        trapped=tuple(TrappedKernel(fault.function, fault.reason) for fault in faults.values()),
+    )
+
+
+def _run_passes(pipeline: Pipeline, module: Module, callees: Callees) -> dict[Function, Demand]:
+    """Translate each function that a kernel can reach. Those that fail are added to the module's failures."""
+    rooms = find_room(callees, pipeline.processor)
+    buffer_users = {function for function in rooms if function.kernel is None and uses_buffers(function)}
+    demands = {}
+    for function in module.functions:
+        if function.kernel and (problem := over_vgpr_budget(function.kernel, pipeline.processor)):
+            module.failures[function] = problem
+        if function in rooms and function not in module.failures:
+            callees_use_buffers = not buffer_users.isdisjoint(callees.get(function, buffer_users))
+            try:
+                demands[function] = pipeline.run(function, rooms[function], callees_use_buffers)
+            except UnsupportedError as error:
+                module.failures[function] = str(error)
+    return demands
+
+
+def _lay_out(
+    pipeline: Pipeline, functions: Iterable[Function], failures: dict[Function, str]
+) -> dict[Function, layout.Body]:
+    bodies = {}
+    for wave_size in (32, 64):
+        group = [function for function in functions if function.wave_size == wave_size]
+        if not group:
+            continue
+        encodings, errors = pipeline.encoder(wave_size).encode(layout.FILLERS.union(*group))
+        for function in group:
+            try:
+                for each in filter(errors.__contains__, function) if errors else ():
+                    raise UnsupportedError.at(each, errors[each])
+                bodies[function] = layout.lay_out_function(function, encodings)
+            except UnsupportedError as error:
+                failures[function] = str(error)
+    return bodies
+
+
+def _fault(kernel: Function, callees: Callees, failures: Mapping[Function, str]) -> Fault | None:
+    if kernel in failures:
+        return Fault(kernel.name, "untranslatable", failures[kernel])
+    failed = next((function for function in callees[kernel] if function in failures), None)
+    return failed and Fault(kernel.name, "untranslatable", f"it may call {failed.name}: {failures[failed]}")
+
+
+def _resources(pipeline: Pipeline, function: Function, demands: Sequence[Demand] | None) -> Resources:
+    """`demands` are those of the kernel and its callees, or None for a kernel that only traps."""
+    kernel = function.kernel
+    assert kernel is not None
+    descriptor = pipeline.entry_descriptor(kernel.descriptor)
+    initial_sgprs = descriptor[Field.USER_SGPR_COUNT] + descriptor.system_sgpr_count
+    if demands is None:
+        descriptor = descriptor.having(Field.VGPR_BLOCKS, 0).having(Field.SHARED_VGPR_BLOCKS, 0)
+        return Resources(replace(descriptor, kernarg_preload=0), 1, initial_sgprs)
+
+    demand = reduce(Demand.__or__, demands)
+    vgprs = vgpr_count(demand.registers)
+    if vgprs > descriptor.vgpr_count:
+        descriptor = descriptor.having(Field.VGPR_BLOCKS, (vgprs - 1) // descriptor.vgpr_block)
+    if demand.scratch_size > descriptor.scratch_size:
+        descriptor = replace(descriptor, scratch_size=demand.scratch_size).having(Field.PRIVATE_SEGMENT, 1)
+    sgprs = max(initial_sgprs, sgpr_count(demand.registers) + _VCC_SGPRS)
+    return Resources(descriptor, max(vgprs, kernel.vgpr_count), sgprs)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly everything made here lives to the end, so the cycle collector would scan it in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,48 @@
+"""Runs a few instructions on chosen register values, and returns the registers afterwards."""
+
+import numpy as np
+
+from tests.equipment import emulator
+from tests.equipment.emulator import snippet
+
+GFX10, GFX11 = "gfx1030", "gfx1100"
+TARGETS = (GFX10, GFX11)
+REGISTERS = 8
+_LOAD = "\n".join(f"global_load_dword v{n}, v31, s[90:91] offset:{256 * n}" for n in range(REGISTERS))
+_STORE = "\n".join(f"global_store_dword v31, v{n}, s[90:91] offset:{256 * n}" for n in range(REGISTERS))
+_PROGRAM = f"""
+s_load_dwordx2 s[90:91], s[0:1], 0
+v_lshlrev_b32 v31, 2, v0
+s_waitcnt lgkmcnt(0)
+{_LOAD}
+s_waitcnt vmcnt(0)
+{{}}
+s_mov_b64 exec, -1
+{_STORE}
+"""
+
+
+def bits(values, dtype=np.float32):
+    values = np.asarray(values, dtype)
+    return values.view(f"u{values.itemsize}")
+
+
+def execute(target, body, *inputs, lanes=32, seed=0, **directives):
+    """v0 to v7 by lane. They start as `inputs`, each a number or a list that repeats, and then zeros.
+
+    s[90:91] points to the 2,048 bytes that they come from and go to; v31 is four times the lane.
+    """
+    program = _PROGRAM.format(body.replace(";", "\n"))
+    module = emulator.load(snippet.build(target, program, wavefront_size32=lanes == 32, **directives))
+    registers = np.zeros((REGISTERS, 64), np.uint32)
+    for register, values in zip(registers, inputs, strict=False):
+        register[:] = np.resize(np.asarray(values, np.int64), 64)
+    address = module.memory.allocate(registers)
+    emulator.launch(module.kernel(snippet.KERNEL), 1, lanes, [address], seed=seed)
+    return module.memory.array(address, np.uint32).reshape(REGISTERS, 64)[:, :lanes]
+
+
+def launch(target, body, *arguments, grid=1, workgroup=32, limit=10_000, **options):
+    """Runs a bare snippet."""
+    module = emulator.load(snippet.build(target, body.replace(";", "\n"), pointers=len(arguments), **options))
+    return emulator.launch(module.kernel(snippet.KERNEL), grid, workgroup, arguments, limit=limit)
