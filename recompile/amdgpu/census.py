@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject
 from fatpack.formats.device.descriptor import Field
+from fatpack.recompile.amdgpu.ignored_fields import first_instruction
 from fatpack.recompile.amdgpu.splitter import UNDECODABLE, Splitter
 from fatpack.recompile.recipe import Fault
 from fatpack.recompile.toolchain.llvm import Disassembler
@@ -30,7 +31,7 @@ def different_instructions(code: CodeObject, source: str, destination: str) -> I
     for name, encoding, text in _distinct_instructions(code, source, _stretches(code)):
         if text.startswith(UNDECODABLE):
             yield Fault(name, "same-instructions", f"`{text}` is not an instruction of {source}")
-        elif (meaning := there.first_instruction(encoding)[0]) != text:
+        elif (meaning := first_instruction(there, encoding)[0]) != text:
             problem = f"means `{meaning}`" if meaning else "does not exist"
             yield Fault(name, "same-instructions", f"`{text}` {problem} on {destination}")
 

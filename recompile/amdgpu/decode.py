@@ -124,7 +124,7 @@ class _Decoder:
             self._instructions[at] = replace(relinked, link=Link(target, is_high_half=at == high_at))
 
     def _ends_with_unreachable_block(self) -> bool:
-        """A jump to the very end is a tail call to the next function, except in a kernel, which makes none."""
+        """A jump to the very end is a tail call to the next function, but a kernel makes none."""
         return self._function.kernel is not None
 
     def _skip_waits(self, at: int) -> int:

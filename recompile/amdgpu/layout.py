@@ -113,7 +113,7 @@ def _add_stepping_stone(
 
 
 def _safe_split(block: Block, wanted_offset: int, encodings: Encodings) -> int:
-    """Before a VALU or at a block's start, nothing needs its neighbour: no clause, wait or address sequence."""
+    """No clause, wait or address sequence is cut before a VALU or at a block's start."""
     best = offset = best_offset = 0
     for index, each in enumerate(block.instructions):
         if offset > wanted_offset:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from fatpack.recompile.amdgpu.ignored_fields import first_instruction
 from fatpack.recompile.toolchain.llvm import Disassembler
 
 WORD = 4
@@ -43,7 +44,7 @@ class Splitter(Generic[T]):
         return instructions, offsets
 
     def _learn(self, code: bytes) -> tuple[T, int]:
-        text, size = self._disassembler.first_instruction(code)
+        text, size = first_instruction(self._disassembler, code)
         if not size:
             word = code[:WORD]
             return self._describe(f"{UNDECODABLE} {int.from_bytes(word, 'little'):#010x}", word), WORD

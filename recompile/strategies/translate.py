@@ -124,8 +124,10 @@ def _lay_out(
 def _fault(kernel: Function, callees: Callees, failures: Mapping[Function, str]) -> Fault | None:
     if kernel in failures:
         return Fault(kernel.name, "untranslatable", failures[kernel])
-    failed = next((function for function in callees[kernel] if function in failures), None)
-    return failed and Fault(kernel.name, "untranslatable", f"it may call {failed.name}: {failures[failed]}")
+    for callee in callees[kernel]:
+        if callee in failures:
+            return Fault(kernel.name, "untranslatable", f"it may call {callee.name}: {failures[callee]}")
+    return None
 
 
 def _resources(pipeline: Pipeline, function: Function, demands: Sequence[Demand] | None) -> Resources:

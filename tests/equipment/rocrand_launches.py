@@ -113,7 +113,9 @@ def replay(image, launches):
         for address, data in before.items():
             module.memory.allocate(data, address)
         kernel = module.kernel(dispatch.kernel)
-        statistics.append(emulator.launch(kernel, WORKGROUPS, dispatch.workgroup, dispatch.arguments, seed=seed))
+        statistics.append(
+            emulator.launch(kernel, WORKGROUPS, dispatch.workgroup, dispatch.arguments, seed=seed)
+        )
         after = {address: module.memory.read(address) for address in before}
         contents += after.values()
         wrote &= after != before
@@ -144,7 +146,9 @@ def report(target="gfx1100"):
         totals += [outcome.executed for outcome in outcomes]
         figures = "".join(f"{outcome.coverage:19.1%}{outcome.executed:9}" for outcome in outcomes)
         print(f"{'same' if verdicts[-1] else 'DIFFERS':7}{figures}  {readable(kernel)}", flush=True)
-    print(f"{sum(verdicts)} of {len(verdicts)} identical, in {totals[1] / totals[0]:.3f} times the instructions")
+    print(
+        f"{sum(verdicts)} of {len(verdicts)} identical, in {totals[1] / totals[0]:.3f} times the instructions"
+    )
     return all(verdicts)
 
 

@@ -47,7 +47,13 @@ def test_a_compressed_library_computes_on_its_new_gpu(tmp_path):
 def test_a_bare_bundle_is_dispatched_on_its_new_gpu(tmp_path, gpu, compress, module):
     image, bundle = tmp_path / "k.co", tmp_path / "k.hipfb"
     image.write_bytes(snippet.build("gfx1030", "v_mov_b32 v1, v0"))
-    options = ["--type=o", "--bundle-align=4096", "--input=/dev/null", f"--input={image}", f"--output={bundle}"]
+    options = [
+        "--type=o",
+        "--bundle-align=4096",
+        "--input=/dev/null",
+        f"--input={image}",
+        f"--output={bundle}",
+    ]
     options += ["--targets=host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx1030"]
     options += ["--compress"] if compress else []
     judges.run("clang-offload-bundler-22", *options, env={"COMPRESSED_BUNDLE_FORMAT_VERSION": "2"})

@@ -46,7 +46,9 @@ def test_all_kernels_agree_on_every_launch(target):
 
 def test_one_wrong_constant_is_noticed():
     kernel = "_ZN12rocrand_host6detailL15generate_kernelIj20uniform_distributionIjEEEvNS0_27philox"
-    (series,) = (each for name, each in rocrand_launches.record(VARIANTS[:1]).items() if name.startswith(kernel))
+    (series,) = (
+        each for name, each in rocrand_launches.record(VARIANTS[:1]).items() if name.startswith(kernel)
+    )
     right, wrong = (multiplier.to_bytes(4, "little") for multiplier in (0xD2511F53, 0xD2511F51))
     images = translated("gfx1100"), translated("gfx1100").replace(right, wrong)
     assert rocrand_launches.difference(*(rocrand_launches.replay(image, series) for image in images))

@@ -28,7 +28,8 @@ RULES = (
 
 # Opcodes that mean the same on gfx11 under the same name, or that a rule takes care of.
 _SAME_NAME = r"""
-    s_(abs|absdiff|add|addk|mulk?|movk|cmovk|sub|mul_hi|min|max)_i32 | s_(add|addc|sub|subb|mul_hi|min|max)_u32
+    s_(abs|absdiff|add|addk|mulk?|movk|cmovk|sub|mul_hi|min|max)_i32
+  | s_(add|addc|sub|subb|mul_hi|min|max)_u32
   | s_(and|or|xor|nand|nor|xnor)(_saveexec)?_b(32|64) | s_lshl[1-4]_add_u32 | s_pack_(ll|lh|hh)_b32_b16
   | s_(mov|cmov|cselect|not|brev|bfm|lshl|lshr|wqm|quadmask|bitset[01]|bitcmp[01]|movrel[sd])_b(32|64)
   | s_ashr_i(32|64) | s_bfe_[iu](32|64) | s_bcnt[01]_i32_b(32|64) | s_sext_i32_i(8|16)
@@ -46,7 +47,8 @@ _SAME_NAME = r"""
   | v_mad_([iu]16|i32_i(16|24)|u32_u(16|24)|i64_i32|u64_u32) | v_(min|max|min3|max3|med3)_[fiu](16|32|64)
   | v_(add|sub|subrev|mul|fma|fmac|fmaak|fmamk|ldexp|div_(scale|fmas|fixup)|trig_preop)_f(16|32|64)
   | v_(ceil|floor|trunc|rndne|fract|frexp_mant|exp|log|rcp|rcp_iflag|rsq|sqrt|sin|cos)_f(16|32|64)
-  | v_frexp_exp_i(16|32)_f(16|32|64) | v_fma_mix(_f32|lo_f16|hi_f16) | v_pack_b32_f16 | v_cube(id|ma|sc|tc)_f32
+  | v_frexp_exp_i(16|32)_f(16|32|64) | v_fma_mix(_f32|lo_f16|hi_f16)
+  | v_pack_b32_f16 | v_cube(id|ma|sc|tc)_f32
   | v_cvt_(norm_)?[fiu](16|32|64)_([fiu](16|32|64)|ubyte[0-3]) | v_cvt_off_f32_i4
   | v_cvt_pk_(i16_i32|u16_u32|u8_f32) | v_lerp_u8 | v_(m?sad|sad_hi)_u(8|16|32) | v_m?qsad_(pk_u16|u32)_u8
   | v_cmpx?_(f|t|n?(eq|lt|le|gt|ge|lg)|ne|o|u|class)_[fiu](16|32|64)
@@ -82,7 +84,7 @@ _NEW_NAMES = {
     r"s_(and|or)n1_(.*)": r"s_\1_not0_\2",
     r"s_(and|or)n2_(.*)": r"s_\1_not1_\2",
     r"s_ff1_(i32_b\d\d)": r"s_ctz_\1",
-    r"s_flbit_(i32_b\d\d)": r"s_clz_\1",
+    r"s_flbit_i32_b(\d\d)": r"s_clz_i32_u\1",
     r"s_flbit_(i32|i32_i64)": r"s_cls_\1",
     r"v_ffbh_u32": "v_clz_i32_u32",
     r"v_ffbh_i32": "v_cls_i32",

@@ -32,7 +32,7 @@ def _tolerance(inputs, terms):
 
 
 def matrix_vector(inputs, workgroup, _bits):
-    # A last lane with a part of its 32 values takes the slow path; rows must then start aligned, so there is one.
+    # A last lane with fewer than 32 values takes the slow path. Rows must start aligned, so there is one.
     rows, depth = (1, 1024 + 26) if inputs.is_other else (6, 1024 + 5 * _BLOCK)
     grid = -(-rows // _WAVES)
     a, packed = inputs.normal((1, depth)), inputs.bytes((rows, depth // 2))

@@ -1,0 +1,42 @@
+"""Read instructions that have stray bits in fields which the hardware ignores.
+
+Compilers have filled those fields differently over the years, and AMD's disassembler takes only one filling.
+"""
+
+from __future__ import annotations
+
+from fatpack.recompile.toolchain.llvm import Disassembler
+
+_SIZE = 8
+_FORMAT_SHIFT, _FORMAT_MASK = 26, 0x3F
+_VOP3, _VOP3P = 0b110101, 0b110011  # On gfx10 and later.
+_OPCODE_SHIFT, _OPCODE_MASK, _FIRST_AFTER_COMPARES = 16, 0x3FF, 0x100
+_RESULT_MASK, _EXEC_LO = 0xFF, 0x7E
+_SOURCE_SHIFTS, _SOURCE_MASK = (50, 41), 0x1FF  # The third source, then the second.
+_ANOTHER_SGPR = 4
+
+
+def first_instruction(disassembler: Disassembler, code: bytes) -> tuple[str, int]:
+    """Its text and size. The size is 0 if `code` does not start with an instruction."""
+    text, size = disassembler.first_instruction(code)
+    bits = int.from_bytes(code[:_SIZE], "little")
+    layout = bits >> _FORMAT_SHIFT & _FORMAT_MASK
+    if size or len(code) < _SIZE or layout not in (_VOP3, _VOP3P):
+        return text, size
+
+    def read(bits: int) -> tuple[str, int]:
+        return disassembler.first_instruction(bits.to_bytes(_SIZE, "little") + code[_SIZE:])
+
+    is_compare = layout == _VOP3 and bits >> _OPCODE_SHIFT & _OPCODE_MASK < _FIRST_AFTER_COMPARES
+    for count in range(len(_SOURCE_SHIFTS) + 1):
+        cleared = _SOURCE_SHIFTS[:count]
+        plain = bits & ~sum(_SOURCE_MASK << shift for shift in cleared)
+        text, size = read(plain)
+        if not size and is_compare:
+            plain = plain & ~_RESULT_MASK | _EXEC_LO
+            text, size = read(plain)
+            size = size if text.startswith("v_cmpx_") else 0
+        # A field is unused only if another register in it does not show.
+        if size and all(read(plain | _ANOTHER_SGPR << shift)[0] in ("", text) for shift in cleared):
+            return text, size
+    return "", 0
