@@ -134,10 +134,13 @@ def _explain_refusal(present: Sequence[Target], wanted: Target, policy: Policy) 
     if policy.donor is not None and not donors:
         return f"--from {policy.donor} is not among the original images, which are {have}"
 
-    reasons = [reason for donor in donors if (reason := _obstacle(donor, wanted, policy))]
+    obstacles: dict[str, list[str]] = {}
+    for donor in donors:
+        if reason := _obstacle(donor, wanted, policy):
+            obstacles.setdefault(reason, []).append(str(donor))
     helpful = [route.source for route in routes_to(wanted.processor) if not route.waiver]
     builds = " or ".join(dict.fromkeys([str(wanted), *helpful[:3]]))
-    details = "".join(f" {reason}." for reason in reasons)
+    details = "".join(f" {', '.join(names)}: {reason}." for reason, names in obstacles.items())
     return f"no sound way to make {wanted} from {have}.{details} A build for {builds} would help"
 
 
@@ -145,13 +148,16 @@ def _obstacle(donor: Target, wanted: Target, policy: Policy) -> str | None:
     """Why a donor that looks as if it would do does not."""
     route = find_route(donor.processor, wanted.processor)
     if route is None and donor.processor != wanted.processor:
-        source, destination = processors().get(donor.processor), processors()[wanted.processor]
-        related = (
-            source is not None and source.generation.split(".")[0] == destination.generation.split(".")[0]
-        )
-        return (
-            f"{donor}: {why_no_route(donor.processor, wanted.processor)}" if related or policy.donor else None
-        )
+        is_tempting = policy.donor or _are_related(donor.processor, wanted.processor)
+        return why_no_route(donor.processor, wanted.processor) if is_tempting else None
     if route is not None and not _allowed(route, donor, policy):
-        return f"{donor} would serve by {route.method}, which --method leaves out"
-    return f"{donor} assumes feature settings that the GPU may not have; name them in the target if it does"
+        return f"it would serve by {route.method}, which --method leaves out"
+    return "it assumes feature settings that the GPU may not have; name them in the target if it does"
+
+
+def _are_related(source: str, destination: str) -> bool:
+    known = processors()
+    if source not in known:
+        return False
+    families = {known[name].generation.partition(".")[0] for name in (source, destination)}
+    return len(families) == 1 or known[destination].is_generic

@@ -1,5 +1,10 @@
+import shutil
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.equipment import bundles, corpus
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -13,3 +18,17 @@ def _private_job_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def library(tmp_path):
+    """A copy of Debian's rocRAND, which has no gfx11 code."""
+    return Path(shutil.copy(corpus.rocrand(), tmp_path))
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    """A bare bundle of one small gfx1030 kernel."""
+    path = tmp_path / "kernels.hipfb"
+    path.write_bytes(bundles.small_bundle("gfx1030"))
+    return path

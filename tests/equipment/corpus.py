@@ -8,6 +8,8 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+from elftools.elf.elffile import ELFFile
+
 from tests.equipment.cache import cached_directory
 
 PACKAGES = tomllib.loads((Path(__file__).parents[1] / "corpus.toml").read_text())
@@ -53,6 +55,17 @@ def file(name, pattern):
     """The one regular file of the package whose name matches `pattern`."""
     (path,) = (path for path in tree(name).rglob(pattern) if not path.is_symlink())
     return path
+
+
+def hip_libraries(name):
+    """The package's ELF files that have a HIP fat binary."""
+    paths = (path for path in sorted(tree(name).rglob("*")) if path.is_file() and not path.is_symlink())
+    return list(filter(_has_hip_fatbin, paths))
+
+
+def _has_hip_fatbin(path):
+    with path.open("rb") as stream:
+        return stream.read(4) == b"\x7fELF" and ELFFile(stream).has_section(".hip_fatbin")
 
 
 def rocrand():

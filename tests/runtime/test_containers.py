@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from tests.equipment import corpus, judges, mock_gpu
+from tests.equipment.command import fatpack
 from tests.equipment.emulator import snippet
 from tests.equipment.mock_gpu.emulation import emulate
-from tests.runtime.command import fatpack
 
 # Dequantizes the bytes 0 to 255 through the table 0.0 to 255.0, with a scale of 2.
 DEQUANTIZE = """

@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 from tests.equipment import corpus, host_fixtures, judges, rocrand, rocrand_reference
+from tests.equipment.command import fatpack
 from tests.equipment.mock_gpu.emulation import emulate
 from tests.judges.samples import vendor_images
-from tests.runtime.command import fatpack
 
 SEED = 0x0123_4567_89AB_CDEF
 COUNT = 1024

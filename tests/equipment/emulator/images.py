@@ -13,7 +13,7 @@ _PLAIN, _COMPRESSED, _ALIGNMENT = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", 4096
 _TOTAL_SIZE_BY_VERSION = {2: struct.Struct("<8xI"), 3: struct.Struct("<8xQ")}
 
 
-def _bundles(library):
+def bundles_of(library):
     with library.open("rb") as stream:
         section = ELFFile(stream).get_section_by_name(".hip_fatbin")
         data = section.data() if section else b""
@@ -29,7 +29,7 @@ def extract(library, target):
 
     def fill(directory):
         bundle = directory / "bundle"
-        for index, contents in enumerate(_bundles(library)):
+        for index, contents in enumerate(bundles_of(library)):
             bundle.write_bytes(contents)
             command = "clang-offload-bundler-22", "--type=o", f"--input={bundle}"
             for entry in judges.run(*command, "--list").split():

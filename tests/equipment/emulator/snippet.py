@@ -42,7 +42,7 @@ s_endpgm
 _S_CODE_END = 0xBF9F0000
 
 
-def _metadata(target, version, pointers, settings):
+def _metadata(target, version, pointers, workgroup, settings):
     pointer = {".size": 8, ".value_kind": "global_buffer", ".address_space": "global"}
     kernel = {
         ".name": KERNEL,
@@ -55,7 +55,7 @@ def _metadata(target, version, pointers, settings):
         ".wavefront_size": 32 if settings["wavefront_size32"] else 64,
         ".sgpr_count": settings["next_free_sgpr"],
         ".vgpr_count": settings["next_free_vgpr"],
-        ".max_flat_workgroup_size": 256,
+        ".max_flat_workgroup_size": workgroup,
     }
     triple = f"amdgcn-amd-amdhsa--{target}"
     return json.dumps(
@@ -74,20 +74,22 @@ def assemble(target, source, *options):
 
 
 @functools.lru_cache(maxsize=256)
-def build(target, body, *, after="", pointers=1, version=5, **directives):
+def build(target, body, *, after="", pointers=1, version=5, workgroup=256, **directives):
     """A code object whose kernel KERNEL runs `body` and ends. It takes `pointers` pointers, found at s[0:1].
 
     `after` follows the kernel, for functions and data. The other keywords are `.amdhsa_` directives without
     that prefix, and override _DEFAULTS. A gfx11 body names the half of every 16-bit register, or of none.
     """
     settings = _DEFAULTS | {"kernarg_size": 8 * pointers} | directives
+    has_wave32 = not target.startswith(("gfx7", "gfx8", "gfx9"))
+    spelled = {name: value for name, value in settings.items() if has_wave32 or name != "wavefront_size32"}
     source = _SOURCE.format(
         name=KERNEL,
         body=body,
         after=after,
         code_end=_S_CODE_END,
-        directives="\n".join(f".amdhsa_{name} {int(value)}" for name, value in settings.items()),
-        metadata=_metadata(target, version, pointers, settings),
+        directives="\n".join(f".amdhsa_{name} {int(value)}" for name, value in spelled.items()),
+        metadata=_metadata(target, version, pointers, workgroup, settings),
     )
     features = [f"+wavefrontsize{32 if settings['wavefront_size32'] else 64}"]
     if target.startswith("gfx11"):
