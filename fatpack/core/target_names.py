@@ -77,7 +77,8 @@ def _processor_named(name: str) -> str:
 
     import difflib
 
-    nearest = difflib.get_close_matches(key, spellings, n=3, cutoff=0.7)
+    completions = [each for each in spellings if each[:-1] == key]
+    nearest = completions or difflib.get_close_matches(key, spellings, n=3, cutoff=0.7)
     guesses = " or ".join(dict.fromkeys(spellings[each][1] for each in nearest))
     advice = f"did you mean {guesses}?" if guesses else "`fatpack targets` lists the known ones"
     raise UsageError(f"unknown target {name!r}: {advice}", "unknown-target")

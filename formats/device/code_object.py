@@ -16,6 +16,7 @@ EDITABLE_VERSIONS = (4, 5, 6)
 _OSABI_HSA = 64
 _FIRST_VERSION = 2  # EI_ABIVERSION counts from it.
 _MACH_MASK = 0xFF
+_ADDRESS_SPACE = 1 << 48
 # Each feature has two bits of e_flags, from version 4 on.
 _FEATURE_SHIFTS = {"xnack": 8, "sramecc": 10}
 _FEATURE_MASK = 3
@@ -69,6 +70,8 @@ class CodeObject:
         segments = elf.Segment.read_table(self.source, at, self.header.segment_count, "program headers")
         for segment in segments:
             self.source.extent(segment.offset, segment.file_size, "a segment")
+            if segment.address + segment.memory_size > _ADDRESS_SPACE:
+                raise self.source.error(at, "a segment lies beyond the GPU's address space")
         return segments
 
     @cached_property

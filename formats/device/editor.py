@@ -13,7 +13,7 @@ from fatpack.formats.device.notes import Metadata, edit_metadata
 from fatpack.formats.source import align_up
 
 PAGE_SIZE = 4096
-_TARGET_PREFIX = "amdgcn-amd-amdhsa--"
+_TRIPLE = "amdgcn-amd-amdhsa-"
 _DESCRIBES_OLD_CODE = (".debug_", ".llvmbc", ".llvmcmd")
 
 
@@ -43,7 +43,8 @@ class Editor:
 
         def edit_all(metadata: Metadata) -> None:
             if "amdhsa.target" in metadata:
-                metadata["amdhsa.target"] = f"{_TARGET_PREFIX}{target}"
+                triple, found, _ = str(metadata["amdhsa.target"]).partition("-gfx")  # Spellings vary.
+                metadata["amdhsa.target"] = f"{triple if found else _TRIPLE}-{target}"
             if edit:
                 edit(metadata)
 

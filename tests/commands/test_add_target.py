@@ -97,10 +97,10 @@ def test_partial_lists_the_kernels_that_trap(bundle):
 
 def test_a_library_that_dispatches_on_the_gpus_name_needs_a_waiver(tmp_path):
     library = shutil.copy(corpus.file("pyg-lib-rocm", "libpyg.so"), tmp_path)
-    refusal = report("add-target", library, "gfx1036", exit_code=3)
+    refusal = report("add-target", library, "gfx902", exit_code=3)
     assert "--allow host-dispatch" in problems(refusal)["host-dispatch"]
     assert (
         "garbage"
-        in problems(report("add-target", library, "gfx1036", "--allow", "host-dispatch"))["host-dispatch"]
+        in problems(report("add-target", library, "gfx902", "--allow", "host-dispatch"))["host-dispatch"]
     )
     assert json.loads(fatpack("manifest", library))["changes"][0]["waivers"] == ["host-dispatch"]

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from tests.equipment import corpus, judges
-from tests.equipment.emulator import images
 
 ROOT = Path(__file__).parents[2]
 
@@ -46,13 +45,20 @@ def test_it_revives_rocrand(repository, way, library, tmp_path):
     command = [environment / "bin/fatpack", "add-target", library, "gfx1100", "--no-cache"]
     subprocess.run(command, env={"PATH": ""}, cwd=tmp_path, check=True)
     shutil.rmtree(environment)
-    judges.run("llvm-objdump-22", "--offloading", library, cwd=tmp_path)
-    found = {path.name.partition("--")[2]: path for path in tmp_path.glob("*.0.hipv4-*")}
-    symbols = judges.run("llvm-nm-22", "--dynamic", found.pop("gfx1100")).split()
+    before, after = (
+        offloaded(path, tmp_path / name) for name, path in (("old", corpus.rocrand()), ("new", library))
+    )
+    symbols = judges.run("llvm-nm-22", "--dynamic", after.pop("gfx1100")).split()
     assert sum(symbol.endswith(".kd") for symbol in symbols) == 80
-    assert len(found) == 7
-    for target, path in found.items():
-        assert (path.read_bytes(),) == images.extract(corpus.rocrand(), target.replace("-xnack", ":xnack"))
+    assert len(before) == 7 and before.keys() == after.keys()
+    assert all(after[target].read_bytes() == path.read_bytes() for target, path in before.items())
+
+
+def offloaded(library, directory):
+    directory.mkdir()
+    (directory / "library").symlink_to(library)
+    judges.run("llvm-objdump-22", "--offloading", "library", cwd=directory)
+    return {path.name.partition("--")[2]: path for path in directory.glob("*.hipv4-*")}
 
 
 def test_a_clone_without_symlinks_builds_the_same_wheel(repository, tmp_path):

@@ -39,9 +39,9 @@ def test_it_fails_as_shipped_and_gives_the_known_answers_after(library, gpu):
 
 def test_xorwow_gives_the_known_answers(library):
     fatpack("add-target", library, "gfx1100")
-    request = rocrand.Request("xorwow", count=256, seed=SEED, offset=5)
+    request = rocrand.Request("xorwow", count=250, seed=SEED, offset=5)
     (reply,), _ = rocrand.generate(library, "gfx1100", [request], execute=FIRST_WORKGROUP)
-    assert reply.words == rocrand_reference.xorwow(SEED, request.count, request.offset)
+    assert reply.words == rocrand_reference.xorwow(SEED, request.offset + request.count)[request.offset :]
 
 
 @pytest.mark.slow

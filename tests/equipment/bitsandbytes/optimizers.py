@@ -24,7 +24,7 @@ _SIGNED_CODE, _UNSIGNED_CODE = CODES[GENERAL_8BIT], np.float32(np.linspace(0.05,
 
 def _settings(inputs):
     """Powers of two and their neighbours, which a float holds exactly."""
-    shared = {"beta1": 0.875, "beta2": 0.96875, "beta3": 0.984375, "alpha": 2.0, "eps": 2.0**-20, "lr": 0.125}
+    shared = {"beta1": 0.875, "beta2": 0.96875, "beta3": 0.984375, "alpha": 2.0, "eps": 2.0**-20, "lr": 0.5}
     if inputs.is_other:
         options = {"step": 1, "weight_decay": 0.0, "max_unorm": 0.0, "gnorm_scale": 1.0}
     else:

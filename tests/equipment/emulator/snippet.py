@@ -39,7 +39,7 @@ s_endpgm
 {metadata}
 .end_amdgpu_metadata
 """
-_S_CODE_END = 0xBF9F0000
+_S_CODE_END, _S_NOP = 0xBF9F0000, 0xBF800000
 
 
 def _metadata(target, version, pointers, workgroup, settings):
@@ -81,13 +81,13 @@ def build(target, body, *, after="", pointers=1, version=5, workgroup=256, **dir
     that prefix, and override _DEFAULTS. A gfx11 body names the half of every 16-bit register, or of none.
     """
     settings = _DEFAULTS | {"kernarg_size": 8 * pointers} | directives
-    has_wave32 = not target.startswith(("gfx7", "gfx8", "gfx9"))
-    spelled = {name: value for name, value in settings.items() if has_wave32 or name != "wavefront_size32"}
+    is_rdna = not target.startswith(("gfx7", "gfx8", "gfx9"))
+    spelled = {name: value for name, value in settings.items() if is_rdna or name != "wavefront_size32"}
     source = _SOURCE.format(
         name=KERNEL,
         body=body,
         after=after,
-        code_end=_S_CODE_END,
+        code_end=_S_CODE_END if is_rdna else _S_NOP,
         directives="\n".join(f".amdhsa_{name} {int(value)}" for name, value in spelled.items()),
         metadata=_metadata(target, version, pointers, workgroup, settings),
     )
