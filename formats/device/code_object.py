@@ -98,7 +98,11 @@ class CodeObject:
 
     @property
     def code_sections(self) -> list[elf.Section]:
-        return [section for section in self.sections if section.flags & elf.SHF_EXECINSTR and section.size]
+        sections = [each for each in self.sections if each.flags & elf.SHF_EXECINSTR and each.size]
+        for section in sections if self.is_loadable else ():
+            if self.file_offset(section.address, section.size) != section.offset:
+                raise self.source.error(section.offset, "this code section is not what the loader would load")
+        return sections
 
     def symbol_table(self, table: elf.Section) -> tuple[elf.Symbol, ...]:
         count = table.size // elf.Symbol.LAYOUT.size

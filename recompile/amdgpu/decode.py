@@ -15,7 +15,7 @@ LOOP_ALIGNMENT = 64
 _ANY_LITERAL = "0x12345678"  # Not an inline constant, so that there is a literal to patch.
 _WAITS = {"s_waitcnt_depctr", "s_delay_alu", "s_nop"}
 _NOT_CODE = {UNDECODABLE, "s_code_end", "v_illegal"}
-_UNKNOWN_IDIOM = "the program counter is used other than by adding a constant with s_add_u32 and s_addc_u32"
+_UNKNOWN_IDIOM = "s_getpc_b64 is not followed by adding a constant with s_add_u32 and s_addc_u32"
 
 
 def decode(function: Function, code: bytes, splitter: Splitter[Instruction], is_sized: bool) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import struct
 from collections.abc import Iterable, Mapping
 
 from fatpack.core.errors import ToolError
@@ -11,6 +13,7 @@ from fatpack.recompile.amdgpu.module import MEMO_LIMIT
 from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
 
 _LONGEST = 12
+_FLOAT = re.compile(r"-?\d\.\d+")
 # Their operand is written as a number and printed by name. Nothing in it is the assembler's choice.
 _NUMERIC = ("s_delay_alu", "s_waitcnt_depctr")
 
@@ -67,10 +70,13 @@ def _meaning(text: str) -> object:
     if each.name in _NUMERIC:
         return each.name
     modifiers = sorted(modifier for modifier in each.modifiers if modifier != "offset:0")
-    return each.name, each.form.endswith("dpp"), [_operand_value(it) for it in each.operands], modifiers
+    operands = [_operand_value(operand, each.name) for operand in each.operands]
+    return each.name, each.form.endswith("dpp"), operands, modifiers
 
 
-def _operand_value(operand: str) -> str | int:
+def _operand_value(operand: str, opcode: str) -> str | int:
+    if opcode == "v_fma_f16" and _FLOAT.fullmatch(operand):  # v_fmaak_f16's constant may be an inline one.
+        return int.from_bytes(struct.pack("<e", float(operand)), "little")
     try:
         return int(operand, 0)
     except ValueError:

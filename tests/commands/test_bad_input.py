@@ -67,3 +67,11 @@ def test_usage_errors(arguments, advice):
 def test_no_route_is_a_refusal(bundle):
     answer = report("add-target", bundle, "gfx1200", exit_code=3)
     assert answer["status"] == "refused" and "would help" in problems(answer)["no-route"]
+
+
+def test_code_that_crashes_llvm_is_an_error_and_not_a_crash(bundle):
+    selects_nothing = ".long 0x640206f9, 0x07070702"  # v_add_f16_sdwa
+    content = bundles.small_bundle("gfx1030", body=selects_nothing)
+    bundle.write_bytes(content)
+    assert bundle.name in problems(report("add-target", bundle, "gfx1100", exit_code=5))["worker-died"]
+    assert bundle.read_bytes() == content

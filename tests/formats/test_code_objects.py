@@ -66,7 +66,11 @@ def test_setting_a_descriptor_field_changes_no_other(data, field, draws):
 @given(data=st.data())
 def test_a_damaged_donor_is_refused_or_gives_an_image_that_can_be_read(method, target, data):
     sound = snippet.build("gfx1030", "s_cbranch_scc0 1\nv_mov_b32 v1, v0")
-    places = [at for at in range(len(sound)) if any(sound[max(at - 8, 0) : at + 8])]
+    (text,) = read(sound).code_sections
+    code = range(
+        text.offset - 8, text.offset + text.size
+    )  # LLVM can crash on it, and this is no child process.
+    places = [at for at in range(len(sound)) if at not in code and any(sound[max(at - 8, 0) : at + 8])]
     donor = Source.of_bytes("the donor", data.draw(mutated(sound, places)))
     with suppress(InputError, RefusedError):
         image = build(Recipe(method, Target("gfx1030"), Target(target), True), donor).image

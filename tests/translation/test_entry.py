@@ -1,0 +1,102 @@
+"""How a translated kernel starts, and what it asks of the GPU."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fatpack.core.errors import RefusedError
+from fatpack.formats.device.code_object import read_code_object
+from fatpack.formats.source import Source
+from tests.equipment import emulator
+from tests.equipment.emulator import snippet
+from tests.equipment.translation import translate, translation_product
+from tests.translation.examples import SDWA
+
+USER_SGPRS = {
+    "private_segment_buffer": 4,
+    "dispatch_ptr": 2,
+    "queue_ptr": 2,
+    "dispatch_id": 2,
+    "flat_scratch_init": 2,
+}
+BEFORE_KERNARG = ("private_segment_buffer", "dispatch_ptr", "queue_ptr")
+GRID, WORKGROUP = (2, 3, 2), (5, 3, 4)
+
+
+def identities(source, user_sgprs, group_axes, item_axes, lanes):
+    """A kernel in which each work-item marks the byte that its IDs select."""
+    kernarg = sum(USER_SGPRS[name] for name in user_sgprs if name in BEFORE_KERNARG)
+    first_system = 2 + sum(USER_SGPRS[name] for name in user_sgprs)
+    lines = [f"s_load_dwordx2 s[40:41], s[{kernarg}:{kernarg + 1}], 0", "v_mov_b32 v4, 0"]
+    for axis in range(item_axes):
+        if source == "gfx1030":
+            lines.append(f"v_lshl_or_b32 v4, v4, 3, v{axis}")
+        else:
+            lines += [f"v_bfe_u32 v5, v0, {10 * axis}, 10", "v_lshl_or_b32 v4, v4, 3, v5"]
+    lines += [f"v_lshl_or_b32 v4, v4, 2, s{first_system + place}" for place in range(len(group_axes))]
+    lines += ["v_mov_b32 v5, 1", "s_waitcnt lgkmcnt(0)", "global_store_byte v4, v5, s[40:41]"]
+    directives = {f"user_sgpr_{name}": 1 for name in user_sgprs}
+    directives |= {f"system_sgpr_workgroup_id_{axis}": axis in group_axes for axis in "xyz"}
+    directives |= {"system_vgpr_workitem_id": item_axes - 1, "wavefront_size32": lanes == 32}
+    return snippet.build(source, "\n".join(lines), **directives)
+
+
+def marks(image):
+    module = emulator.load(image)
+    address = module.memory.allocate(np.zeros(1 << 15, np.uint8))
+    emulator.launch(module.kernel(snippet.KERNEL), GRID, WORKGROUP, [address])
+    return np.flatnonzero(module.memory.array(address, np.uint8)).tolist()
+
+
+def kernel_of(image):
+    (kernel,) = read_code_object(Source.of_bytes("image", image)).kernels
+    return kernel
+
+
+def check_entry(source, target, user_sgprs, group_axes, item_axes, lanes):
+    image = identities(source, user_sgprs, group_axes, item_axes, lanes)
+    translated = translate(image, target)
+    assert marks(translated) == marks(image) != []
+    if target in ("gfx1100", "gfx1102") and lanes == 32:
+        descriptor = emulator.load(translated).kernel(snippet.KERNEL).descriptor
+        assert descriptor.user_sgpr_count + len(group_axes) >= 16
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from(["gfx1100", "gfx1101", "gfx1150"]),
+    st.sets(st.sampled_from(sorted(USER_SGPRS))),
+    st.sets(st.sampled_from("xyz")),
+    st.integers(1, 3),
+    st.sampled_from([32, 64]),
+)
+def test_a_gfx1030_kernel_finds_its_ids_and_arguments(target, user_sgprs, group_axes, item_axes, lanes):
+    check_entry("gfx1030", target, user_sgprs, group_axes, item_axes, lanes)
+
+
+@pytest.mark.parametrize("source", ["gfx1101", "gfx1103"])
+@pytest.mark.parametrize("target", ["gfx1100", "gfx1102"])
+def test_a_gfx11_kernel_gets_sixteen_sgprs(source, target):
+    check_entry(source, target, {"dispatch_ptr"}, "xz", 3, 32)
+
+
+def crowded(vgprs):
+    """A kernel of 1,024 work-items with a value in every VGPR, and an instruction that needs two more."""
+    uses = (f"v_xor_b32 v0, v0, v{number}" for number in range(vgprs))
+    return snippet.build("gfx1030", "\n".join([SDWA, *uses]), workgroup=1024, next_free_vgpr=vgprs)
+
+
+def test_a_small_gpu_spills_where_a_large_one_adds_registers():
+    large, small = (kernel_of(translate(crowded(128), target)) for target in ("gfx1100", "gfx1103"))
+    assert (large.vgpr_count, large.descriptor.scratch_size) == (130, 0)
+    assert (small.vgpr_count, small.descriptor.scratch_size) == (128, 8)
+
+
+def test_a_kernel_that_cannot_fit_is_refused_or_traps():
+    with pytest.raises(RefusedError, match="has room for 128"):
+        translate(crowded(136), "gfx1103")
+    product = translation_product(crowded(136), "gfx1103", partial=True)
+    assert [kernel.name for kernel in product.trapped] == [snippet.KERNEL]
+    with pytest.raises(emulator.Trap):
+        marks(product.image)

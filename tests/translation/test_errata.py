@@ -1,0 +1,46 @@
+"""`verify` finds each erratum that is planted in a file, and LLVM each wait that is left out."""
+
+import pytest
+
+import fatpack
+from fatpack.core.gpus import processors
+from fatpack.recompile.amdgpu import errata
+from fatpack.recompile.recipe import Product
+from tests.equipment import hazards, rocrand_launches
+from tests.equipment.command import problems, report
+from tests.equipment.emulator import snippet
+from tests.equipment.translation import translate
+
+WAVE64 = {"wavefront_size32": 0}
+PLANTED = {
+    "valu-trans-use-hazard": ("v_rcp_f32 v1, v0; v_add_f32 v2, v1, v1", {}),
+    "vcmpx-permlane-hazard": ("v_cmpx_eq_u32 v0, v1; v_permlane16_b32 v2, v3, s0, s1", {}),
+    "valu-partial-forwarding-hazard": (
+        "v_mov_b32 v0, 0; s_mov_b64 exec, -1; v_mov_b32 v1, 0; v_add_f32 v2, v0, v1",
+        WAVE64,
+    ),
+    "valu-mask-write-hazard": (
+        "v_cndmask_b32 v1, v2, v3, s[2:3]; s_mov_b64 s[2:3], 0; s_mov_b32 s8, s2",
+        WAVE64,
+    ),
+    "d16-write-vgpr32": ("ds_load_u16_d16_hi v1, v0; v_add_f16 v2, v1, v1", {}),
+    "mad-intra-fwd-bug": ("v_mad_u64_u32 v[0:1], s2, v1, v2, v[4:5]", {}),
+    "priv-enabled-trap2-nop-bug": ("s_trap 2", {}),
+    "user-sgpr-init16-bug": ("s_nop 0", {"user_sgpr_count": 2}),
+}
+
+
+@pytest.mark.parametrize("erratum", processors()["gfx1100"].errata)
+def test_verify_finds_it_although_every_digest_matches(erratum, bundle, monkeypatch):
+    body, directives = PLANTED[erratum]
+    image = snippet.build("gfx1100", body.replace(";", "\n"), **{"user_sgpr_count": 15} | directives)
+    monkeypatch.setattr("fatpack.execute.workers.Workers.call", lambda *arguments: Product(image, 1, ()))
+    fatpack.add_target(bundle, "gfx1100", cache=False)
+    found = problems(report("verify", bundle, exit_code=1))
+    assert list(found) == [erratum] and snippet.KERNEL in found[erratum]
+
+
+def test_llvm_finds_faults_in_rocrand_only_when_the_fix_up_is_off(monkeypatch):
+    assert hazards.inserted(translate(rocrand_launches.source())) == []
+    monkeypatch.setattr(errata, "WORKAROUNDS", {})
+    assert len(hazards.inserted(translate(rocrand_launches.source()))) > 100

@@ -1,0 +1,135 @@
+"""Breaking any one rule or pass fails a test."""
+
+from dataclasses import replace
+
+import pytest
+
+from fatpack.core.errors import RefusedError
+from fatpack.recompile.amdgpu import errata, pipeline
+from fatpack.recompile.amdgpu.analysis.liveness import Liveness
+from fatpack.recompile.amdgpu.passes import clauses, delays, entry, invalidation, scratch
+from fatpack.recompile.amdgpu.rules import memory, multiply, scalar, sdwa, vector
+from fatpack.recompile.amdgpu.rules.rule import Rule
+from tests.equipment.emulator import EmulationError
+from tests.translation.examples import EXAMPLES
+from tests.translation.test_entry import check_entry
+
+FAILURES = (AssertionError, EmulationError, RefusedError, pytest.fail.Exception)
+RULES = {
+    name: rule
+    for module in (memory, multiply, scalar, sdwa, vector)
+    for name, rule in vars(module).items()
+    if isinstance(rule, Rule)
+}
+# The example that notices each breakage.
+RULE_WITNESSES = {
+    "CONVERT_CACHE_POLICY": "dlc load",
+    "BUFFER_TO_SCRATCH": "scratch",
+    "SWAP_COMPARE_AND_DATA": "compare and swap",
+    "REFUSE_GDS": "GDS",
+    "SEPARATE_MULTIPLY_ADD": "overlapping factor",
+    "CONVERT_HARDWARE_REGISTER": "wave ID",
+    "READ_REAL_TIME": "real time",
+    "CHECK_MESSAGE": "message",
+    "DROP_PREFETCH_HINT": "prefetch",
+    "EXPAND_SDWA": "sdwa",
+    "WIDEN_16_BIT_ENCODING": "upper registers",
+    "REFUSE_INLINE_PAIRS": "inline pair",
+    "SIGNED_DOT": "signed dot",
+    "UNSIGNED_DOT": "negated dot",
+    "FLOAT_DOT": "float dot",
+    "SPLIT_DOT": "split dot",
+}
+WORKAROUND_WITNESSES = {
+    "priv-enabled-trap2-nop-bug": "trap",
+    "vcmpx-permlane-hazard": "permlane",
+    "d16-write-vgpr32": "half load",
+    "valu-trans-use-hazard": "transcendental",
+    "valu-partial-forwarding-hazard": "partial forwarding",
+    "valu-mask-write-hazard": "mask write",
+}
+PASS_WITNESSES = {
+    (clauses, "resize_clauses"): "clause",
+    (delays, "add_delays"): "delay",
+    (entry, "add_prologue"): "sdwa",
+    (invalidation, "order_cache_invalidations"): "invalidation",
+    (scratch, "check_scratch_use"): "another buffer",
+}
+WITHOUT_EXPANSION = {
+    "REFUSE_GDS",
+    "CONVERT_HARDWARE_REGISTER",
+    "CHECK_MESSAGE",
+    "DROP_PREFETCH_HINT",
+    "REFUSE_INLINE_PAIRS",
+    "UNSIGNED_DOT",
+}
+
+
+@pytest.fixture(autouse=True)
+def _nothing_remembered():
+    pipeline._rewriter.cache_clear()
+    yield
+    pipeline._rewriter.cache_clear()
+
+
+def assert_noticed(example):
+    with pytest.raises(FAILURES):
+        EXAMPLES[example].check()
+
+
+def break_rule(monkeypatch, name, expand):
+    rule = RULES[name]
+    broken = replace(rule, expand=expand)
+    monkeypatch.setattr(multiply, name, broken, raising=False)
+    for route, (rules, rename) in pipeline._DIALECTS.items():
+        monkeypatch.setitem(
+            pipeline._DIALECTS, route, ([broken if it is rule else it for it in rules], rename)
+        )
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_without_a_rule(monkeypatch, name):
+    break_rule(monkeypatch, name, lambda each, setting: None)
+    assert_noticed(RULE_WITNESSES[name])
+
+
+@pytest.mark.parametrize("kept", [slice(1, None), slice(-1)], ids=["first", "last"])
+@pytest.mark.parametrize("name", sorted(RULES.keys() - WITHOUT_EXPANSION))
+def test_without_one_line_of_an_expansion(monkeypatch, name, kept):
+    def expand(each, setting):
+        lines = RULES[name].expand(each, setting)
+        return lines and lines[kept]
+
+    break_rule(monkeypatch, name, expand)
+    assert_noticed(RULE_WITNESSES[name])
+
+
+@pytest.mark.parametrize("name", errata.WORKAROUNDS)
+def test_without_a_workaround(monkeypatch, name):
+    monkeypatch.setitem(errata.WORKAROUNDS, name, lambda function: [])
+    assert_noticed(WORKAROUND_WITNESSES[name])
+
+
+@pytest.mark.parametrize(("module", "name"), PASS_WITNESSES)
+def test_without_a_pass(monkeypatch, module, name):
+    monkeypatch.setattr(module, name, lambda *arguments: None)
+    assert_noticed(PASS_WITNESSES[module, name])
+
+
+@pytest.mark.parametrize("part", ["_move_sgprs", "_unpack_workitem_ids"])
+def test_without_half_of_the_prologue(monkeypatch, part):
+    monkeypatch.setattr(entry, part, lambda *arguments: [])
+    with pytest.raises(FAILURES):
+        check_entry("gfx1030", "gfx1100", set(), "xyz", 3, 32)
+
+
+def test_without_liveness(monkeypatch):
+    monkeypatch.setattr(Liveness, "_solve_liveness", lambda self, function: None)
+    assert_noticed("a register that a later block needs is no temporary")
+
+
+def test_without_tracking_loads(monkeypatch):
+    monkeypatch.setattr(
+        Liveness, "_in_flight_before_each", lambda self, it: [(0, 0)] * (len(it.instructions) + 1)
+    )
+    assert_noticed("a register that a load will write is no temporary")
