@@ -144,15 +144,16 @@ class CodeObject:
                 raise self.source.error(at, f"kernel {metadata.name!r} has no descriptor symbol")
             address = symbols[metadata.symbol].value
             offset = self.file_offset(address, Descriptor.LAYOUT.size)
-            code = symbols.get(metadata.symbol.removesuffix(".kd"))
+            descriptor = Descriptor.read(self.source, offset, "a kernel descriptor")
+            entry, code = address + descriptor.entry_offset, symbols.get(metadata.symbol.removesuffix(".kd"))
             kernels.append(
                 Kernel(
                     name=metadata.name,
                     max_workgroup_size=metadata.max_workgroup_size,
                     vgpr_count=metadata.vgpr_count,
-                    descriptor=Descriptor.read(self.source, offset, "a kernel descriptor"),
+                    descriptor=descriptor,
                     descriptor_address=address,
-                    code_size=code.size if code and code.type == elf.STT_FUNC else 0,
+                    code_size=code.size if code and (code.type, code.value) == (elf.STT_FUNC, entry) else 0,
                 )
             )
         return tuple(kernels)

@@ -68,7 +68,8 @@ def _repoint_symbols(editor: Editor, module: Module, placements: Mapping[Functio
     starts = [function.address for function in ordered]
 
     def moved(symbol: elf.Symbol, names: bytes) -> elf.Symbol:
-        if symbol.section_index != text_index or not ordered:
+        is_in_code = 0 <= symbol.value - module.text.address <= module.text.size
+        if symbol.section_index != text_index or not is_in_code or not ordered:
             return symbol
         owner = ordered[max(bisect_right(starts, symbol.value) - 1, 0)]
         place = by_name.get((elf.string_at(names, symbol.name_offset) or "", symbol.value), placements[owner])

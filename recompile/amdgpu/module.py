@@ -68,6 +68,7 @@ class _Finder:
         ]
         self._names = {symbol.value: name for name, symbol in symbols}
         self._sizes = {symbol.value: symbol.size for _, symbol in symbols if symbol.size}
+        self._empty = {symbol.value for _, symbol in symbols if not symbol.size}
         self._sized_starts = sorted(self._sizes)
         self._starts = sorted({*self._names, *(kernel.entry for kernel in code.kernels), self._end})
         self._failures: dict[Function, str] = {}
@@ -109,12 +110,13 @@ class _Finder:
         if not kernel.code_size and self._has_no_code_of_its_own(kernel.entry):
             function.blocks = [aborting_block()]  # An instance that the compiler proved unreachable.
         else:
-            self._decode(function, kernel.code_size)
+            self._decode(function, kernel.code_size or self._sizes.get(kernel.entry, 0))
         return function
 
     def _has_no_code_of_its_own(self, address: int) -> bool:
         first_word = self._bytes[address - self._text.address :][:WORD]
-        return address in self._sizes or first_word in (b"", _CODE_END, bytes(WORD))
+        is_shared = address in self._empty and address in self._sizes
+        return is_shared or first_word in (b"", _CODE_END, bytes(WORD))
 
     def _decode_called(self, address: int) -> Function:
         wave_sizes = {kernel.descriptor.wave_size for kernel in self._code.kernels}

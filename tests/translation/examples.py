@@ -44,7 +44,8 @@ def refusal(body, reason, **options):
 
 
 def address_of(symbol):
-    return f"s_getpc_b64 s[16:17]; s_add_u32 s16, s16, {symbol}@rel32@lo+4; s_addc_u32 s17, s17, {symbol}@rel32@hi+12"
+    low, high = f"{symbol}@rel32@lo+4", f"{symbol}@rel32@hi+12"
+    return f"s_getpc_b64 s[16:17]; s_add_u32 s16, s16, {low}; s_addc_u32 s17, s17, {high}"
 
 
 def function(name, body):
@@ -56,7 +57,10 @@ def repeated(count, body):
 
 
 WAIT = "s_waitcnt vmcnt(0) lgkmcnt(0)"
-SDWA = "v_sub_nc_u32_sdwa v0, v1, sext(v2) dst_sel:BYTE_1 dst_unused:UNUSED_PRESERVE src0_sel:WORD_1 src1_sel:BYTE_2"
+SDWA = (
+    "v_sub_nc_u32_sdwa v0, v1, sext(v2) "
+    "dst_sel:BYTE_1 dst_unused:UNUSED_PRESERVE src0_sel:WORD_1 src1_sel:BYTE_2"
+)
 RETURN, CALL = "s_setpc_b64 s[30:31]", "s_swappc_b64 s[30:31], s[16:17]"
 FORGET = (
     "s_mov_b64 s[16:17], 0; s_cmp_eq_u32 0, 0"  # Addresses differ, and so may the carry from adding them.
@@ -110,7 +114,7 @@ RULES = {
 PASSES = {
     "transcendental": example("v_rcp_f32 v1, v0; v_add_f32 v2, v1, v1"),
     "transcendental in a loop": example(
-        "s_mov_b32 s12, 2; 1: v_add_f32 v2, v1, v1; v_rcp_f32 v1, v0; s_sub_u32 s12, s12, 1; s_cbranch_scc0 1b"
+        "s_mov_b32 s12, 2; 1: v_add_f32 v2, v1, v1; v_rcp_f32 v1, v0;s_sub_u32 s12, s12, 1; s_cbranch_scc0 1b"
     ),
     "distant transcendental": example(
         f"v_rcp_f32 v1, v0; {repeated(6, 'v_not_b32 v3, v4')}; v_add_f32 v2, v1, v1", lacks="depctr"
@@ -128,7 +132,8 @@ PASSES = {
     "trap": example("s_cbranch_execnz 1f; s_trap 2; 1:", has="s_trap 2;.*GET_DOORBELL.*s_sethalt"),
     "invalidation": example("buffer_gl0_inv; buffer_gl1_inv", has="buffer_gl1_inv; buffer_gl0_inv"),
     "clause": example(
-        "v_mov_b32 v5, 0; s_clause 2; buffer_load_dword v1, off, s[0:3], 0; buffer_load_dword v2, off, s[0:3], 0;"
+        "v_mov_b32 v5, 0; s_clause 2; buffer_load_dword v1, off, s[0:3], 0;"
+        "buffer_load_dword v2, off, s[0:3], 0;"
         "buffer_load_dword v3, v5, s[0:3], 0 offen offset:4",
         has="s_clause 0x1; scratch_load",
     ),
@@ -143,7 +148,8 @@ PASSES = {
         f"{SDWA}; s_cbranch_scc0 1f; v_not_b32 v3, v3; 1:", pressure=Pressure.NO_VGPR
     ),
     "a register that a load will write is no temporary": example(
-        f"global_load_dword v3, v30, s[92:93]; {SDWA}; {WAIT}; v_mov_b32 v3, 0", pressure=Pressure.NO_VGPR
+        f"global_load_dwordx2 v[3:4], v30, s[92:93]; {SDWA}; {WAIT}; v_mov_b32 v3, 0; v_mov_b32 v4, 0",
+        pressure=Pressure.NO_VGPR,
     ),
     "a dead register spares a spill": example(SDWA, lacks="scratch_", pressure=Pressure.DEAD),
     "a spill beyond the reach of an offset": example(
@@ -171,10 +177,12 @@ PASSES = {
         f"{address_of('pointer')}; s_load_dwordx2 s[14:15], s[16:17], 0; {WAIT}; v_mov_b32 v5, 0;"
         f"global_atomic_add v1, v5, v2, s[14:15] glc; {address_of('counter')}; {WAIT};"
         f"global_load_dword v3, v5, s[16:17] glc; {WAIT}; s_mov_b64 s[14:15], 0; {FORGET}",
-        after=".data; .p2align 3; pointer: .quad counter; .globl counter; .protected counter; counter: .long 7",
+        after=".data; .p2align 3; pointer: .quad counter; .globl counter;"
+        ".protected counter; counter: .long 7",
     ),
     "branches that no longer reach": example(
-        f"s_mov_b32 s12, 1; 1: s_cbranch_scc1 2f; {repeated(4, GROWING)}; 2: s_sub_u32 s12, s12, 1; s_cbranch_scc0 1b"
+        f"s_mov_b32 s12, 1; 1: s_cbranch_scc1 2f; {repeated(4, GROWING)};"
+        "2: s_sub_u32 s12, s12, 1; s_cbranch_scc0 1b"
     ),
     "the compiler's far branch": example(
         "s_getpc_b64 s[16:17]; 1: s_add_u32 s16, s16, (2f-1b)&4294967295; s_addc_u32 s17, s17, (2f-1b)>>32;"

@@ -100,3 +100,9 @@ def test_a_kernel_that_cannot_fit_is_refused_or_traps():
     assert [kernel.name for kernel in product.trapped] == [snippet.KERNEL]
     with pytest.raises(emulator.Trap):
         marks(product.image)
+
+
+def test_a_kernel_whose_code_has_another_name_is_not_taken_for_dead():
+    image = identities("gfx1030", set(), "x", 1, 32)
+    renamed = image.replace(b"\0snippet\0", b"\0another\0")
+    assert renamed != image and marks(translate(renamed)) == marks(image)

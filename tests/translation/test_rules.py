@@ -79,7 +79,8 @@ def scratch_access(draw, lanes):
         has_vector, has_scalar = draw(st.booleans()), draw(st.booleans())
         offset = f"offset:{draw(st.sampled_from([8, 12] if has_vector else [0, 4, 12]))}"
         cache = draw(st.sampled_from(["", "glc", "glc dlc", "slc"]))
-        return f"{'v5' if has_vector else 'off'}, s[0:3], {'s13' if has_scalar else 0} {'offen' * has_vector} {offset} {cache}"
+        registers = f"{'v5' if has_vector else 'off'}, s[0:3], {'s13' if has_scalar else 0}"
+        return f"{registers} {'offen' * has_vector} {offset} {cache}"
 
     stores = (
         f"buffer_store_{draw(choice('dword short byte short_d16_hi byte_d16_hi'))} v{number}, {address()}"
@@ -164,8 +165,9 @@ def cross_lane(draw, lanes):
     """The disabled lanes of a register are read, so no expansion may have borrowed them."""
     control = draw(choice("row_shr:3 row_ror:5 quad_perm:[3,1,0,2] row_mirror row_xmask:6 row_share:2"))
     masks = f"row_mask:{draw(choice('0xf 0x5'))} bank_mask:{draw(choice('0xf 0x6'))}"
+    flags = f"{draw(optional('bound_ctrl:1'))} {draw(optional('fi:1'))}"
     forms = [
-        f"v_add_nc_u32_dpp v3, v4, v1 {control} {masks} {draw(optional('bound_ctrl:1'))} {draw(optional('fi:1'))}",
+        f"v_add_nc_u32_dpp v3, v4, v1 {control} {masks} {flags}",
         "v_mov_b32_dpp v3, v4 dpp8:[7,1,1,0,3,2,6,5] fi:1",
         f"v_permlane{draw(optional('x'))}16_b32 v3, v4, s12, s13 op_sel:[{draw(BIT)},{draw(BIT)}]",
         "v_readlane_b32 s12, v4, 17",

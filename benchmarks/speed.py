@@ -1,6 +1,6 @@
-"""Time fatpack's file handling beside the usual tools, on Debian's 1.3 GB rocSPARSE.
+"""Time fatpack beside the usual tools, on Debian's 1.3 GB rocSPARSE.
 
-    .venv/bin/python benchmarks/host.py [--runs N] [--only inspect|extract|add-target] [LIBRARY]
+    .venv/bin/python -m benchmarks.speed [--runs N] [--only inspect|extract|relabel|translate] [LIBRARY]
 
 Runs are interleaved, with the library in the page cache. The exit status is 1 if a goal is missed.
 """
@@ -20,7 +20,6 @@ from tests.equipment import corpus
 from tests.equipment.cache import ROOT, cached_directory
 
 FATPACK = str(Path(sys.executable).with_name("fatpack"))
-MAX_MEGABYTES = 300
 # An installed fatpack has bytecode, and so must a checkout that is timed.
 ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
 # hipcc's own dependencies are a whole compiler; the script needs only these.
@@ -34,6 +33,7 @@ class Contest:
     rival_name: str
     rival: list[str]
     max_ratio: float
+    max_megabytes: int = 300  # In any one process.
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,11 @@ class Sample:
     megabytes: float
 
 
-def contests():
-    """Each command runs in an empty directory, with the library linked as `in.so`."""
+def contests(donors):
+    """Each command runs in an empty directory, with the library linked as `in.so`.
+
+    `donors` is a directory of the library's gfx1030 code objects.
+    """
     return [
         Contest("inspect", [FATPACK, "inspect", "in.so"], "roc-obj-ls", [*roc_obj_ls(), "in.so"], 1),
         Contest(
@@ -55,11 +58,19 @@ def contests():
             1,
         ),
         Contest(
-            "add-target",
+            "relabel",
             [FATPACK, "add-target", "in.so", "gfx1031", "-o", "out.so", "--no-cache"],
             "cp and sync",
             ["sh", "-c", "cp --reflink=never in.so out.so && sync out.so"],
             3,
+        ),
+        Contest(
+            "translate",
+            [FATPACK, "add-target", "in.so", "gfx1100", "-o", "out.so", "--no-cache"],
+            "llvm-objdump -d",
+            ["llvm-objdump-22", "-d", *map(str, sorted(donors.iterdir()))],
+            2,
+            max_megabytes=1000,
         ),
     ]
 
@@ -109,8 +120,8 @@ def run_contest(contest, library, runs):
     rounds = [(measure(contest.ours, library), measure(contest.rival, library)) for _ in range(runs + 1)]
     ours, theirs = zip(*rounds[1:], strict=True)  # The first round warms the caches.
     ratio = summarise(f"fatpack {contest.name}", ours) / summarise(contest.rival_name, theirs)
-    met = ratio <= contest.max_ratio and all(sample.megabytes < MAX_MEGABYTES for sample in ours)
-    goal = f"at most {contest.max_ratio}x, under {MAX_MEGABYTES} MB"
+    met = ratio <= contest.max_ratio and all(sample.megabytes < contest.max_megabytes for sample in ours)
+    goal = f"at most {contest.max_ratio}x, under {contest.max_megabytes} MB"
     print(f"  {ratio:.2f}x; goal {goal}: {'met' if met else 'MISSED'}\n", flush=True)
     return met
 
@@ -119,14 +130,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("library", nargs="?", type=Path, help="default: rocSPARSE, downloaded")
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--only", choices=["inspect", "extract", "add-target"])
+    parser.add_argument("--only", choices=["inspect", "extract", "relabel", "translate"])
     arguments = parser.parse_args()
     library = (arguments.library or corpus.rocsparse()).resolve()
-    chosen = [contest for contest in contests() if arguments.only in (None, contest.name)]
 
     print(f"{library.name}, {library.stat().st_size / 1e9:.2f} GB; median of {arguments.runs} runs\n")
     print(f"{'':28}{'wall s':>8}{'range':>14}{'CPU s':>8}{'peak MB':>9}")
-    results = [run_contest(contest, library, arguments.runs) for contest in chosen]
+    with tempfile.TemporaryDirectory() as donors:
+        subprocess.run([FATPACK, "extract", library, "--target=gfx1030", "-o", donors, "--quiet"], check=True)
+        chosen = (each for each in contests(Path(donors)) if arguments.only in (None, each.name))
+        results = [run_contest(contest, library, arguments.runs) for contest in chosen]
     return 0 if all(results) else 1
 
 

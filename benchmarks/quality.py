@@ -1,0 +1,71 @@
+"""Compare translated code with its gfx1030 source and with the vendor's gfx1100 build, on bitsandbytes.
+
+    .venv/bin/python -m benchmarks.quality [--each] [PATTERN]
+
+Instructions are counted in the emulator, without s_delay_alu and s_nop. This is no measure of time.
+"""
+
+import argparse
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import mean
+
+from fatpack.core.gpus import processors
+from fatpack.formats.device.code_object import read_code_object
+from fatpack.formats.source import Source
+from fatpack.recompile.amdgpu.occupancy import waves_per_simd
+from tests.equipment.bitsandbytes import kernels
+from tests.equipment.bitsandbytes.costs import costs, versions
+
+
+@dataclass(frozen=True)
+class Figures:
+    executed: int
+    coverage: float
+    vgprs: int
+    waves: int  # On one SIMD, as far as VGPRs limit them.
+
+
+def measure(name):
+    """The source's, the translation's and the vendor's figures."""
+    figures = []
+    for image, cost in zip(versions(name).values(), costs(name).values(), strict=True):
+        code = read_code_object(Source.of_bytes("the image", image))
+        (kernel,) = (each for each in code.kernels if each.name == name.symbol)
+        descriptor = kernel.descriptor
+        waves = waves_per_simd(
+            processors()[code.target.processor], descriptor.wave_size, descriptor.vgpr_count
+        )
+        figures.append(Figures(cost.without_hints, cost.coverage, kernel.vgpr_count, waves))
+    return figures
+
+
+def row(label, measurements):
+    columns = list(zip(*measurements, strict=True))
+    cells = [
+        " / ".join(f"{sum(each.executed for each in column):,}" for column in columns),
+        " / ".join(f"{mean(each.vgprs for each in column):.1f}" for column in columns),
+        " / ".join(f"{mean(each.waves for each in column):.1f}" for column in columns),
+        f"{mean(each.coverage for each in columns[1]):.1%} ({min(each.coverage for each in columns[1]):.1%})",
+    ]
+    return f"| {label} | {len(measurements)} | {' | '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression that selects kernels")
+    parser.add_argument("--each", action="store_true", help="a row for each kernel, not each family")
+    options, groups = parser.parse_args(), defaultdict(list)
+    for name in kernels():
+        if re.search(options.pattern, str(name)):
+            groups[str(name) if options.each else name.family].append(measure(name))
+    print("Each cell is source / translation / vendor.\n")
+    print("| Kernel | Count | Executed | Mean VGPRs | Mean waves | Coverage (least) |\n" + "|---" * 6 + "|")
+    for label in sorted(groups):
+        print(row(label, groups[label]))
+    print(row("all", [each for group in groups.values() for each in group]))
+
+
+if __name__ == "__main__":
+    main()
