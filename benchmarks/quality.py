@@ -24,7 +24,7 @@ class Figures:
     executed: int
     coverage: float
     vgprs: int
-    waves: int  # On one SIMD, as far as VGPRs limit them.
+    waves: int  # On one SIMD of a gfx1100, as far as VGPRs limit them.
 
 
 def measure(name):
@@ -34,9 +34,7 @@ def measure(name):
         code = read_code_object(Source.of_bytes("the image", image))
         (kernel,) = (each for each in code.kernels if each.name == name.symbol)
         descriptor = kernel.descriptor
-        waves = waves_per_simd(
-            processors()[code.target.processor], descriptor.wave_size, descriptor.vgpr_count
-        )
+        waves = waves_per_simd(processors()["gfx1100"], descriptor.wave_size, descriptor.vgpr_count)
         figures.append(Figures(cost.without_hints, cost.coverage, kernel.vgpr_count, waves))
     return figures
 
