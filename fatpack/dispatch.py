@@ -15,7 +15,7 @@ from fatpack.formats.host import device_queries
 
 if TYPE_CHECKING:
     from fatpack.formats.device.code_object import CodeObject
-    from fatpack.formats.host.reader import HipSections, HostElf
+    from fatpack.formats.host.reader import FatbinSection, HostElf
 
 # Loading a pointer, storing through it and ending take 20 bytes. An empty kernel has up to 28 on
 # targets that need a prologue, so sizes between these two say nothing.
@@ -55,7 +55,7 @@ def rate(host: HostElf, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
     return Rating(Level.ADVISED, (hint,)) if hint else Rating(Level.NONE)
 
 
-def _hints(hip: HipSections, queries: Sequence[device_queries.Query]) -> Iterator[str]:
+def _hints(hip: FatbinSection, queries: Sequence[device_queries.Query]) -> Iterator[str]:
     """The cheapest first."""
     if names := device_queries.gpu_names(hip):
         more = ", ..." if len(names) > _SHOWN_GPU_NAMES else ""

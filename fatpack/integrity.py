@@ -10,7 +10,8 @@ from fatpack.core.model import Problem
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.manifests.schema import Change, Manifest
 from fatpack.manifests.undo import apply_undo
-from fatpack.scan import ScannedFile
+from fatpack.scan.host import changeable_spans
+from fatpack.scan.model import ScannedFile
 
 
 def sha256(chunks: Iterable[bytes]) -> str:
@@ -27,7 +28,7 @@ def original_checksums(file: ScannedFile) -> tuple[int, ...]:
         contents, checksum = fatbin.open(), 0
         for image in file.originals(index):
             checksum = zlib.crc32(image.entry.id.encode(), checksum)
-            for chunk in contents.extent(image.entry).chunks():
+            for chunk in contents.stored(image).chunks():
                 checksum = zlib.crc32(chunk, checksum)
         checksums.append(checksum)
     return tuple(checksums)
@@ -35,7 +36,7 @@ def original_checksums(file: ScannedFile) -> tuple[int, ...]:
 
 def first_input(file: ScannedFile, manifest: Manifest) -> Patchwork | None:
     """The file as it was before its first change, if it can still be rebuilt to the byte."""
-    original = apply_undo(manifest, whole(file.source), file.span)
+    original = apply_undo(manifest, whole(file.source), changeable_spans(file.source))
     return original if original and sha256(original.chunks()) == manifest.input.sha256 else None
 
 
@@ -58,11 +59,11 @@ def added_mismatches(file: ScannedFile, manifest: Manifest) -> Iterator[Problem]
     for index, changes in changes_by_fatbin(manifest).items():
         contents = file.fatbins[index].open() if index < len(file.fatbins) else None
         for change in changes:
-            image = contents.fatbin.image_named(change.target) if contents else None
+            image = contents.fatbin.added_image(change.target) if contents else None
             if contents is None or image is None:
                 message = f"{file.name}: fat binary {index} has lost the {change.target} image that was added"
                 yield Problem("image-missing", message)
-            elif sha256(contents.extent(image.entry).chunks()) != change.sha256:
+            elif sha256(contents.content(image).chunks()) != change.sha256:
                 name = contents.source(image).name
                 yield Problem("digest-mismatch", f"{name}: the image is not the one that was added")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
@@ -62,6 +62,23 @@ class Patchwork:
             yield from piece.content.chunks() if isinstance(piece.content, Extent) else [piece.content]
             start = piece.end
 
+    def as_source(self, name: str) -> Source:
+        return Source(
+            name, cast(BinaryIO, _Stream(self.size, lambda at, size: b"".join(self.chunks(at, at + size))))
+        )
+
+    def resolved(self, source: Source, content: Patchwork) -> Patchwork:
+        """The same bytes without `source`, which is `content.as_source()`."""
+        pieces: list[Piece] = []
+        for piece in self.pieces:
+            if isinstance(piece.content, Extent) and piece.content.source is source:
+                shift = piece.offset - piece.content.offset
+                inner = content.between(piece.content.offset, piece.content.end)
+                pieces += (Piece(each.offset + shift, each.content) for each in inner)
+            else:
+                pieces.append(piece)
+        return Patchwork(tuple(pieces), self.size)
+
     def has_same_bytes(self, other: Patchwork) -> bool:
         from concurrent.futures import ThreadPoolExecutor
 
@@ -87,22 +104,23 @@ def part(extent: Extent, offset: int, size: int) -> Extent:
 
 def window(name: str, extent: Extent) -> Source:
     """`extent` as a source of its own, read in place."""
-    return Source(name, cast(BinaryIO, _ExtentStream(extent)))
+    return Source(name, cast(BinaryIO, _Stream(extent.size, lambda at, size: part(extent, at, size).read())))
 
 
-class _ExtentStream:
+class _Stream:
     """As much of a stream as a `Source` uses."""
 
-    def __init__(self, extent: Extent) -> None:
-        self._extent = extent
+    def __init__(self, size: int, read_at: Callable[[int, int], bytes]) -> None:
+        self._size = size
+        self._read_at = read_at
         self._position = 0
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (self._extent.size if whence == io.SEEK_END else 0)
+        self._position = offset + (self._size if whence == io.SEEK_END else 0)
         return self._position
 
     def read(self, size: int) -> bytes:
-        return self._extent.source.read(self._extent.offset + self._position, size)
+        return self._read_at(self._position, size)
 
 
 def _touching(pieces: list[Piece] | tuple[Piece, ...], start: int, end: int) -> slice:

@@ -52,6 +52,8 @@ class Change(msgspec.Struct, frozen=True):
     min_runtime: str | None
     min_runtime_is_bound: bool
     toolchain: dict[str, str]
+    min_driver: str | None = None
+    passed_over: tuple[str, ...] = ()
 
 
 class Undo(msgspec.Struct, frozen=True):

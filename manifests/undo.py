@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -28,7 +28,9 @@ class _Recipe(msgspec.Struct, array_like=True):
     literals: list[tuple[Count, bytes]]  # Offset in the input, content.
 
 
-def make_undo(original: Patchwork, source: Source, output: Patchwork, fatbins: range) -> Undo | None:
+def make_undo(
+    original: Patchwork, source: Source, output: Patchwork, fatbins: Sequence[range]
+) -> Undo | None:
     """Invert `output`, whose bundles lie at `fatbins`. Both it and `original` are made of `source`."""
     carried = Patchwork.stack(
         (
@@ -52,7 +54,7 @@ def make_undo(original: Patchwork, source: Source, output: Patchwork, fatbins: r
     return Undo(output.size, _host_digest(output, recipe, fatbins), zlib.compress(packed))
 
 
-def apply_undo(manifest: Manifest, file: Extent, fatbins: range) -> Patchwork | None:
+def apply_undo(manifest: Manifest, file: Extent, fatbins: Sequence[range]) -> Patchwork | None:
     """The first input, unless the recipe does not fit the file as it now is. Check it by its digest."""
     undo, size = manifest.undo, manifest.input.size
     if undo is None or undo.file_size != file.size or size > file.size + _MAX_SHRINKAGE:
@@ -91,9 +93,9 @@ def _trace(piece: Piece, carried: Patchwork) -> Iterator[Piece]:
             start += len(chunk)
 
 
-def _host_digest(output: Patchwork, recipe: _Recipe, fatbins: range) -> str:
+def _host_digest(output: Patchwork, recipe: _Recipe, fatbins: Sequence[range]) -> str:
     """Covers the host bytes that the recipe ignores: restoring must not drop another tool's edit to them."""
-    spans = sorted([(fatbins.start, len(fatbins)), *((start, size) for _, start, size in recipe.copies)])
+    spans = sorted([*((span.start, len(span)) for span in fatbins), *(copy[1:] for copy in recipe.copies)])
     used = Patchwork.stack((Piece(start, Extent(_OUTPUT, start, size)) for start, size in spans), output.size)
     digest = hashlib.sha256()
     for start, end in used.gaps(0, output.size):

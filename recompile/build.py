@@ -2,31 +2,46 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Method
-from fatpack.formats.device.code_object import EDITABLE_VERSIONS, read_code_object
+from fatpack.formats.device.code_object import EDITABLE_VERSIONS, CodeObject, read_code_object
 from fatpack.formats.source import Source
-from fatpack.recompile.recipe import Product, Recipe
+from fatpack.recompile.recipe import Ir, Product, Recipe
 from fatpack.recompile.routes import find_route
 
 
 def build(recipe: Recipe, donor: Source) -> Product:
     """Raises `RefusedError` if the result would not be sound, and `InputError` if the donor is corrupt."""
+    if recipe.ir is Ir.PTX:
+        from fatpack.recompile.strategies.compile_ptx import compile_ptx
+
+        return compile_ptx(recipe, donor)
+    product = _recompile(recipe, donor) if recipe.ir else _from_machine_code(recipe, donor)
+    return replace(product, toolchain=toolchain_versions(recipe))
+
+
+def _recompile(recipe: Recipe, donor: Source) -> Product:
+    from fatpack.recompile.strategies import compile_bitcode
+
+    if recipe.ir is Ir.SPIRV:
+        from fatpack.recompile.strategies.compile_spirv import compile_spirv
+
+        return compile_spirv(recipe, donor)
+    if recipe.ir is Ir.BITCODE:
+        return compile_bitcode.retarget_bitcode(recipe, donor)
+    return compile_bitcode.compile_embedded(recipe, _read_donor(recipe, donor))
+
+
+def _from_machine_code(recipe: Recipe, donor: Source) -> Product:
     route = find_route(recipe.source.processor, recipe.result.processor, recipe.method)
     if route is None:
         raise RefusedError(
             f"there is no way to {recipe.method} {recipe.source} as {recipe.result}", "no-route"
         )
-    code = read_code_object(donor)
-    if not code.is_loadable or code.version not in EDITABLE_VERSIONS:
-        raise RefusedError(
-            f"the {recipe.source} image is not a linked HSA code object of version 4, 5 or 6",
-            "code-object-version",
-        )
-    if code.target != recipe.source:
-        raise donor.error(0, f"the image is listed as {recipe.source}, but its ELF header says {code.target}")
+    code = _read_donor(recipe, donor)
 
     if recipe.method is Method.RELABEL:
         from fatpack.recompile.strategies.relabel import relabel
@@ -38,14 +53,40 @@ def build(recipe: Recipe, donor: Source) -> Product:
     return translate(recipe, code)
 
 
+def _read_donor(recipe: Recipe, donor: Source) -> CodeObject:
+    code = read_code_object(donor)
+    if not code.is_loadable or code.version not in EDITABLE_VERSIONS:
+        raise RefusedError(
+            f"the {recipe.source} image is not a linked HSA code object of version 4, 5 or 6",
+            "code-object-version",
+        )
+    if code.target != recipe.source:
+        raise donor.error(0, f"the image is listed as {recipe.source}, but its ELF header says {code.target}")
+    return code
+
+
 def toolchain_versions(recipe: Recipe) -> dict[str, str]:
-    return dict(_llvm_version()) if recipe.needs_llvm else {}
+    """Of every tool that may take part."""
+    if recipe.ir is Ir.PTX:
+        from fatpack.recompile.toolchain import ptxas
+
+        return {"ptxas": " ".join(each.release for each in ptxas.installed())}
+    versions = dict(_versions(("llvmlite",) * bool(recipe.ir) + ("rocm-llvm-python",) * recipe.needs_llvm))
+    if recipe.ir is Ir.SPIRV:
+        from fatpack.recompile.toolchain import spirv
+
+        versions |= spirv.versions()
+    return versions
 
 
 @cache
-def _llvm_version() -> tuple[tuple[str, str], ...]:
-    from importlib.metadata import version
+def _versions(distributions: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    if not distributions:
+        return ()
+    from importlib import metadata
 
-    from fatpack.recompile.toolchain import llvm
-
-    return ((llvm.DISTRIBUTION, version(llvm.DISTRIBUTION)),) if llvm.is_installed() else ()
+    return tuple(
+        (name, found.version)
+        for name in distributions
+        for found in list(metadata.distributions(name=name))[:1]
+    )

@@ -2,57 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Problem, Waiver
 from fatpack.core.target import Target
-from fatpack.recompile.recipe import Recipe
+from fatpack.recompile.ir.donors import misfit, nearest_first
+from fatpack.recompile.recipe import FatbinPlan, Ir, Policy, Recipe, Step
 from fatpack.recompile.routes import Route, find_route, routes_to, why_no_route
 
 _CHECKS_THAT_DISASSEMBLE = {"same-instructions", "d16-loads", "image-instructions"}
-
-
-@dataclass(frozen=True)
-class Policy:
-    donor: Target | None = None
-    methods: frozenset[Method] = frozenset(Method)
-    waivers: frozenset[Waiver] = frozenset()
-
-
-@dataclass(frozen=True)
-class Step:
-    """One image to add. A later recipe is tried only when the earlier ones are refused."""
-
-    result: Target
-    recipes: tuple[Recipe, ...]
-
-
-@dataclass(frozen=True)
-class FatbinPlan:
-    covered_by: tuple[Target, ...] = ()
-    steps: tuple[Step, ...] = ()
-    notes: tuple[Problem, ...] = ()
+_SPIRV_COVERS = (
+    "its SPIR-V serves any GPU on ROCm 6.4 or later, which compiles it at load; for an older runtime, "
+    "compile it now with --allow experimental, or choose another way with --method"
+)
 
 
 def plan_fatbin(
-    present: Sequence[Target], wanted: Target, policy: Policy, made: Sequence[Target] = ()
+    present: Sequence[Target],
+    wanted: Target,
+    policy: Policy,
+    made: Sequence[Target] = (),
+    ir: Mapping[Target, Ir] | None = None,
 ) -> FatbinPlan:
-    """`present` are the publisher's images. `made` are fatpack's own, which cover but never donate."""
+    """`present` are the publisher's images. `made` are fatpack's own, which cover but never donate.
+
+    `ir` says which images can be compiled anew. SPIR-V is there, and not among `present`.
+    """
+    ir = ir or {}
     siblings = [target for target in (*present, *made) if target.processor == wanted.processor]
     covering = tuple(target for target in siblings if target.agrees_with(wanted))
     if _serves_default_device(covering, wanted):
         return FatbinPlan(covered_by=covering, notes=_gaps(covering, wanted))
+    asks_for_code = policy.donor or policy.methods != set(Method) or Waiver.EXPERIMENTAL in policy.waivers
+    if (spirv := _spirv_donor(ir)) and not asks_for_code:
+        return FatbinPlan(covered_by=(spirv,), notes=(Problem("spirv", _SPIRV_COVERS),))
 
-    options = [tuple(_steps(present, wanted, names, policy)) for names in _feature_sets(wanted, siblings)]
+    options = [tuple(_steps(present, ir, wanted, names, policy)) for names in _feature_sets(wanted, siblings)]
     steps = max(options, key=lambda steps: len(_devices_served([step.result for step in steps], wanted)))
     steps = tuple(step for step in steps if step.result not in siblings)
     results = [*covering, *(step.result for step in steps)]
     if not _serves_default_device(results, wanted):
-        raise RefusedError(_explain_refusal(present, wanted, policy), "no-route")
+        raise RefusedError(_explain_refusal(present, ir, wanted, policy), "no-route")
     return FatbinPlan(steps=steps, notes=_gaps(results, wanted))
 
 
@@ -94,16 +87,45 @@ def _gaps(images: Sequence[Target], wanted: Target) -> tuple[Problem, ...]:
     return (Problem("feature-gap", message),)
 
 
-def _steps(present: Sequence[Target], wanted: Target, names: Sequence[str], policy: Policy) -> Iterator[Step]:
+def _spirv_donor(ir: Mapping[Target, Ir]) -> Target | None:
+    return next((donor for donor, kind in ir.items() if kind is Ir.SPIRV), None)
+
+
+def _steps(
+    present: Sequence[Target], ir: Mapping[Target, Ir], wanted: Target, names: Sequence[str], policy: Policy
+) -> Iterator[Step]:
+    machine_code = [donor for donor in dict.fromkeys(present) if ir.get(donor) is not Ir.BITCODE]
+    compilable = [
+        donor for donor in nearest_first(ir, wanted) if not _ir_obstacle(donor, ir[donor], wanted, policy)
+    ]
     for result in _variants(wanted, names):
-        recipes = tuple(
-            Recipe(route.method, donor, result, _needs_llvm(route), policy.waivers)
-            for route in routes_to(wanted.processor)
-            for donor in dict.fromkeys(present)
-            if donor.processor == route.source and _allowed(route, donor, policy) and _fits(donor, result)
+        same_code: list[Recipe] = []
+        others = [Recipe(Method.RECOMPILE, it, result, True, policy.waivers, ir[it]) for it in compilable]
+        for route in routes_to(wanted.processor):
+            for donor in machine_code:
+                if (
+                    donor.processor == route.source
+                    and _allowed(route, donor, policy)
+                    and _fits(donor, result)
+                ):
+                    recipe = Recipe(route.method, donor, result, _needs_llvm(route), policy.waivers)
+                    (same_code if route.is_identity else others).append(recipe)
+        if same_code or others:
+            yield Step(result, (*same_code, *others))
+
+
+def _ir_obstacle(donor: Target, kind: Ir, wanted: Target, policy: Policy) -> str | None:
+    if not _is_chosen(donor, policy):
+        return "--from leaves it out"
+    if Method.RECOMPILE not in policy.methods:
+        return "it would serve by recompile, which --method leaves out"
+    if kind is Ir.SPIRV and not processors()[wanted.processor].is_generic:
+        return (
+            None
+            if Waiver.EXPERIMENTAL in policy.waivers
+            else "its SPIR-V is compiled only with --allow experimental"
         )
-        if recipes:
-            yield Step(result, recipes)
+    return misfit(donor, wanted)
 
 
 def _allowed(route: Route, donor: Target, policy: Policy) -> bool:
@@ -128,15 +150,21 @@ def _needs_llvm(route: Route) -> bool:
     return route.method is not Method.RELABEL or not _CHECKS_THAT_DISASSEMBLE.isdisjoint(route.checks)
 
 
-def _explain_refusal(present: Sequence[Target], wanted: Target, policy: Policy) -> str:
-    have = ", ".join(dict.fromkeys(map(str, present))) or "no machine code"
-    donors = [donor for donor in dict.fromkeys(present) if _is_chosen(donor, policy)]
+def _explain_refusal(
+    present: Sequence[Target], ir: Mapping[Target, Ir], wanted: Target, policy: Policy
+) -> str:
+    have = ", ".join(dict.fromkeys(map(str, (*present, *ir)))) or "no code that can be used"
+    donors = [donor for donor in dict.fromkeys((*present, *ir)) if _is_chosen(donor, policy)]
     if policy.donor is not None and not donors:
         return f"--from {policy.donor} is not among the original images, which are {have}"
 
     obstacles: dict[str, list[str]] = {}
     for donor in donors:
-        if reason := _obstacle(donor, wanted, policy):
+        if (
+            reason := _ir_obstacle(donor, ir[donor], wanted, policy)
+            if donor in ir
+            else _obstacle(donor, wanted, policy)
+        ):
             obstacles.setdefault(reason, []).append(str(donor))
     helpful = [route.source for route in routes_to(wanted.processor) if not route.waiver]
     builds = " or ".join(dict.fromkeys([str(wanted), *helpful[:3]]))

@@ -1,13 +1,33 @@
-"""What a job is asked to make, and what it gives back."""
+"""What a planner is asked for, what it asks of a job, and what the job gives back."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Method, Problem, Waiver
 from fatpack.core.target import Target
+
+SPIRV_CODE_OBJECT_VERSION = 5  # The oldest whose hidden arguments HIP's current headers can use.
+PARTIAL_ADVICE = "; with --allow partial, such kernels abort when launched and the others are made"
+
+
+class Ir(StrEnum):
+    """What a recompile starts from."""
+
+    EMBEDDED_BITCODE = "embedded bitcode"  # In a code object. The result is a code object.
+    BITCODE = "bitcode"  # Not yet linked. The result is bitcode too.
+    SPIRV = "SPIR-V"
+    PTX = "PTX"
+
+
+@dataclass(frozen=True)
+class Policy:
+    donor: Target | None = None
+    methods: frozenset[Method] = frozenset(Method)
+    waivers: frozenset[Waiver] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -20,6 +40,23 @@ class Recipe:
     # Such a job is slow enough to cache, and must run in a child: LLVM may abort its process.
     needs_llvm: bool
     waivers: frozenset[Waiver] = frozenset()
+    ir: Ir | None = None
+    options: str = ""  # For ptxas, as the file stores them. They are not to be trusted.
+
+
+@dataclass(frozen=True)
+class Step:
+    """One image to add. A later recipe is tried only when the earlier ones are refused."""
+
+    result: Target
+    recipes: tuple[Recipe, ...]
+
+
+@dataclass(frozen=True)
+class FatbinPlan:
+    covered_by: tuple[Target, ...] = ()
+    steps: tuple[Step, ...] = ()
+    notes: tuple[Problem, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +74,8 @@ class Product:
     checks: tuple[str, ...]  # What was checked and passed, by stable name.
     warnings: tuple[Problem, ...] = ()
     trapped: tuple[TrappedKernel, ...] = ()
+    toolchain: dict[str, str] = field(default_factory=dict)  # The versions of what made it.
+    min_driver: str | None = None  # NVIDIA's.
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,11 @@ class Route:
     waiver: Waiver | None = None
 
     @property
+    def is_identity(self) -> bool:
+        """Whether a compiler would have made the same code."""
+        return self.basis == _IDENTICAL_BASIS
+
+    @property
     def conditions(self) -> tuple[str, ...]:
         waiver = (f"only under --allow {self.waiver}",) if self.waiver else ()
         return (*waiver, *(_table().conditions[check] for check in self.checks))

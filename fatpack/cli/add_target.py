@@ -37,7 +37,7 @@ def command(
 ) -> int:
     """Add code for more GPUs to each file.
 
-    TARGETS are separated by commas: gfx1100, gfx90a:xnack-, "RX 6700 XT", native.
+    TARGETS are separated by commas: gfx1100, gfx90a:xnack-, sm_90, "RX 6700 XT", native.
     """
     if len(words) < 2:
         raise click.UsageError("give a file and then the targets, as in `fatpack add-target lib.so gfx1100`")

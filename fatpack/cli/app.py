@@ -46,7 +46,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(fatpack.__version__, prog_name="fatpack", message="%(prog)s %(version)s")
 def _fatpack() -> None:
-    """Add a missing GPU to a shipped HIP/ROCm binary."""
+    """Add a missing GPU to a shipped HIP/ROCm or CUDA binary."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from fatpack.operations.verify import VerifiedFile
 
 _MADE = {Method.RELABEL: "relabelled", Method.RECOMPILE: "recompiled", Method.TRANSLATE: "translated"}
-_NO_CODE = "no HIP code"
+_NO_CODE = "no GPU code"
 _TRAPS_SHOWN = 10
 _PRODUCTS_SHOWN = 4
 
@@ -41,7 +41,7 @@ def add_target(report: Report[ChangedFile], verbose: bool) -> Iterator[Block]:
             if each.kernels is not None:
                 what = f"{counted(each.kernels, 'kernel')} in {what}"
             verb = "would add" if report.status is Status.PLANNED else "added"
-            how = f"{_MADE[each.method]} from {each.source}"
+            how = f"{_MADE[each.method]} from {each.source}" + (f" {each.ir}" if each.ir else "")
             yield Line(f"  {verb} {each.target}: {what}, {how}; {runtime_need(each)}", "green")
             shown = each.trapped if verbose else each.trapped[:_TRAPS_SHOWN]
             yield from (Line(f"    traps: {kernel.name}: {kernel.reason}", "yellow") for kernel in shown)
@@ -115,7 +115,9 @@ def extract(report: Report[ExtractedFile], verbose: bool) -> Iterator[Block]:
 
 
 def manifest(report: Report[ManifestFile], verbose: bool) -> Iterator[Block]:
-    return (Line(line) for file in report.files for line in as_json(file.manifest).splitlines())
+    """One document: the manifest, or a list of an archive's members with theirs."""
+    first, *others = report.files
+    return map(Line, as_json(report.files if others else first.manifest).splitlines())
 
 
 def verify(report: Report[VerifiedFile], verbose: bool) -> Iterator[Block]:
@@ -154,8 +156,11 @@ def explain(report: Explanation, verbose: bool) -> Iterator[Block]:
             yield Line(f"{'otherwise ' if index else ''}{way.method}, as {way.result}", "bold")
         yield from (Line(f"  condition: {condition}") for condition in way.conditions)
         yield Line(f"  source: {way.basis}")
-    if report.ways:
-        yield Line("Conditions are checked statically. No route has been run on AMD hardware.")
+    if report.with_bitcode:
+        yield Line("before that, if the code embeds its bitcode: recompile", "bold")
+        yield from (Line(f"  condition: {condition}") for condition in report.with_bitcode.conditions)
+    if report.ways or report.with_bitcode:
+        yield Line("Conditions are checked statically. No route has been run on a GPU.")
 
 
 def targets(report: TargetList, verbose: bool) -> Iterator[Block]:
@@ -163,7 +168,7 @@ def targets(report: TargetList, verbose: bool) -> Iterator[Block]:
         (
             each.target,
             f"{each.min_runtime}+" if each.min_runtime else "none",
-            f"generic: {' '.join(each.members)}" if each.members else _products(each, verbose),
+            f"generic: {' '.join(each.members)}" if each.members else _products(each.products, verbose),
             _donors(each, Method.RELABEL),
             _donors(each, Method.TRANSLATE),
         )
@@ -172,11 +177,16 @@ def targets(report: TargetList, verbose: bool) -> Iterator[Block]:
     yield Table(("Target", "ROCm", "Products", "Relabel from", "Translate from"), rows)
     if any(route.waiver for each in report.targets for route in each.routes):
         yield Line("* needs a waiver: see `fatpack explain FROM TO`")
+    yield Line("Embedded bitcode serves any GPU of its wave size, and PTX any NVIDIA GPU as new as its own.")
+    yield Table(
+        ("Target", "Products"),
+        [(each.name, _products(each.products, verbose)) for each in report.nvidia_targets],
+    )
 
 
-def _products(target: KnownTarget, verbose: bool) -> str:
-    shown = target.products if verbose else target.products[:_PRODUCTS_SHOWN]
-    hidden = len(target.products) - len(shown)
+def _products(products: tuple[str, ...], verbose: bool) -> str:
+    shown = products if verbose else products[:_PRODUCTS_SHOWN]
+    hidden = len(products) - len(shown)
     return ", ".join(shown) + (f" and {hidden} more (-v)" if hidden else "")
 
 
@@ -191,7 +201,10 @@ def _summary(file: InspectedFile) -> Line:
         return Line(f"{file.path}: {_NO_CODE}")
     formats = ", ".join(dict.fromkeys(fatbin.compression or "uncompressed" for fatbin in file.fatbins))
     stored = _size(sum(fatbin.size for fatbin in file.fatbins))
-    fatbins = counted(len(file.fatbins), "HIP fat binary", "HIP fat binaries")
+    kinds = " and ".join(dict.fromkeys(fatbin.kind.upper() for fatbin in file.fatbins))
+    fatbins = counted(len(file.fatbins), f"{kinds} fat binary", f"{kinds} fat binaries")
+    if any(fatbin.format == "embedded" for fatbin in file.fatbins):
+        formats += "; one is of bare code objects, and cannot be rewritten"
     return Line(f"{file.path}: {fatbins} ({formats}), {stored} of {_size(file.size)}", "bold")
 
 

@@ -1,7 +1,8 @@
-"""The GPUs in this machine, as the amdgpu kernel driver lists them."""
+"""The GPUs in this machine, as the amdgpu kernel driver and nvidia-smi list them."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from fatpack.core.errors import UsageError
@@ -12,13 +13,24 @@ TOPOLOGY = Path("/sys/devices/virtual/kfd/kfd/topology/nodes")
 def native_processors(topology: Path = TOPOLOGY) -> list[str]:
     """Real processor names: HSA_OVERRIDE_GFX_VERSION does not reach the driver's table."""
     versions = [_target_version(node) for node in sorted(topology.glob("*/properties"))]
-    names = [_processor_name(version) for version in versions if version]
+    names = [_processor_name(version) for version in versions if version] + _nvidia_processors()
     if not names:
         raise UsageError(
-            "'native' found no AMD GPU in the amdgpu driver's table; name the target, such as gfx1100",
+            "'native' found no GPU in the amdgpu driver's table or by nvidia-smi; name one, such as gfx1100",
             "no-native-gpu",
         )
     return list(dict.fromkeys(names))
+
+
+def _nvidia_processors() -> list[str]:
+    import subprocess
+
+    command = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return [f"sm_{major}{minor}" for major, minor in re.findall(r"^(\d+)\.(\d)$", answer, re.MULTILINE)]
 
 
 def _target_version(properties: Path) -> int:

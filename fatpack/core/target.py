@@ -4,9 +4,16 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 
 FEATURES = ("sramecc", "xnack")  # In the order that a target ID lists them.
 _TARGET_ID = re.compile(r"([a-z][a-z0-9_]*(?:-[a-z0-9]+)*)((?::(?:sramecc|xnack)[+-])*)")
+_SM = re.compile(r"sm_(\d+)([af]?)")
+
+
+class Vendor(StrEnum):
+    AMD = "AMD"
+    NVIDIA = "NVIDIA"
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,18 @@ class Target:
         if len(features) != len(settings):
             raise ValueError(f"{text!r} sets a feature twice")
         return cls(match[1], **features)
+
+    @property
+    def vendor(self) -> Vendor:
+        return Vendor.NVIDIA if _SM.fullmatch(self.processor) else Vendor.AMD
+
+    @property
+    def sm(self) -> tuple[int, str]:
+        """An NVIDIA target's number, and its suffix: `a` for one GPU, `f` for a family, or none."""
+        match = _SM.fullmatch(self.processor)
+        if match is None:
+            raise ValueError(f"{self} is not an NVIDIA target")
+        return int(match[1]), match[2]
 
     @property
     def features(self) -> dict[str, bool]:

@@ -8,14 +8,18 @@ from collections.abc import Iterable
 from functools import cache
 
 from fatpack.core.errors import UsageError
-from fatpack.core.gpus import processors
+from fatpack.core.gpus import Processor, processors
 from fatpack.core.native import native_processors
-from fatpack.core.target import Target
+from fatpack.core.nvidia import NvidiaGpu, is_known, nvidia_gpus
+from fatpack.core.target import Target, Vendor
 
-_BRAND_WORDS = re.compile(r"\((?:tm|r)\)|[™®]|\b(?:amd|radeon|instinct|graphics|accelerator)\b")
+_BRAND_WORDS = re.compile(
+    r"\((?:tm|r)\)|[™®]|\b(?:amd|radeon|instinct|nvidia|geforce|tesla|graphics|accelerator)\b"
+)
 _TRIPLE = re.compile(r"^(?:hip(?:v4)?-)?amdgcn-amd-amdhsa--?")
 _DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-"))
-_CUDA_NAME = re.compile(r"(?:sm|compute)_?\d+[af]?|\d{1,2}\.\d[af]?(?:\+ptx)?")
+# As nvcc, CMake and TORCH_CUDA_ARCH_LIST spell them.
+_CUDA_NAME = re.compile(r"(?:(?:sm|compute)[_ -]?)?(\d{1,2})\.?(\d[af]?)(?:\+ptx|-real)?")
 _OVERRIDE_VERSION = re.compile(r"(\d{1,2})\.(\d)\.(\d{1,2})")  # As in HSA_OVERRIDE_GFX_VERSION.
 _QUOTES = "'\"\u2018\u2019\u201c\u201d"
 
@@ -45,7 +49,11 @@ def _tidy(text: str) -> str:
 def _split_ids(text: str) -> list[str]:
     """Spaces separate target IDs, and are a part of product names."""
     words = text.split()
-    return words if all(re.match(r"gfx\d|native$", word) for word in words) else [text]
+    return (
+        words
+        if all(re.match(r"gfx\d|native$|(sm|compute)_?\d|\d{1,2}\.\d", word) for word in words)
+        else [text]
+    )
 
 
 def _expand_native(name: str) -> list[str]:
@@ -55,6 +63,10 @@ def _expand_native(name: str) -> list[str]:
 def _parse_one(text: str) -> Target:
     name, colon, settings = _TRIPLE.sub("", text).partition(":")
     processor = _processor_named(name)
+    if Target(processor).vendor is Vendor.NVIDIA:
+        if colon:
+            raise UsageError(f"{processor} has no settings; leave them out of {text!r}", "unknown-target")
+        return Target(processor)
     try:
         target = Target.from_id(processor + colon + settings.replace(" ", ""))
     except ValueError:
@@ -69,8 +81,8 @@ def _parse_one(text: str) -> Target:
 def _processor_named(name: str) -> str:
     if version := _OVERRIDE_VERSION.fullmatch(name):
         name = f"gfx{version[1]}{version[2]}{int(version[3]):x}"
-    elif _CUDA_NAME.fullmatch(name):
-        raise UsageError(f"{name!r} is an NVIDIA target; fatpack makes code for AMD GPUs", "unknown-target")
+    elif (cuda := _CUDA_NAME.fullmatch(name)) and is_known(target := Target(f"sm_{cuda[1]}{cuda[2]}")):
+        return target.processor
     spellings = _spellings()
     if (key := _search_key(name)) in spellings:
         return spellings[key][0]
@@ -91,8 +103,9 @@ def _search_key(name: str) -> str:
 @cache
 def _spellings() -> dict[str, tuple[str, str]]:
     """Search key -> (processor, the spelling to suggest)."""
-    spellings = {_search_key(name): (name, name) for name in processors()}
-    for processor in processors().values():
+    known: dict[str, Processor | NvidiaGpu] = {**processors(), **nvidia_gpus()}
+    spellings = {_search_key(name): (name, name) for name in known}
+    for processor in known.values():
         for product in processor.products:
             key = _search_key(product)
             meaning = (processor.name, f'"{product}" ({processor.name})')

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from fatpack.core.errors import RefusedError
+from fatpack.core.errors import RefusedError, ToolError
 from fatpack.core.model import Method, Problem
 from fatpack.core.target import Target
 from fatpack.execute.cache import JobCache, job_key
@@ -17,6 +17,7 @@ from fatpack.execute.workers import Workers
 from fatpack.formats.source import Source
 from fatpack.recompile import audit
 from fatpack.recompile.build import build
+from fatpack.recompile.ir.aborts import as_refusal
 from fatpack.recompile.recipe import Product, Recipe
 
 # A hundred times what a slow machine needs: a timeout is for a job that hangs.
@@ -51,7 +52,7 @@ class Runner:
             else:
                 reasons = tuple(map(str, refusals))
                 return Built(recipe, product, digest, hashlib.sha256(product.image).hexdigest(), reasons)
-        raise RefusedError("; ".join(map(str, refusals)), refusals[0].code)
+        raise RefusedError("; ".join(dict.fromkeys(map(str, refusals))), refusals[0].code)
 
     def audit(self, image: Source, method: Method, source: Target | None) -> list[Problem]:
         arguments = (image.name, image.read(0, image.size), method, source)
@@ -60,15 +61,24 @@ class Runner:
         return _audit(*arguments)
 
     def _product(self, recipe: Recipe, name: str, image: bytes, digest: str) -> Product:
-        if not recipe.needs_llvm:
+        if not recipe.needs_llvm and not recipe.ir:
             return _build(recipe, name, image)
         key = job_key(recipe, digest)
         product = self.cache.load(key) if self.cache else None
         if product is None:
-            product = self.workers.call(name, _timeout(len(image)), _build, recipe, name, image)
+            if recipe.needs_llvm:
+                product = self._in_child(recipe, name, image)
+            else:  # ptxas is a child already.
+                product = _build(recipe, name, image)
             if self.cache:
                 self.cache.store(key, product)
         return product
+
+    def _in_child(self, recipe: Recipe, name: str, image: bytes) -> Product:
+        try:
+            return self.workers.call(name, _timeout(len(image)), _build, recipe, name, image)
+        except ToolError as crash:
+            raise as_refusal(recipe, crash) or crash from None
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from fatpack.core.errors import FatpackError, ToolError
 
 Result = TypeVar("Result")
 
-_LOG_TAIL = 2000
+_LOG_TAIL, _LONGEST_WORDS = 1 << 16, 400
 
 
 class Workers:
@@ -102,8 +102,8 @@ class _Worker:
     def _last_words(self) -> str:
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL))
         lines = self._log.read().decode("utf-8", "replace").strip().splitlines()
-        errors = [line for line in lines if "LLVM ERROR" in line] or lines
-        return f": {errors[-1].strip()}" if errors else ""
+        errors = [line for line in lines if "LLVM ERROR" in line or line.startswith("error:")] or lines
+        return f": {errors[-1].strip()[:_LONGEST_WORDS]}" if errors else ""
 
 
 def _fate(code: int) -> str:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from fatpack.core.errors import UsageError
-from fatpack.core.model import Method, Waiver
+from fatpack.core.errors import RefusedError, UsageError
+from fatpack.core.model import Method, Problem, Waiver
 from fatpack.core.target import Target
 from fatpack.core.target_names import parse_target, parse_targets
 from fatpack.execute.jobs import open_runner
@@ -17,14 +17,17 @@ from fatpack.operations import arguments
 from fatpack.operations.additions import Addition, Outcome, notices, said_once, sum_up
 from fatpack.operations.arguments import PathLike, Paths, Words
 from fatpack.operations.building import Made, build_all
-from fatpack.operations.planning import FilePlan, guard_host_dispatch, plan_file
-from fatpack.operations.recording import read_history, stage_additions
+from fatpack.operations.guards import guard
+from fatpack.operations.planning import FilePlan, plan_file
+from fatpack.operations.recording import read_history, with_additions
 from fatpack.operations.report import Report, distinct, status_of
 from fatpack.progress import Progress, silent
-from fatpack.recompile.planner import Policy
+from fatpack.recompile.recipe import Policy
+from fatpack.rewrite.results import stage_input
 from fatpack.rewrite.spool import open_spool
 from fatpack.rewrite.transaction import Transaction
-from fatpack.scan import FileKind, open_file
+from fatpack.scan.inputs import Input, open_input
+from fatpack.scan.model import LONE_IMAGES
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,16 @@ class ChangedFile:
     output: str
     added: tuple[Addition, ...]
     covered: tuple[str, ...]  # The wanted targets for which it had code already.
+
+
+@dataclass(frozen=True)
+class _InputPlan:
+    input: Input
+    files: tuple[FilePlan, ...]
+
+    @property
+    def changing(self) -> dict[int, FilePlan]:
+        return {index: plan for index, plan in enumerate(self.files) if plan.tasks}
 
 
 @arguments.system_errors()
@@ -59,40 +72,41 @@ def add_target(
     with ExitStack() as stack:
         transaction = Transaction(stack)
         plans = {path: _plan(stack, transaction, path, wanted, policy) for path in destinations}
-        changing = {path: plan for path, plan in plans.items() if plan.tasks}
+        changing = {(path, n): file for path, plan in plans.items() for n, file in plan.changing.items()}
         if output is None:
             _check_can_change_in_place(changing.values())
         to_write = {} if dry_run else changing
         # Hashing an input takes as long as all the rest, so it starts first.
         background = stack.enter_context(thread_pool(1))
-        histories = {path: background.submit(read_history, plan.file) for path, plan in to_write.items()}
-        problems = [note for plan in plans.values() for note in plan.notes]
-        for plan in changing.values():
-            problems += guard_host_dispatch(plan.file, policy)
+        histories = {key: background.submit(read_history, file.file) for key, file in to_write.items()}
+        problems = [note for plan in plans.values() for note in _notes(plan, wanted, policy)]
 
-        made: dict[Path, list[Made]] = {}
+        made: dict[tuple[Path, int], list[Made]] = {}
         if to_write:
-            spool = stack.enter_context(open_spool(destinations[next(iter(to_write))]))
+            spool = stack.enter_context(open_spool(destinations[next(iter(to_write))[0]]))
             with open_runner(jobs, use_cache=cache) as runner:
-                tasks = [task for plan in to_write.values() for task in plan.tasks]
+                tasks = [task for file in to_write.values() for task in file.tasks]
                 results = iter(build_all(tasks, runner, spool, progress))
-            for done, (path, plan) in enumerate(to_write.items()):
-                progress("writing", done, len(to_write))
-                made[path] = [next(results) for _ in plan.tasks]
-                history, destination = histories[path].result(), destinations[path]
-                problems += stage_additions(transaction, plan.file, destination, made[path], history, spool)
-            progress("writing", len(to_write), len(to_write))
-        if not dry_run:
-            for path in (path for path in plans if path not in changing):
-                problems += transaction.stage_unchanged(plans[path].file.source, destinations[path])
-            transaction.commit()
+            made = {key: [next(results) for _ in file.tasks] for key, file in to_write.items()}
+        for done, (path, plan) in enumerate({} if dry_run else plans.items()):
+            if to_write:
+                progress("writing", done, len(plans))
+            rewritten = {
+                n: with_additions(file.file, made[path, n], histories[path, n].result(), spool)
+                for n, file in plan.changing.items()
+            }
+            problems += stage_input(transaction, plan.input, destinations[path], rewritten)
+        transaction.commit()
+        if to_write:
+            progress("writing", len(plans), len(plans))
 
     files = []
     for path, plan in plans.items():
-        name, added = plan.file.name, sum_up(_outcomes(plan, made.get(path)))
-        problems += said_once(name, (warning for each in made.get(path, ()) for warning in each.warnings))
+        results_here = [each for n in plan.changing for each in made.get((path, n), ())]
+        name, added = plan.input.name, sum_up(_planned(plan) if dry_run else map(_outcome, results_here))
+        problems += said_once(name, (warning for each in results_here for warning in each.warnings))
         problems += notices(name, destinations[path], added)
-        files.append(ChangedFile(name, str(destinations[path]), added, tuple(map(str, plan.covered))))
+        files.append(ChangedFile(name, str(destinations[path]), added, _covered(plan, wanted)))
     return Report(status_of(has_work=bool(changing), dry_run=dry_run), distinct(problems), tuple(files))
 
 
@@ -105,22 +119,43 @@ def _policy(source: str | None, methods: Words | None, allow: Words) -> Policy:
 
 def _plan(
     stack: ExitStack, transaction: Transaction, path: Path, wanted: Sequence[Target], policy: Policy
-) -> FilePlan:
-    file = stack.enter_context(open_file(path))
-    transaction.watch(file.source)
-    return plan_file(file, wanted, policy)
+) -> _InputPlan:
+    input = stack.enter_context(open_input(path))
+    transaction.watch(input.source)
+    return _InputPlan(input, tuple(plan_file(file, wanted, policy) for file in input.files))
+
+
+def _notes(plan: _InputPlan, wanted: Sequence[Target], policy: Policy) -> Iterator[Problem]:
+    name = plan.input.name
+    vendors = {vendor for file in plan.input.files for fatbin in file.fatbins for vendor in fatbin.vendors}
+    if foreign := [str(target) for target in wanted if vendors and target.vendor not in vendors]:
+        message = f"{name} has code only for {vendors.pop()} GPUs, which cannot serve {', '.join(foreign)}"
+        if len(foreign) == len(wanted):
+            raise RefusedError(message, "other-vendor")
+        yield Problem("other-vendor", message)
+    yield from (note for file in plan.files for note in file.notes)
+    yield from guard(plan.input, plan.files, policy)
+
+
+def _covered(plan: _InputPlan, wanted: Sequence[Target]) -> tuple[str, ...]:
+    served = {target for file in plan.files for target in file.served}
+    needed = {target for file in plan.files for target in file.needed}
+    return tuple(str(target) for target in wanted if target in served - needed)
 
 
 def _check_can_change_in_place(plans: Iterable[FilePlan]) -> None:
     for plan in plans:
-        if plan.file.kind is FileKind.CODE_OBJECT:
+        if plan.file.kind in LONE_IMAGES:
             raise UsageError(
-                f"{plan.file.name} is a lone code object, which cannot hold a second target; "
-                "give -o, and the result will be a bundle"
+                f"{plan.file.name} is a lone image, which cannot hold a second target; "
+                "give -o, and the result will be a fat binary"
             )
 
 
-def _outcomes(plan: FilePlan, made: Sequence[Made] | None) -> list[Outcome]:
-    if made is None:
-        return [Outcome(task.step.recipes[0], task.floor(task.step.recipes[0])) for task in plan.tasks]
-    return [Outcome(each.recipe, each.task.floor(each.recipe), each.change) for each in made]
+def _planned(plan: _InputPlan) -> Iterator[Outcome]:
+    tasks = (task for file in plan.files for task in file.tasks)
+    return (Outcome(task.step.recipes[0], task.floor(task.step.recipes[0])) for task in tasks)
+
+
+def _outcome(made: Made) -> Outcome:
+    return Outcome(made.recipe, made.task.floor(made.recipe), made.change)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fatpack.core.model import Method, Problem
 from fatpack.manifests.schema import Change
 from fatpack.operations.report import counted
-from fatpack.recompile.recipe import Recipe, TrappedKernel
+from fatpack.recompile.recipe import Ir, Recipe, TrappedKernel
 from fatpack.runtime import Floor, installed_runtimes
 
 
@@ -26,6 +26,8 @@ class Addition:
     min_runtime: str | None  # None if no known release supports the GPU.
     min_runtime_is_bound: bool
     trapped: tuple[TrappedKernel, ...]
+    ir: Ir | None  # What a recompile started from.
+    min_driver: str | None  # NVIDIA's. None in a dry run.
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Outcome:
 def sum_up(outcomes: Iterable[Outcome]) -> tuple[Addition, ...]:
     groups: dict[Recipe, list[Outcome]] = {}
     for outcome in outcomes:
-        groups.setdefault(outcome.recipe, []).append(outcome)
+        groups.setdefault(replace(outcome.recipe, options=""), []).append(outcome)
     return tuple(_addition(recipe, group) for recipe, group in groups.items())
 
 
@@ -59,6 +61,8 @@ def notices(name: str, destination: Path, additions: Sequence[Addition]) -> Iter
             count = counted(len(addition.trapped), "kernel")
             message = f"{name}: {count} could not be made for {target}, and will abort when launched"
             yield Problem("trapped", message)
+        if addition.ir in (Ir.PTX, Ir.BITCODE):
+            continue
         if addition.min_runtime is None:
             yield Problem("no-runtime", f"no ROCm release that fatpack knows of supports {target}")
             continue
@@ -72,6 +76,14 @@ def notices(name: str, destination: Path, additions: Sequence[Addition]) -> Iter
 
 
 def runtime_need(addition: Addition) -> str:
+    if addition.ir is Ir.PTX:
+        return (
+            f"needs driver {addition.min_driver} or later"
+            if addition.min_driver
+            else "needs a driver as new as ptxas"
+        )
+    if addition.ir is Ir.BITCODE:
+        return "needs a compiler that knows the GPU to link it"
     if addition.min_runtime is None:
         return "needs a ROCm that supports the GPU"
     bound = " (a lower bound)" if addition.min_runtime_is_bound else ""
@@ -100,4 +112,6 @@ def _addition(recipe: Recipe, group: Sequence[Outcome]) -> Addition:
         min_runtime=floor.release if floor else None,
         min_runtime_is_bound=bool(floor and floor.is_bound),
         trapped=tuple(TrappedKernel(trap.kernel, trap.reason) for each in changes for trap in each.trapped),
+        ir=recipe.ir,
+        min_driver=max((each.min_driver for each in changes if each.min_driver), key=float, default=None),
     )

@@ -12,8 +12,8 @@ from fatpack.formats.source import Extent
 from fatpack.manifests.schema import Change, Trap
 from fatpack.operations.planning import Task
 from fatpack.progress import Progress
-from fatpack.recompile.build import toolchain_versions
 from fatpack.recompile.recipe import Recipe
+from fatpack.rewrite.entries import new_entry
 from fatpack.rewrite.spool import Spool
 from fatpack.version import VERSION
 
@@ -22,7 +22,7 @@ from fatpack.version import VERSION
 class Made:
     task: Task
     recipe: Recipe
-    image: Extent
+    entry: tuple[str, Extent]  # Its id and its bytes.
     change: Change
     warnings: tuple[Problem, ...]
 
@@ -43,7 +43,7 @@ def build_all(tasks: Sequence[Task], runner: Runner, spool: Spool, progress: Pro
 
 
 def _size(task: Task) -> int:
-    return task.donors[task.step.recipes[0].source].entry.size
+    return task.donors[task.step.recipes[0].source].payload.size
 
 
 def _make(task: Task, runner: Runner, spool: Spool) -> Made:
@@ -70,8 +70,11 @@ def _make(task: Task, runner: Runner, spool: Spool) -> Made:
         trapped=tuple(Trap(kernel.name, kernel.reason) for kernel in product.trapped),
         min_runtime=floor.release if floor else None,
         min_runtime_is_bound=bool(floor and floor.is_bound),
-        toolchain={"fatpack": VERSION, **toolchain_versions(recipe)},
+        toolchain={"fatpack": VERSION, **product.toolchain},
+        min_driver=product.min_driver,
+        passed_over=built.passed_over,
     )
     instead = f"so it was made from {recipe.source} by {recipe.method}"
     fallbacks = (Problem("fallback", f"{reason}; {instead}") for reason in built.passed_over)
-    return Made(task, recipe, spool.keep(product.image), change, (*product.warnings, *fallbacks))
+    entry_id, entry = new_entry(task.fatbin, task.donors[recipe.source], recipe.result, product.image)
+    return Made(task, recipe, (entry_id, spool.keep(entry)), change, (*product.warnings, *fallbacks))

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Method, Waiver
+from fatpack.core.target import Target, Vendor
 from fatpack.core.target_names import parse_target
 from fatpack.operations.report import Report, Status
-from fatpack.recompile.planner import Policy, plan_fatbin
+from fatpack.recompile.cuda.planner import plan_cuda
+from fatpack.recompile.ir.donors import misfit
+from fatpack.recompile.planner import plan_fatbin
+from fatpack.recompile.recipe import Policy
 from fatpack.recompile.routes import find_route, why_no_route
 
 
@@ -27,11 +31,39 @@ class Explanation(Report[None]):
     method: str  # The best of `ways`, or "covered" or "refuse".
     ways: tuple[Way, ...]  # A later one is tried when a kernel fails the conditions of those before.
     reason: str | None  # Why there is none.
+    with_bitcode: Way | None = None  # What applies first if the AMD code embeds its IR.
 
 
 def explain(source: str, target: str) -> Explanation:
     """The answer comes from the planner that `add_target` uses. That there is no way is an answer too."""
     donor, wanted = parse_target(source), parse_target(target)
+    if donor.vendor is not wanted.vendor:
+        reason = f"fatpack makes no {wanted.vendor} code of {donor.vendor} code"
+        return Explanation(Status.OK, (), (), str(donor), str(wanted), "refuse", (), reason)
+    if wanted.vendor is Vendor.NVIDIA:
+        return _explain_cuda(donor, wanted)
+    explanation, route = _explain_machine_code(donor, wanted), find_route(donor.processor, wanted.processor)
+    if explanation.method == "covered" or misfit(donor, wanted) or (route and route.is_identity):
+        return explanation
+    conditions = ("it has no intrinsic or inline assembly that the destination lacks or reads differently",)
+    return replace(
+        explanation, with_bitcode=Way(Method.RECOMPILE, str(wanted), conditions, "LLVM's AMDGPU back end")
+    )
+
+
+def _explain_cuda(donor: Target, wanted: Target) -> Explanation:
+    answer = Explanation(Status.OK, (), (), str(donor), str(wanted), "covered", (), None)
+    try:
+        steps = plan_cuda([donor], [donor], wanted, Policy(waivers=frozenset(Waiver))).steps
+    except RefusedError as error:
+        return replace(answer, method="refuse", reason=error.message)
+    conditions = [f"the file has PTX for {donor}", "ptxas accepts it, with the options that the file stores"]
+    conditions += ["only under --allow experimental"] * (donor.sm[0] > wanted.sm[0])
+    ways = tuple(Way(Method.RECOMPILE, str(it.result), tuple(conditions), "NVIDIA's ptxas") for it in steps)
+    return replace(answer, method=Method.RECOMPILE.value, ways=ways) if ways else answer
+
+
+def _explain_machine_code(donor: Target, wanted: Target) -> Explanation:
     try:
         plan = plan_fatbin([donor], wanted, Policy(donor, waivers=frozenset(Waiver)))
     except RefusedError as error:

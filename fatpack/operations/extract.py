@@ -14,16 +14,23 @@ from fatpack.core.model import Problem
 from fatpack.core.target import Target
 from fatpack.core.target_names import parse_targets
 from fatpack.execute.pool import thread_pool
-from fatpack.formats.fatbin.fatbin import Fatbin, Image, ImageKind
+from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
 from fatpack.formats.patchwork import Patchwork
 from fatpack.operations import arguments
 from fatpack.operations.arguments import PathLike, Words
 from fatpack.operations.report import Report, status_of
 from fatpack.progress import Progress, silent
 from fatpack.rewrite.staging import StagedFile
-from fatpack.scan import ScannedFile, open_file
+from fatpack.scan.inputs import open_input
 
-_SUFFIXES = {ImageKind.CODE_OBJECT: "co", ImageKind.BITCODE: "bc", ImageKind.SPIRV: "spv"}
+_SUFFIXES = {
+    ImageKind.CODE_OBJECT: "co",
+    ImageKind.BITCODE: "bc",
+    ImageKind.SPIRV: "spv",
+    ImageKind.CUBIN: "cubin",
+    ImageKind.PTX: "ptx",
+    ImageKind.LTO_IR: "ltoir",
+}
 _MAX_STEM_BYTES, _MAX_LABEL = 150, 64  # Together they fit any file system's names.
 _ORDINARY_MODE = 0o666
 
@@ -53,30 +60,35 @@ def extract(
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Report[ExtractedFile]:
-    """Write the images into the directory `output`, as `<file>.<fat binary>.<target>.co`."""
+    """Write the images into the directory `output`, as `<file>.<fat binary>.<target>.<kind>`."""
     wanted = None if targets is None else parse_targets(targets)
     directory = Path(output)
     if directory.exists() and not directory.is_dir():
         raise UsageError(f"{directory} is a file, and a directory is needed for the output")
     arguments.check_jobs(jobs)
-    with open_file(Path(path)) as file, thread_pool(jobs) as pool:
+    with open_input(Path(path)) as input, thread_pool(jobs) as pool:
+        fatbins = [fatbin for file in input.files for fatbin in file.fatbins]
         chosen = [
-            {directory / name: image for name, image in _named(file, index) if _is_wanted(image, wanted)}
-            for index in range(len(file.fatbins))
+            {
+                directory / name: image
+                for name, image in _named(input.name, index, fatbin)
+                if _is_wanted(image, wanted)
+            }
+            for index, fatbin in enumerate(fatbins)
         ]
         if any(chosen) and not dry_run:
             directory.mkdir(parents=True, exist_ok=True)
             progress("extracting", 0, len(chosen))
-            for done, _ in enumerate(pool.map(_write, file.fatbins, chosen), 1):
+            for done, _ in enumerate(pool.map(_write, fatbins, chosen), 1):
                 progress("extracting", done, len(chosen))
     extracted = [
-        ExtractedImage(str(destination), index, image.label.name, image.kind, image.entry.size)
+        ExtractedImage(str(destination), index, image.label.name, image.kind, image.payload.size)
         for index, images in enumerate(chosen)
         for destination, image in images.items()
     ]
-    problems = (*file.warnings, *_absent(file, wanted or ()))
+    problems = tuple(_absent(input.name, fatbins, wanted or ()))
     status = status_of(has_work=bool(extracted), dry_run=dry_run)
-    return Report(status, problems, (ExtractedFile(file.name, tuple(extracted)),))
+    return Report(status, problems, (ExtractedFile(input.name, tuple(extracted)),))
 
 
 def _write(fatbin: Fatbin, images: Mapping[Path, Image]) -> None:
@@ -84,19 +96,20 @@ def _write(fatbin: Fatbin, images: Mapping[Path, Image]) -> None:
         contents = fatbin.open()
         for destination, image in images.items():
             with closing(StagedFile(destination, _ORDINARY_MODE)) as staged:
-                staged.write(Patchwork.of(contents.extent(image.entry)))
+                staged.write(Patchwork.of(contents.content(image)))
                 staged.commit()
 
 
-def _named(file: ScannedFile, index: int) -> Iterator[tuple[str, Image]]:
+def _named(name: str, index: int, fatbin: Fatbin) -> Iterator[tuple[str, Image]]:
     """A label comes from the file, so only its harmless characters reach a path."""
-    stem = Path(file.name).name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore")
-    seen: Counter[str] = Counter()
-    for image in file.fatbins[index].images:
+    stem = Path(name).name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore")
+    seen: Counter[tuple[str, str]] = Counter()
+    for image in fatbin.images:
         label = re.sub(r"[^a-z0-9+-]", "_", image.label.name.lower())[:_MAX_LABEL]
-        seen[label] += 1
-        repeat = f".{seen[label]}" if seen[label] > 1 else ""
-        yield f"{stem}.{index}.{label}{repeat}.{_SUFFIXES.get(image.kind, 'bin')}", image
+        suffix = _SUFFIXES.get(image.kind, "bin")
+        seen[label, suffix] += 1
+        repeat = f".{seen[label, suffix]}" if seen[label, suffix] > 1 else ""
+        yield f"{stem}.{index}.{label}{repeat}.{suffix}", image
 
 
 def _is_wanted(image: Image, wanted: Sequence[Target] | None) -> bool:
@@ -107,7 +120,7 @@ def _is_wanted(image: Image, wanted: Sequence[Target] | None) -> bool:
     )
 
 
-def _absent(file: ScannedFile, wanted: Sequence[Target]) -> Iterator[Problem]:
+def _absent(name: str, fatbins: Sequence[Fatbin], wanted: Sequence[Target]) -> Iterator[Problem]:
     for target in wanted:
-        if not any(_is_wanted(image, [target]) for fatbin in file.fatbins for image in fatbin.images):
-            yield Problem("no-such-image", f"{file.name} has no image for {target}")
+        if not any(_is_wanted(image, [target]) for fatbin in fatbins for image in fatbin.images):
+            yield Problem("no-such-image", f"{name} has no image for {target}")

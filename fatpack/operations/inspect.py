@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fatpack.core.model import Method
+from fatpack.core.target import Vendor
+from fatpack.formats.device import ptx
 from fatpack.formats.device.code_object import read_code_object
-from fatpack.formats.fatbin.fatbin import Contents, Image, ImageKind
+from fatpack.formats.device.cubin import read_cubin
+from fatpack.formats.fatbin.model import Contents, Fatbin, Format, Image, ImageKind
 from fatpack.operations import arguments
 from fatpack.operations.arguments import Paths, Words
-from fatpack.operations.report import Report, distinct, status_of
-from fatpack.scan import FileKind, ScannedFile, code_header, loadable_target, open_file
+from fatpack.operations.report import Report, status_of
+from fatpack.scan.inputs import open_input
+from fatpack.scan.model import FileKind, ScannedFile, code_header, loadable_target
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class InspectedImage:
     kind: ImageKind
     size: int  # Uncompressed.
     id: str
-    offset: int | None  # In the file. None inside a compressed bundle.
+    offset: int | None  # In the file. None if it is compressed.
     code_object_version: int | None
     loadable: bool
     added_by: Method | None  # None for the publisher's own images.
@@ -28,7 +33,9 @@ class InspectedImage:
 
 @dataclass(frozen=True)
 class InspectedFatbin:
-    kind: str
+    kind: str  # "hip" for AMD's GPUs, "cuda" for NVIDIA's.
+    format: Format
+    member: str | None  # Of an archive. Offsets are from its start.
     offset: int
     size: int  # As stored.
     compression: str | None
@@ -46,38 +53,61 @@ class InspectedFile:
 @arguments.system_errors()
 def inspect(paths: Paths, *, kernels: bool = False, exclude: Words = ()) -> Report[InspectedFile]:
     """With `kernels`, each code object's metadata is read too, which takes longer."""
-    files, problems = [], []
+    files = []
     for path in arguments.input_paths(paths, exclude):
-        with open_file(path) as file:
-            files.append(InspectedFile(file.name, file.kind, file.source.size, _fatbins(file, kernels)))
-            problems += file.warnings
-    return Report(status_of(has_work=any(file.fatbins for file in files)), distinct(problems), tuple(files))
+        with open_input(path) as input:
+            names: list[str | None] = [*(member.name for member in input.file_members), None]
+            fatbins = (
+                it
+                for file, name in zip(input.files, names, strict=False)
+                for it in _fatbins(file, name, kernels)
+            )
+            files.append(InspectedFile(input.name, input.kind, input.source.size, tuple(fatbins)))
+    return Report(status_of(has_work=any(file.fatbins for file in files)), (), tuple(files))
 
 
-def _fatbins(file: ScannedFile, kernels: bool) -> tuple[InspectedFatbin, ...]:
+def _fatbins(file: ScannedFile, member: str | None, kernels: bool) -> Iterator[InspectedFatbin]:
     changes = file.manifest.changes if file.manifest else ()
     methods = {(change.fatbin, change.target): change.method for change in changes}
-    fatbins = []
     for index, fatbin in enumerate(file.fatbins):
-        stored, contents = fatbin.stored, fatbin.open() if kernels else None
+        stored, contents = fatbin.stored, fatbin.open()
         images = tuple(
             InspectedImage(
                 target=image.label.name,
                 kind=image.kind,
-                size=image.entry.size,
+                size=image.payload.size,
                 id=image.entry.id,
-                offset=None if fatbin.compression else stored.offset + image.entry.offset,
+                offset=_offset(fatbin, image),
                 code_object_version=code.version if (code := code_header(image)) else None,
-                loadable=loadable_target(image) is not None,
-                added_by=methods.get((index, image.label.name)),
-                kernels=_kernel_names(contents, image) if contents and code else None,
+                loadable=image.kind is ImageKind.CUBIN or loadable_target(image) is not None,
+                added_by=methods.get((index, image.label.name)) if image.entry in file.added[index] else None,
+                kernels=_kernel_names(contents, image) if kernels else None,
             )
             for image in fatbin.images
         )
-        compression = str(fatbin.compression) if fatbin.compression else None
-        fatbins.append(InspectedFatbin("hip", stored.offset, stored.size, compression, images))
-    return tuple(fatbins)
+        kind = "cuda" if fatbin.vendors == {Vendor.NVIDIA} else "hip"
+        yield InspectedFatbin(
+            kind, fatbin.format, member, stored.offset, stored.size, _compression(fatbin), images
+        )
 
 
-def _kernel_names(contents: Contents, image: Image) -> tuple[str, ...]:
-    return tuple(kernel.name for kernel in read_code_object(contents.source(image)).kernel_metadata)
+def _offset(fatbin: Fatbin, image: Image) -> int | None:
+    payload = image.payload
+    return (
+        None if fatbin.compression or payload.codec else fatbin.stored.offset + payload.offset + payload.start
+    )
+
+
+def _compression(fatbin: Fatbin) -> str | None:
+    used = [fatbin.compression, *(image.payload.codec for image in fatbin.images)]
+    return ", ".join(dict.fromkeys(str(each) for each in used if each)) or None
+
+
+def _kernel_names(contents: Contents, image: Image) -> tuple[str, ...] | None:
+    if code_header(image):
+        return tuple(kernel.name for kernel in read_code_object(contents.source(image)).kernel_metadata)
+    if image.kind is ImageKind.CUBIN:
+        return read_cubin(contents.source(image)).kernel_names
+    if image.kind is ImageKind.PTX:
+        return tuple(each.name for each in ptx.functions(contents.content(image).read()) if each.is_kernel)
+    return None

@@ -10,7 +10,7 @@ from fatpack.manifests.schema import Manifest
 from fatpack.operations import arguments
 from fatpack.operations.arguments import PathLike
 from fatpack.operations.report import Report, status_of
-from fatpack.scan import open_file
+from fatpack.scan.inputs import open_input
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class ManifestFile:
 
 @arguments.system_errors()
 def manifest(path: PathLike) -> Report[ManifestFile]:
-    with open_file(Path(path)) as file:
-        found = file.manifest
-    problems = () if found else (Problem("no-manifest", f"{file.name} has no fatpack manifest"),)
-    return Report(status_of(has_work=found is not None), problems, (ManifestFile(file.name, found),))
+    """An archive has one for each member that was changed."""
+    with open_input(Path(path)) as input:
+        found = tuple(ManifestFile(file.name, file.manifest) for file in input.files if file.manifest)
+    problems = () if found else (Problem("no-manifest", f"{input.name} has no fatpack manifest"),)
+    return Report(status_of(has_work=bool(found)), problems, found or (ManifestFile(input.name, None),))

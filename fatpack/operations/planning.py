@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from fatpack import dispatch
 from fatpack.core.errors import InputError, RefusedError
-from fatpack.core.model import Problem, Waiver
-from fatpack.core.target import Target
-from fatpack.formats.device.code_object import CodeObject, read_code_object
-from fatpack.formats.fatbin.bundle import MAX_ENTRIES, RUNTIME_HEADER_LIMIT, table_size
-from fatpack.formats.fatbin.entry_id import MANIFEST_ID, device_id
-from fatpack.formats.fatbin.fatbin import Fatbin, Image, ImageKind
-from fatpack.recompile.planner import Policy, Step, plan_fatbin
-from fatpack.recompile.recipe import Recipe
+from fatpack.core.model import Problem
+from fatpack.core.nvidia import cubin_runs_on
+from fatpack.core.target import Target, Vendor
+from fatpack.formats.fatbin import cuda
+from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
+from fatpack.operations import obstacles
+from fatpack.operations.donors import Donors, find_donors
+from fatpack.operations.report import counted
+from fatpack.recompile.cuda.planner import plan_cuda
+from fatpack.recompile.planner import plan_fatbin
+from fatpack.recompile.recipe import SPIRV_CODE_OBJECT_VERSION, FatbinPlan, Ir, Policy, Recipe, Step
 from fatpack.runtime import Floor, oldest_runtime
-from fatpack.scan import ScannedFile, code_header, loadable_target
+from fatpack.scan.model import ScannedFile, code_header
+
+_PLAIN_CODE_OBJECT = 4  # The version that asks nothing of a runtime.
 
 
 @dataclass(frozen=True)
@@ -29,123 +33,105 @@ class Task:
     donors: dict[Target, Image]
 
     def floor(self, recipe: Recipe) -> Floor | None:
+        if recipe.result.vendor is Vendor.NVIDIA:
+            return None
         code, compression = code_header(self.donors[recipe.source]), self.fatbin.compression
-        assert code is not None
-        version = compression.version if compression else None
-        return oldest_runtime(recipe.result.processor, code.version, version)
+        version = (
+            code.version
+            if code
+            else SPIRV_CODE_OBJECT_VERSION
+            if recipe.ir is Ir.SPIRV
+            else _PLAIN_CODE_OBJECT
+        )
+        return oldest_runtime(recipe.result.processor, version, compression.version if compression else None)
 
 
 @dataclass(frozen=True)
 class FilePlan:
     file: ScannedFile
     tasks: tuple[Task, ...]
-    covered: tuple[Target, ...]  # The wanted targets that needed nothing.
+    served: frozenset[Target]  # The wanted targets for whose vendor it has code.
+    needed: frozenset[Target]  # Those of them that it lacked.
     notes: tuple[Problem, ...]
 
 
 def plan_file(file: ScannedFile, wanted: Sequence[Target], policy: Policy) -> FilePlan:
     tasks: list[Task] = []
-    notes = file.warnings
+    notes: list[Problem] = []
+    served: set[Target] = set()
     needed: set[Target] = set()
     for index, fatbin in enumerate(file.fatbins):
-        if not fatbin.images:
+        targets = [target for target in wanted if target.vendor in fatbin.vendors]
+        served.update(targets)
+        if not targets or obstacles.is_linked_by_the_driver(file, fatbin):
             continue
-        donors = _loadable(file.originals(index))
-        made = list(_loadable([image for image in fatbin.images if image.entry in file.added[index]]))
-        steps: list[Step] = []
-        for target in wanted:
-            _check_not_shadowed(fatbin, target)
+        if obstacle := obstacles.why_fixed(file, fatbin):
+            notes += _fixed_notes(file, fatbin, targets, obstacle)
+            continue
+        donors, steps = find_donors(file, index), list[Step]()
+        for target in targets:
             try:
-                plan = plan_fatbin(list(donors), target, policy, made=[*made, *(s.result for s in steps)])
+                plan = _plan(fatbin, donors, target, policy, [step.result for step in steps])
             except RefusedError as error:
-                raise RefusedError(f"{fatbin.name}: {_ir_remark(fatbin)}{error}", error.code) from None
+                raise RefusedError(f"{fatbin.name}: {error}", error.code) from None
             steps += plan.steps
             notes += (Problem(note.code, f"{file.name}: {note.message}") for note in plan.notes)
-            if plan.steps:
-                needed.add(target)
+            needed.update([target] if plan.steps else [])
         if steps:
-            _check_table_room(fatbin, steps)
-            notes += _spirv_note(file, fatbin)
-        tasks += (Task(index, fatbin, step, donors) for step in steps)
+            obstacles.check_can_grow(file, fatbin, steps)
+        tasks += (Task(index, fatbin, step, donors.images) for step in steps)
 
     if tasks and file.host and file.host.unsupported:
         raise InputError(f"{file.name} cannot be rewritten: {file.host.unsupported}", "unsupported")
-    has_code = any(fatbin.images for fatbin in file.fatbins)
-    covered = tuple(target for target in wanted if has_code and target not in needed)
-    return FilePlan(file, tuple(tasks), covered, tuple(notes))
+    return FilePlan(file, tuple(tasks), frozenset(served), frozenset(needed), tuple(notes))
 
 
-def guard_host_dispatch(file: ScannedFile, policy: Policy) -> list[Problem]:
-    """Refuse, or warn about, a library whose host code may choose kernels by the GPU's name."""
-    if file.host is None:
+def _plan(
+    fatbin: Fatbin, donors: Donors, wanted: Target, policy: Policy, planned: Sequence[Target]
+) -> FatbinPlan:
+    made = [*donors.made, *planned]
+    if wanted.vendor is Vendor.NVIDIA:
+        cubins = [target for target in (*donors.present, *made) if target.vendor is Vendor.NVIDIA]
+        plan = plan_cuda(cubins, list(donors.ptx), wanted, policy)
+        return replace(plan, steps=tuple(_with_options(step, fatbin, donors) for step in plan.steps))
+    obstacles.check_not_shadowed(fatbin, wanted)
+    present = [target for target in donors.present if target.vendor is Vendor.AMD]
+    # Looking for embedded bitcode reads every image, so it waits until something is missing.
+    is_covered = any(target.serves(wanted) for target in (*present, *made))
+    return plan_fatbin(present, wanted, policy, made, {} if is_covered else donors.ir)
+
+
+def _with_options(step: Step, fatbin: Fatbin, donors: Donors) -> Step:
+    recipes = []
+    for recipe in step.recipes:
+        notes = cuda.ptx_notes(fatbin, donors.ptx[recipe.source])
+        if notes is None:
+            raise RefusedError(
+                "its PTX lies in a group, which does not say how to compile it", "ptxas-option"
+            )
+        recipes.append(replace(recipe, options=notes.options))
+    return Step(step.result, tuple(recipes))
+
+
+def _fixed_notes(
+    file: ScannedFile, fatbin: Fatbin, targets: Sequence[Target], obstacle: str
+) -> list[Problem]:
+    """A fat binary that cannot be changed is a refusal if the file has no other, and else a warning."""
+    missing = [target for target in targets if not any(_serves(image, target) for image in fatbin.images)]
+    if not missing:
         return []
-    rating = dispatch.rate(file.host, (_original_code(file, n) for n in range(len(file.fatbins))))
-    reasons = "; ".join(rating.reasons)
-    if rating.level is dispatch.Level.REQUIRED:
-        risk = (
-            f"{file.name} chooses its kernels by the GPU's name ({reasons}), so on an added GPU it may "
-            "report success and compute garbage"
-        )
-        if Waiver.HOST_DISPATCH not in policy.waivers:
-            advice = "Use a build made for the GPU, or accept the risk with --allow host-dispatch"
-            raise RefusedError(f"{risk}. {advice}", "host-dispatch")
-        return [Problem("host-dispatch", risk)]
-    if rating.level is dispatch.Level.ADVISED:
-        message = f"{file.name} may act on the GPU's name ({reasons}); check its results on the added GPU"
-        return [Problem("host-dispatch", message)]
-    return []
+    what = (
+        f"{counted(len(fatbin.images), 'image')} {obstacle}, and none is for {', '.join(map(str, missing))}"
+    )
+    if len(file.fatbins) == 1:
+        raise RefusedError(f"{file.name} cannot be rewritten: it has {what}", "not-rewritable")
+    return [Problem("not-rewritable", f"{file.name} also has {what}; they stay as they are")]
 
 
-def _loadable(images: Sequence[Image]) -> dict[Target, Image]:
-    loadable: dict[Target, Image] = {}
-    for image in images:
-        if target := loadable_target(image):
-            loadable.setdefault(target, image)
-    return loadable
-
-
-def _original_code(file: ScannedFile, index: int) -> Iterator[CodeObject]:
-    contents = file.fatbins[index].open()
-    for image in _loadable(file.originals(index)).values():
-        yield read_code_object(contents.source(image))
-
-
-def _check_not_shadowed(fatbin: Fatbin, wanted: Target) -> None:
-    """The runtime takes the first entry that is labelled for the GPU, even if that one cannot load."""
-    for image in fatbin.images:
-        label = image.label.target
-        if label and label.processor == wanted.processor and label.agrees_with(wanted) and image.is_listed:
-            target = loadable_target(image)
-            if target is None:
-                raise RefusedError(
-                    f"{fatbin.name}: the entry labelled {label} holds no loadable code for that GPU, and "
-                    "the runtime would pick it before anything added; start from an unedited copy",
-                    "shadowed",
-                )
-            if target.serves(wanted):
-                return
-
-
-def _check_table_room(fatbin: Fatbin, steps: Sequence[Step]) -> None:
-    ids = [entry.id for entry in fatbin.entries if entry.id != MANIFEST_ID]
-    ids += (device_id(step.result) for step in steps)
-    if len(ids) >= MAX_ENTRIES or (not fatbin.compression and table_size(ids) > RUNTIME_HEADER_LIMIT):
-        raise RefusedError(
-            f"{fatbin.name}: its table would have {len(ids)} entries in {table_size(ids)} bytes, and the HIP "
-            f"runtime reads only the first {RUNTIME_HEADER_LIMIT}; use a build with fewer targets",
-            "table-full",
-        )
-
-
-def _ir_remark(fatbin: Fatbin) -> str:
-    kinds = {image.kind for image in fatbin.images}
-    if ImageKind.SPIRV in kinds:
-        return "it holds SPIR-V, which recent runtimes compile at load time and fatpack does not; "
-    return "it holds LLVM bitcode, which fatpack does not compile; " if ImageKind.BITCODE in kinds else ""
-
-
-def _spirv_note(file: ScannedFile, fatbin: Fatbin) -> list[Problem]:
-    if all(image.kind is not ImageKind.SPIRV for image in fatbin.images):
-        return []
-    message = f"{file.name} holds SPIR-V, which recent runtimes compile at load time; they will now prefer"
-    return [Problem("spirv-bypassed", f"{message} the added code")]
+def _serves(image: Image, wanted: Target) -> bool:
+    label = image.label.target
+    if label is None or label.vendor is not wanted.vendor:
+        return False
+    if wanted.vendor is Vendor.NVIDIA:
+        return image.kind is ImageKind.CUBIN and cubin_runs_on(label, wanted)
+    return label.processor == wanted.processor and label.agrees_with(wanted)

@@ -1,25 +1,27 @@
-"""Stage a file with its new images and its manifest, and check what was staged."""
+"""Compose a file with its new images and its manifest, and say how to check what is written."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from fatpack import integrity
 from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
 from fatpack.execute.pool import thread_pool
-from fatpack.formats.fatbin.entry_id import device_id
+from fatpack.formats.fatbin.model import ImageKind
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Source
 from fatpack.manifests.schema import SCHEMA_VERSION, Change, Input, Manifest, Tool
 from fatpack.manifests.undo import apply_undo
 from fatpack.operations.building import Made
-from fatpack.rewrite.compose import BundleEdit, compose_with_manifest
+from fatpack.rewrite.compose import compose_with_manifest
+from fatpack.rewrite.entries import Edit
+from fatpack.rewrite.results import Rewritten
 from fatpack.rewrite.spool import Spool
-from fatpack.rewrite.transaction import Transaction
-from fatpack.scan import ScannedFile, loadable_target, scan
+from fatpack.scan.files import scan
+from fatpack.scan.host import changeable_spans
+from fatpack.scan.model import ScannedFile, loadable_target
 from fatpack.version import VERSION
 
 
@@ -48,18 +50,11 @@ def read_history(file: ScannedFile) -> History:
     return History(manifest.input, original_now, manifest.changes, manifest.original_crc32)
 
 
-def stage_additions(
-    transaction: Transaction,
-    file: ScannedFile,
-    destination: Path,
-    made: Sequence[Made],
-    history: History,
-    spool: Spool,
-) -> list[Problem]:
-    edits: dict[int, BundleEdit] = {}
+def with_additions(file: ScannedFile, made: Sequence[Made], history: History, spool: Spool) -> Rewritten:
+    edits: dict[int, Edit] = {}
     for each in made:
-        earlier = edits.get(each.task.index, BundleEdit()).added
-        edits[each.task.index] = BundleEdit(added=(*earlier, (device_id(each.recipe.result), each.image)))
+        earlier = edits.get(each.task.index, Edit()).added
+        edits[each.task.index] = Edit(added=(*earlier, each.entry))
     manifest = Manifest(
         schema=SCHEMA_VERSION,
         tool=Tool("fatpack", VERSION),
@@ -69,9 +64,7 @@ def stage_additions(
         undo=None,
     )
     content = compose_with_manifest(file, edits, manifest, history.original, spool)
-    return transaction.stage(
-        file.source, destination, content, lambda written: _faults(written, manifest, history.original)
-    )
+    return Rewritten(content, lambda written: _faults(written, manifest, history.original))
 
 
 def _faults(written: Source, expected: Manifest, original: Patchwork | None) -> list[Problem]:
@@ -85,13 +78,13 @@ def _faults(written: Source, expected: Manifest, original: Patchwork | None) -> 
         return [Problem("manifest-mismatch", f"{file.name} does not hold the manifest that was written")]
     faults = list(integrity.added_mismatches(file, manifest))
     for change in manifest.changes:
-        image = file.fatbins[change.fatbin].image_named(change.target)
-        if image and str(loadable_target(image)) != change.target:
+        image = file.fatbins[change.fatbin].added_image(change.target)
+        if image and image.kind is ImageKind.CODE_OBJECT and str(loadable_target(image)) != change.target:
             faults.append(Problem("not-loadable", f"{file.name}: the {change.target} image would not load"))
     if manifest.undo is None or original is None:
         return [*faults, *integrity.original_mismatches(file, manifest)]
     # Cheaper than a digest, and it covers the original images too.
-    restored = apply_undo(manifest, whole(written), file.span)
+    restored = apply_undo(manifest, whole(written), changeable_spans(written))
     if restored is None or not restored.has_same_bytes(original):
         faults.append(Problem("undo", f"{file.name} does not lead back to the input"))
     return faults

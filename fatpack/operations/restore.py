@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from fatpack import integrity
 from fatpack.core.model import Problem
-from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Source
 from fatpack.manifests.schema import Manifest
 from fatpack.operations import arguments
 from fatpack.operations.arguments import PathLike, Paths, Words
 from fatpack.operations.report import Report, distinct, status_of
 from fatpack.progress import Progress, silent
-from fatpack.rewrite.compose import BundleEdit, compose
-from fatpack.rewrite.spool import open_spool
-from fatpack.rewrite.transaction import Transaction
-from fatpack.scan import ScannedFile, open_file, scan
+from fatpack.rewrite.compose import compose
+from fatpack.rewrite.entries import Edit
+from fatpack.rewrite.results import Rewritten, stage_input
+from fatpack.rewrite.spool import Spool, open_spool
+from fatpack.rewrite.transaction import Transaction, same_bytes_as
+from fatpack.scan.files import scan
+from fatpack.scan.inputs import open_input
+from fatpack.scan.model import ScannedFile
 
 
 @dataclass(frozen=True)
@@ -38,44 +40,43 @@ def restore(
     dry_run: bool = False,
     progress: Progress = silent,
 ) -> Report[RestoredFile]:
-    """Give back each file's exact input, or else the same images, with a warning."""
+    """Give back each file's exact input, or else the same images, with a warning.
+
+    An archive is reported by its members that had a manifest.
+    """
     destinations = arguments.destinations(arguments.input_paths(paths, exclude), output)
     files, problems = [], []
     with ExitStack() as stack:
         transaction = Transaction(stack)
         for done, (path, destination) in enumerate(destinations.items()):
             progress("restoring", done, len(destinations))
-            file = stack.enter_context(open_file(path))
-            transaction.watch(file.source)
-            manifest = file.manifest
-            if manifest is None:
-                problems += [] if dry_run else transaction.stage_unchanged(file.source, destination)
-                files.append(RestoredFile(file.name, str(destination), (), None))
-                continue
-            original = integrity.first_input(file, manifest)
-            if original is None:
-                problems += _inexact_warnings(file, manifest)
-            if not dry_run and original:
-                problems += transaction.stage_exact(file.source, destination, original)
-            elif not dry_run:
-                content = _without_additions(stack, file, destination)
-                problems += _stage_same_images(transaction, file, destination, content)
-            removed = tuple(dict.fromkeys(change.target for change in manifest.changes))
-            files.append(RestoredFile(file.name, str(destination), removed, original is not None))
+            input = stack.enter_context(open_input(path))
+            transaction.watch(input.source)
+            changed = {n: (file, file.manifest) for n, file in enumerate(input.files) if file.manifest}
+            files += [] if changed else [RestoredFile(input.name, str(destination), (), None)]
+            spool = stack.enter_context(open_spool(destination)) if changed and not dry_run else None
+            rewritten = {}
+            for index, (file, manifest) in changed.items():
+                original = integrity.first_input(file, manifest)
+                problems += [] if original else _inexact_warnings(file, manifest)
+                if spool:
+                    rewritten[index] = (
+                        Rewritten(original, same_bytes_as(original))
+                        if original
+                        else _without_additions(file, spool)
+                    )
+                removed = tuple(dict.fromkeys(change.target for change in manifest.changes))
+                output_name = str(destination) + file.name.removeprefix(input.name)
+                files.append(RestoredFile(file.name, output_name, removed, original is not None))
+            problems += [] if dry_run else stage_input(transaction, input, destination, rewritten)
         transaction.commit()
         progress("restoring", len(destinations), len(destinations))
     has_work = any(file.exact is not None for file in files)
     return Report(status_of(has_work=has_work, dry_run=dry_run), distinct(problems), tuple(files))
 
 
-def _without_additions(stack: ExitStack, file: ScannedFile, destination: Path) -> Patchwork:
-    edits = {index: BundleEdit(removed=entries) for index, entries in enumerate(file.added)}
-    return compose(file, edits, None, stack.enter_context(open_spool(destination))).content
-
-
-def _stage_same_images(
-    transaction: Transaction, file: ScannedFile, destination: Path, content: Patchwork
-) -> list[Problem]:
+def _without_additions(file: ScannedFile, spool: Spool) -> Rewritten:
+    edits = {index: Edit(removed=entries) for index, entries in enumerate(file.added)}
     expected = integrity.original_checksums(file)
 
     def check(written: Source) -> list[Problem]:
@@ -83,7 +84,7 @@ def _stage_same_images(
         same = restored.carrier is None and integrity.original_checksums(restored) == expected
         return [] if same else [Problem("original-changed", f"{written.name} lacks the original images")]
 
-    return transaction.stage(file.source, destination, content, check)
+    return Rewritten(compose(file, edits, None, spool), check)
 
 
 def _inexact_warnings(file: ScannedFile, manifest: Manifest) -> list[Problem]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Waiver
+from fatpack.core.nvidia import NvidiaGpu, nvidia_gpus
 from fatpack.operations.report import Report, Status
 from fatpack.recompile.routes import routes_to
 
@@ -31,7 +32,8 @@ class KnownTarget:
 
 @dataclass(frozen=True)
 class TargetList(Report[None]):
-    targets: tuple[KnownTarget, ...]
+    targets: tuple[KnownTarget, ...]  # AMD's.
+    nvidia_targets: tuple[NvidiaGpu, ...]
 
 
 def targets() -> TargetList:
@@ -48,4 +50,4 @@ def targets() -> TargetList:
         )
         for row in processors().values()
     )
-    return TargetList(Status.OK, (), (), known)
+    return TargetList(Status.OK, (), (), known, tuple(nvidia_gpus().values()))

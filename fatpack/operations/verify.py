@@ -12,14 +12,16 @@ from fatpack.core.model import Problem
 from fatpack.core.target import Target
 from fatpack.execute.jobs import Runner, open_runner
 from fatpack.formats.device.code_object import EDITABLE_VERSIONS, read_code_object
-from fatpack.formats.fatbin.fatbin import Image, ImageKind
+from fatpack.formats.device.cubin import read_cubin
+from fatpack.formats.fatbin.model import Format, Image, ImageKind
 from fatpack.formats.source import Source
 from fatpack.manifests.schema import Change
 from fatpack.operations import arguments
 from fatpack.operations.arguments import Paths, Words
 from fatpack.operations.report import Report, Status, distinct
 from fatpack.progress import Progress, silent
-from fatpack.scan import ScannedFile, code_header, loadable_target, open_file
+from fatpack.scan.inputs import open_input
+from fatpack.scan.model import ScannedFile, code_header, loadable_target
 
 _FAULTS_OF_A_KIND = 5  # Listed for one image. A fault in a pass repeats in every kernel.
 
@@ -42,11 +44,13 @@ def verify(
     files, problems = [], []
     with open_runner(jobs) as runner:
         for path in arguments.input_paths(paths, exclude):
-            with open_file(path) as file:
-                faults = _faults(file, runner, progress)
-                images, added = sum(len(each.images) for each in file.fatbins), sum(map(len, file.added))
-                files.append(VerifiedFile(file.name, not faults, file.manifest is not None, images, added))
-                problems += [*faults, *file.warnings, *_trapped(file)]
+            with open_input(path) as input:
+                faults = [fault for file in input.files for fault in _faults(file, runner, progress)]
+                images = sum(len(fatbin.images) for file in input.files for fatbin in file.fatbins)
+                added = sum(len(entries) for file in input.files for entries in file.added)
+                has_manifest = any(file.manifest for file in input.files)
+                files.append(VerifiedFile(input.name, not faults, has_manifest, images, added))
+                problems += [*faults, *(note for file in input.files for note in _trapped(file))]
     status = Status.OK if any(file.images for file in files) else Status.NOTHING_TO_DO
     passed = all(file.passed for file in files)
     return Report(status if passed else Status.FAILED, distinct(problems), tuple(files))
@@ -62,9 +66,10 @@ def _faults(file: ScannedFile, runner: Runner, progress: Progress) -> list[Probl
         found: list[Problem] = []
         for image in contents.fatbin.images:
             try:
-                found += _image_faults(
-                    contents.source(image), image, changes.get((index, image.label.name)), runner
-                )
+                source = contents.source(image)
+                change = changes[index, image.label.name] if image.entry in file.added[index] else None
+                found += _load_faults(source, image) if contents.fatbin.format is Format.BUNDLE else ()
+                found += _image_faults(source, image, change, runner)
             except InputError as error:
                 if not mismatches:
                     raise
@@ -80,13 +85,21 @@ def _faults(file: ScannedFile, runner: Runner, progress: Progress) -> list[Probl
     return [*mismatches, *(fault for index in sorted(faults) for fault in faults[index])]
 
 
-def _image_faults(source: Source, image: Image, change: Change | None, runner: Runner) -> Iterator[Problem]:
+def _load_faults(source: Source, image: Image) -> Iterator[Problem]:
     header = code_header(image)
     if not image.is_listed:
         yield Problem("not-loadable", f"{source.name}: the runtime reads too little of the table to find it")
     elif image.label.target and not loadable_target(image) and image.kind is not ImageKind.BITCODE:
         actual = f"code for {header.target}" if header and header.is_loadable else "no linked code object"
         yield Problem("not-loadable", f"{source.name}: the entry holds {actual}")
+
+
+def _image_faults(source: Source, image: Image, change: Change | None, runner: Runner) -> Iterator[Problem]:
+    header = code_header(image)
+    if image.kind is ImageKind.CUBIN and image.label.target:
+        actual = read_cubin(source).architecture
+        if change and actual != image.label.target.sm[0]:  # The driver would fail, and not try the PTX.
+            yield Problem("not-loadable", f"{source.name}: the entry holds code for sm_{actual}")
     if header and header.is_loadable and header.version in EDITABLE_VERSIONS:
         _ = read_code_object(source).kernels
     if header and change:

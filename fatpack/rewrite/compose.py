@@ -1,109 +1,155 @@
-"""The new content of a file, as pieces: its bundles with entries added or removed, and its manifest."""
+"""The new content of a file, as pieces: its fat binaries with entries added or removed, and its manifest."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import msgspec
 
-from fatpack.formats.fatbin import bundle, compressed
-from fatpack.formats.fatbin.bundle import ALIGNMENT, Entry
-from fatpack.formats.fatbin.entry_id import HOST_ID, MANIFEST_ID
-from fatpack.formats.fatbin.fatbin import Fatbin
-from fatpack.formats.host.elf import plan_rewrite
+from fatpack.formats.fatbin import bundle, cuda
+from fatpack.formats.fatbin.model import MANIFEST_ID, Fatbin, Format
+from fatpack.formats.fatbin.objects import SECTION_PREFIX
+from fatpack.formats.host.elf import HostElf, plan_rewrite, read_host
+from fatpack.formats.host.relocatable import NewContent, rewrite_object
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Extent, Piece, align_up
 from fatpack.manifests.codec import encode_manifest
 from fatpack.manifests.schema import Manifest
 from fatpack.manifests.undo import make_undo
+from fatpack.rewrite.entries import Edit, edited
 from fatpack.rewrite.spool import Spool
-from fatpack.scan import FileKind, ScannedFile
+from fatpack.scan.host import changeable_spans
+from fatpack.scan.model import MANIFEST_SECTION, FileKind, ScannedFile
 
 _MANIFEST_GRAIN = 256
+_KEEP_MANIFEST_INSIDE = (FileKind.BUNDLE, FileKind.CODE_OBJECT)
 
-
-@dataclass(frozen=True)
-class BundleEdit:
-    removed: frozenset[Entry] = frozenset()
-    added: tuple[tuple[str, bytes | Extent], ...] = ()
-
-
-Edits = Mapping[int, BundleEdit]  # By the index of the fat binary.
-
-
-@dataclass(frozen=True)
-class Composed:
-    content: Patchwork
-    span: range  # Where its bundles are.
+Edits = Mapping[int, Edit]  # By the index of the fat binary.
 
 
 def compose_with_manifest(
     file: ScannedFile, edits: Edits, manifest: Manifest, original: Patchwork | None, spool: Spool
 ) -> Patchwork:
     """With a recipe that leads back to `original`, unless a bundle is recompressed on the way."""
-    rewritten = {*edits, _carrier_index(file)}
-    recompresses = any(fatbin.compression for n, fatbin in enumerate(file.fatbins) if n in rewritten)
-    if original is None or recompresses:
-        return compose(file, edits, encode_manifest(manifest), spool).content
+    rewritten = {*edits, *([len(file.fatbins) - 1] if file.kind in _KEEP_MANIFEST_INSIDE else [])}
+    if original is None or any(file.fatbins[index].compression for index in rewritten):
+        return compose(file, edits, encode_manifest(manifest), spool)
 
     # The recipe holds offsets that depend on its own size, so grow its room until it fits.
     text, room = b"", 0
     while len(text) > room or not room:
         room = align_up(max(len(text), 1), _MANIFEST_GRAIN)
         draft = compose(file, edits, bytes(room), spool)
-        undo = make_undo(original, file.source, draft.content, draft.span)
+        undo = make_undo(original, file.source, draft, changeable_spans(draft.as_source(file.name)))
         text = encode_manifest(msgspec.structs.replace(manifest, undo=undo))
-    return compose(file, edits, text.ljust(room), spool).content
+    return compose(file, edits, text.ljust(room), spool)
 
 
-def compose(file: ScannedFile, edits: Edits, manifest: bytes | None, spool: Spool) -> Composed:
+def compose(file: ScannedFile, edits: Edits, manifest: bytes | None, spool: Spool) -> Patchwork:
     """The file's old manifest is left out."""
-    bundles = [
-        _edited(file, fatbin, _with_manifest(file, index, edits.get(index, BundleEdit()), manifest), spool)
-        for index, fatbin in enumerate(file.fatbins)
+    if file.host is None:
+        return _compose_bare(file, edits, manifest, spool)
+    if file.host.is_object:
+        return _compose_object(file, file.host, edits, manifest, spool)
+    return _compose_linked(file, file.host, edits, manifest, spool)
+
+
+def _compose_bare(file: ScannedFile, edits: Edits, manifest: bytes | None, spool: Spool) -> Patchwork:
+    if file.kind not in _KEEP_MANIFEST_INSIDE:
+        return _run(file, whole(file.source), edits, manifest, spool).content
+    edits = dict(edits)
+    for index, fatbin in enumerate(file.fatbins):
+        edit = edits.get(index, Edit())
+        if fatbin is file.carrier and fatbin.manifest_entry:
+            edit = replace(edit, removed=edit.removed | {fatbin.manifest_entry})
+        if manifest is not None and index == len(file.fatbins) - 1:
+            edit = replace(edit, added=(*edit.added, (MANIFEST_ID, manifest)))
+        edits[index] = edit
+    return _run(file, whole(file.source), edits, None, spool).content
+
+
+def _compose_linked(
+    file: ScannedFile, host: HostElf, edits: Edits, manifest: bytes | None, spool: Spool
+) -> Patchwork:
+    """Each section that changes takes a rewrite of its own. The first section has the manifest."""
+    content = None
+    for number, (name, section) in enumerate(host.sections.items()):
+        if number and not _is_edited(file, section.content, edits):
+            continue
+        new = _run(file, section.content, edits, None if number else manifest, spool)
+        current = host if content is None else read_host(content.as_source(file.name))
+        layout = plan_rewrite(current, new.content.size, new.moved, name)
+        around, start = Patchwork.stack(layout.pieces, layout.size), layout.fatbin_offset
+        pieces = (
+            *around.between(0, start),
+            *new.content.at(start),
+            *around.between(start + new.content.size, layout.size),
+        )
+        rewritten = Patchwork(pieces, layout.size)
+        content = rewritten if content is None else rewritten.resolved(current.source, content)
+    return content or Patchwork.of(whole(file.source))
+
+
+def _compose_object(
+    file: ScannedFile, host: HostElf, edits: Edits, manifest: bytes | None, spool: Spool
+) -> Patchwork:
+    tables = host.tables
+    assert tables is not None
+    index_at = {section.offset: index for index, section in enumerate(tables.sections) if section.file_size}
+    replaced: dict[int, NewContent | None] = {
+        section.index: _run(file, section.content, edits, None, spool)
+        for section in host.sections.values()
+        if _is_edited(file, section.content, edits)
+    }
+    added: list[tuple[str, Patchwork]] = []
+    for index, edit in edits.items():
+        fatbin = file.fatbins[index]
+        if fatbin.format is Format.OFFLOAD and edit:
+            replaced[index_at[fatbin.stored.offset]] = NewContent(edited(file, fatbin, edit, spool))
+        elif fatbin.format is Format.SECTIONS:
+            replaced |= {index_at[entry.offset]: None for entry in edit.removed}
+            added += ((SECTION_PREFIX + entry_id, Patchwork.of(content)) for entry_id, content in edit.added)
+
+    old = tables.indices_named(MANIFEST_SECTION)
+    replaced |= dict.fromkeys(old)
+    if manifest is not None and old:
+        replaced[old[0]] = NewContent(_carrier(Format.BUNDLE, file, manifest))
+    elif manifest is not None:
+        added.append((MANIFEST_SECTION, _carrier(Format.BUNDLE, file, manifest)))
+    return rewrite_object(tables, replaced, added)
+
+
+def _within(file: ScannedFile, region: Extent) -> Sequence[tuple[int, Fatbin]]:
+    containers = ((n, it) for n, it in enumerate(file.fatbins) if it.format in (Format.BUNDLE, Format.CUDA))
+    return [
+        (index, fatbin) for index, fatbin in containers if region.offset <= fatbin.stored.offset < region.end
     ]
-    if file.host and manifest is not None:
-        # A bundle that no wrapper points at: the runtime never sees it, and no strip removes it.
-        bundles.append(bundle.lay_out(whole(file.source), (), [(MANIFEST_ID, manifest)]))
 
+
+def _is_edited(file: ScannedFile, region: Extent, edits: Edits) -> bool:
+    return any(edits.get(index) for index, _ in _within(file, region))
+
+
+def _run(file: ScannedFile, region: Extent, edits: Edits, manifest: bytes | None, spool: Spool) -> NewContent:
+    """The fat binaries of a section or a file, one after the other."""
+    fatbins = _within(file, region)
+    format = fatbins[0][1].format if fatbins else Format.CUDA
+    contents = [edited(file, fatbin, edits.get(index, Edit()), spool) for index, fatbin in fatbins]
+    if manifest is not None:
+        contents.append(_carrier(format, file, manifest))
+    pieces: list[Piece] = []
     offsets, end = [], 0
-    for each in bundles:
-        offsets.append(align_up(end, ALIGNMENT))
-        end = offsets[-1] + each.size
-
-    host_pieces: tuple[Piece, ...] = ()
-    start, size = 0, end
-    if file.host:
-        old_offsets = (fatbin.stored.offset - file.region.offset for fatbin in file.fatbins)
-        layout = plan_rewrite(file.host, end, dict(zip(old_offsets, offsets, strict=False)))
-        host_pieces, start, size = layout.pieces, layout.fatbin_offset, layout.size
-    host = Patchwork.stack(host_pieces, size)
-    pieces = [piece for at, each in zip(offsets, bundles, strict=True) for piece in each.at(start + at)]
-    content = Patchwork((*host.between(0, start), *pieces, *host.between(start + end, size)), size)
-    return Composed(content, range(start, start + end))
+    for content in contents:
+        offsets.append(align_up(end, bundle.ALIGNMENT if format is Format.BUNDLE else cuda.ALIGNMENT))
+        pieces += content.at(offsets[-1])
+        end = offsets[-1] + content.size
+    old_offsets = (fatbin.stored.offset - region.offset for _, fatbin in fatbins)
+    return NewContent(Patchwork(tuple(pieces), end), dict(zip(old_offsets, offsets, strict=False)))
 
 
-def _carrier_index(file: ScannedFile) -> int | None:
-    return None if file.host else len(file.fatbins) - 1
-
-
-def _with_manifest(file: ScannedFile, index: int, edit: BundleEdit, manifest: bytes | None) -> BundleEdit:
-    fatbin = file.fatbins[index]
-    if fatbin is file.carrier and fatbin.manifest_entry:
-        edit = replace(edit, removed=edit.removed | {fatbin.manifest_entry})
-    if manifest is not None and index == _carrier_index(file):
-        edit = replace(edit, added=(*edit.added, (MANIFEST_ID, manifest)))
-    return edit
-
-
-def _edited(file: ScannedFile, fatbin: Fatbin, edit: BundleEdit, spool: Spool) -> Patchwork:
-    if not edit.added and not edit.removed:
-        return Patchwork.of(fatbin.stored)
-    kept = [entry for entry in fatbin.entries if entry not in edit.removed]
-    if file.kind is FileKind.CODE_OBJECT:
-        kept.insert(0, Entry(HOST_ID, 0, 0))  # clang-offload-bundler wants one.
-    plain = bundle.lay_out(fatbin.open().plain, kept, edit.added)
-    if fatbin.compression is None:
-        return plain
-    return Patchwork.of(spool.keep(compressed.compress(plain, fatbin.compression)))
+def _carrier(format: Format, file: ScannedFile, manifest: bytes) -> Patchwork:
+    """A fat binary that no wrapper points at: the runtime never sees it, and no strip removes it."""
+    if format is Format.CUDA:
+        return cuda.lay_out([cuda.manifest_entry(manifest)])
+    return bundle.lay_out(whole(file.source), (), [(MANIFEST_ID, manifest)])

@@ -57,14 +57,8 @@ class Transaction:
         """A file that needs no change is still due at its destination."""
         if _is_same_file(source, destination):
             return []
-        return self.stage_exact(source, destination, Patchwork.of(whole(source)))
-
-    def stage_exact(self, source: Source, destination: Path, content: Patchwork) -> list[Problem]:
-        def check(written: Source) -> list[Problem]:
-            same = Patchwork.of(whole(written)).has_same_bytes(content)
-            return [] if same else [Problem("io", f"{written.name} does not hold what was written")]
-
-        return self.stage(source, destination, content, check)
+        content = Patchwork.of(whole(source))
+        return self.stage(source, destination, content, same_bytes_as(content))
 
     def commit(self) -> None:
         self._check_inputs()
@@ -78,6 +72,14 @@ class Transaction:
             if _identity(os.stat(name)) != identity:
                 message = f"{name} changed while fatpack was working; nothing was written, so run it again"
                 raise ToolError(message, "input-changed")
+
+
+def same_bytes_as(content: Patchwork) -> Check:
+    def check(written: Source) -> list[Problem]:
+        same = Patchwork.of(whole(written)).has_same_bytes(content)
+        return [] if same else [Problem("io", f"{written.name} does not hold what was written")]
+
+    return check
 
 
 def _run_check(check: Check, written: Source) -> list[str]:

@@ -104,6 +104,14 @@ class CodeObject:
                 raise self.source.error(section.offset, "this code section is not what the loader would load")
         return sections
 
+    @property
+    def bitcode(self) -> Extent | None:
+        """The IR that it was compiled from, if it was built with -fembed-bitcode."""
+        sections = (
+            each for each in self.sections if each.file_size > 1 and self.section_name(each) == ".llvmbc"
+        )
+        return next(map(self.content, sections), None)
+
     def symbol_table(self, table: elf.Section) -> tuple[elf.Symbol, ...]:
         count = table.size // elf.Symbol.LAYOUT.size
         return elf.Symbol.read_table(self.source, table.offset, count, "a symbol table")

@@ -23,6 +23,15 @@ class KernelMetadata(msgspec.Struct, frozen=True):
     symbol: str = msgspec.field(name=".symbol")
     max_workgroup_size: int = msgspec.field(name=".max_flat_workgroup_size")
     vgpr_count: int = msgspec.field(name=".vgpr_count", default=0)
+    raw_arguments: msgspec.Raw = msgspec.field(name=".args", default=msgspec.Raw())  # Seldom needed.
+
+    @property
+    def explicit_arguments(self) -> list[tuple[object, ...]]:
+        """Where the host puts each argument. The runtime adds the hidden ones as each image asks."""
+        arguments = msgspec.msgpack.decode(self.raw_arguments) if len(self.raw_arguments) else []
+        rows = (each for each in arguments if isinstance(each, dict)) if isinstance(arguments, list) else ()
+        fields = [(row.get(".value_kind"), row.get(".offset"), row.get(".size")) for row in rows]
+        return [each for each in fields if not str(each[0]).startswith("hidden_")]
 
 
 class _KernelList(msgspec.Struct):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from fatpack.formats.fatbin.model import Entry
 from fatpack.formats.patchwork import Patchwork, part
 from fatpack.formats.source import Extent, Piece, align_up
 
@@ -18,17 +19,6 @@ MAX_ID_SIZE = 1024
 _HEADER = struct.Struct("<24sQ")  # Magic, entry count.
 _ENTRY = struct.Struct("<QQQ")  # Content offset, content size, id size. The id follows.
 _ID_ENCODING = "latin-1"  # Any bytes survive it, one character each.
-
-
-@dataclass(frozen=True)
-class Entry:
-    id: str
-    offset: int  # From the start of the bundle.
-    size: int
-
-    @property
-    def end(self) -> int:
-        return self.offset + self.size
 
 
 def table_size(ids: Sequence[str]) -> int:

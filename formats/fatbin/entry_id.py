@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 
 from fatpack.core.target import Target
+from fatpack.formats.fatbin.model import Label
 
 HOST_ID = "host-x86_64-unknown-linux-gnu-"
-# Runtimes skip a kind that they do not know. clang-offload-bundler insists on six fields.
-MANIFEST_ID = "fatpack-unknown-unknown-unknown--manifest"
 
 _HIP_KINDS = ("hip", "hipv4", "hcc")
 _AMDHSA = "amdgcn-amd-amdhsa"
@@ -18,16 +16,13 @@ _AMDHSA = "amdgcn-amd-amdhsa"
 _DEVICE_ID = re.compile(r"([^-]*)-([^-]*-[^-]*-[^-]*)(?:-unknown-|--|-)(.+)", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Label:
-    """What an entry's id says about its content."""
-
-    name: str  # The bare target ID as it is spelled, or the whole id if that has none.
-    target: Target | None  # The devices for which the HIP runtime picks this entry.
-
-
 def device_id(target: Target) -> str:
     return f"hipv4-{_AMDHSA}--{target}"
+
+
+def id_like(donor_id: str, target: Target) -> str:
+    """The donor's id with another target: the linker that asks for it knows only its own spelling."""
+    return donor_id.removesuffix(read_label(donor_id).name) + str(target)
 
 
 def is_host_id(entry_id: str) -> bool:

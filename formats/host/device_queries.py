@@ -11,7 +11,7 @@ from itertools import islice
 from fatpack.formats import elf
 from fatpack.formats.host import x86
 from fatpack.formats.host.loader_tables import relocation_sections
-from fatpack.formats.host.reader import HipSections
+from fatpack.formats.host.reader import FatbinSection
 from fatpack.formats.host.relocations import relocation_rows
 from fatpack.formats.host.search import contains, search_windows
 from fatpack.formats.host.tables import ElfTables, read_name_table
@@ -64,7 +64,7 @@ class _Address:
     is_on_stack: bool
 
 
-def imported_queries(hip: HipSections) -> list[Query]:
+def imported_queries(hip: FatbinSection) -> list[Query]:
     tables = hip.tables
     queries = []
     for table in (tables.of_type(elf.SHT_DYNSYM) or tables.of_type(elf.SHT_SYMTAB))[:1]:
@@ -77,19 +77,19 @@ def imported_queries(hip: HipSections) -> list[Query]:
     return queries
 
 
-def has_ggml(hip: HipSections) -> bool:
+def has_ggml(hip: FatbinSection) -> bool:
     """Its log messages name its functions too, so a stripped copy with hidden symbols is still known."""
     names = [hip.tables.content(section) for section in hip.tables.of_type(elf.SHT_STRTAB)]
     return any(contains(extent, prefix) for extent in names + _constants(hip) for prefix in _GGML_PREFIXES)
 
 
-def gpu_names(hip: HipSections) -> list[str]:
+def gpu_names(hip: FatbinSection) -> list[str]:
     """The gfx names in read-only data, the fat binary aside."""
     windows = (window for extent in _constants(hip) for _, window in search_windows(extent, _LONGEST_NAME))
     return sorted({name.decode() for window in windows for name in _GPU_NAME.findall(window)})
 
 
-def _constants(hip: HipSections) -> list[Extent]:
+def _constants(hip: FatbinSection) -> list[Extent]:
     return [
         hip.tables.content(section)
         for section in hip.tables.loaded_data()
@@ -97,12 +97,12 @@ def _constants(hip: HipSections) -> list[Extent]:
     ]
 
 
-def can_follow_calls(hip: HipSections, query: Query) -> bool:
+def can_follow_calls(hip: FatbinSection, query: Query) -> bool:
     header = hip.tables.header
     return header.machine == elf.EM_X86_64 and header.type != elf.ET_REL and query.name in _FIELDS
 
 
-def calls(hip: HipSections, query: Query) -> Iterator[Call]:
+def calls(hip: FatbinSection, query: Query) -> Iterator[Call]:
     tables = hip.tables
     for address in islice(_call_addresses(tables, query), _MAX_CALLS):
         section = next(section for section in x86.code_sections(tables) if section.holds(address))

@@ -1,4 +1,4 @@
-"""Host ELF files: find the HIP fat binary, and lay the file out around a new one."""
+"""Host ELF files: find the fat binaries, and lay the file out around new ones."""
 
 from fatpack.formats.host.layout import HostLayout, plan_rewrite
 from fatpack.formats.host.reader import HostElf, read_host

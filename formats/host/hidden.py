@@ -19,12 +19,14 @@ from fatpack.formats.host.wrappers import WRAPPER_SECTION, WRAPPER_SIGNATURE
 from fatpack.formats.source import Extent, Source
 
 FATBIN_SECTION = ".hip_fatbin"
-CUDA_SECTION = ".nv_fatbin"
+CUDA_SECTION, CUDA_RELOCATABLE_SECTION = ".nv_fatbin", "__nv_relfatbin"
+FATBIN_SECTIONS = (FATBIN_SECTION, CUDA_RELOCATABLE_SECTION, CUDA_SECTION)
 _REGISTER = b"__hipRegisterFatBinary\0"
 _NO_SECTIONS = (
-    "this file registers HIP code, but its section headers were removed, so the code cannot be found; "
+    "this file registers GPU code, but its section headers were removed, so the code cannot be found; "
     "use a copy that still has them"
 )
+_CUDA_SIGNATURE = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _IDENT_SIZE = 16
 
 
@@ -42,7 +44,7 @@ def check_nothing_hidden(tables: ElfTables) -> None:
     """For a file in which no HIP section was found."""
     source = tables.source
     if not tables.sections:
-        if _mentions_register(tables):
+        if _mentions_register(tables) or contains(Extent(source, 0, source.size), _CUDA_SIGNATURE):
             raise source.error(0, _NO_SECTIONS, "unsupported")
     elif tables.of_type(elf.SHT_DYNAMIC) and _mentions_register(tables):
         # The runtime and its profilers name the function too, but they hold no wrapper.
@@ -62,8 +64,8 @@ def _mentions_register(tables: ElfTables) -> bool:
     return contains(tables.source.extent(strings.offset, size, "the dynamic string table"), _REGISTER)
 
 
-def foreign_has_cuda(source: Source) -> bool:
-    """For a 32-bit or big-endian file, where HIP code is an error: no ROCm runs there."""
+def check_foreign_file(source: Source) -> None:
+    """For a 32-bit or big-endian file, where GPU code is an error: no current runtime runs there."""
     ident = source.read(0, _IDENT_SIZE, "the ELF header")
     word_class, byte_order = ident[len(elf.ELF_MAGIC) :][:2]
     if word_class not in _CLASSES or byte_order not in _BYTE_ORDERS:
@@ -74,7 +76,7 @@ def foreign_has_cuda(source: Source) -> bool:
     if not at or names_index == elf.SHN_UNDEF:
         if contains(Extent(source, 0, source.size), _REGISTER):
             raise source.error(0, _NO_SECTIONS, "unsupported")
-        return False
+        return
     *_, first_size, first_link = source.unpack(section, at, "the section header table")
     count = section_count(source, at, count, first_size)
     names_index = first_link if names_index == SHN_XINDEX else names_index
@@ -83,13 +85,11 @@ def foreign_has_cuda(source: Source) -> bool:
     rows = list(section.iter_unpack(source.read(at, count * section.size, "the section header table")))
     _, _, names_offset, names_size, _ = rows[names_index]
     names = read_name_table(source, names_offset, names_size)
-    has_cuda = False
+    keys = tuple(f"{name}\0".encode() for name in FATBIN_SECTIONS)
     for name, kind, offset, size, _ in rows:
         if size and kind not in (SHT_NULL, elf.SHT_NOBITS):
             source.extent(offset, size, "a section")
-            if names.startswith(f"{FATBIN_SECTION}\0".encode(), name):
+            if names.startswith(keys, name):
                 raise source.error(
-                    offset, "HIP code is read only from 64-bit little-endian files", "unsupported"
+                    offset, "GPU code is read only from 64-bit little-endian files", "unsupported"
                 )
-            has_cuda |= names.startswith(f"{CUDA_SECTION}\0".encode(), name)
-    return has_cuda

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from fatpack.formats import elf
+from fatpack.formats.host.hidden import FATBIN_SECTION
 from fatpack.formats.host.loader_tables import entries_for
 from fatpack.formats.host.placement import Placement, place, refusal
-from fatpack.formats.host.reader import HipSections, HostElf
+from fatpack.formats.host.reader import FatbinSection, HostElf
 from fatpack.formats.host.references import PlacedSymbol
 from fatpack.formats.host.splices import carried_pieces, spliced_offset
 from fatpack.formats.host.tables import DYNAMIC_ENTRY, STT_SECTION, WORD
@@ -18,7 +19,7 @@ from fatpack.formats.source import Piece
 
 @dataclass(frozen=True)
 class HostLayout:
-    pieces: tuple[Piece, ...]  # All but the content of .hip_fatbin.
+    pieces: tuple[Piece, ...]  # All but the new section's content.
     fatbin_offset: int
     size: int
 
@@ -32,44 +33,46 @@ class _Edit:
     new: bytes
 
 
-def plan_rewrite(host: HostElf, size: int, moved: Mapping[int, int]) -> HostLayout:
-    """Lay the file out around a new .hip_fatbin of `size` bytes.
+def plan_rewrite(
+    host: HostElf, size: int, moved: Mapping[int, int], name: str = FATBIN_SECTION
+) -> HostLayout:
+    """Lay a linked file out around a new section `name` of `size` bytes.
 
     `moved` maps each bundle's offset in the old section to its offset in the new one.
     Raises `RefusedError` if the file cannot be rewritten soundly.
     """
-    hip = host.hip
-    if hip is None or host.unsupported:
-        raise refusal(host.source, host.unsupported or "it has no HIP fat binary")
-    if not all(0 <= moved.get(offset, -1) < size for offset in hip.bundle_offsets):
+    code = host.sections.get(name)
+    if code is None or host.unsupported or host.is_object:
+        raise refusal(host.source, host.unsupported or f"it is not a linked file with a {name} section")
+    if not all(0 <= moved.get(offset, -1) < size for offset in code.bundle_offsets):
         raise ValueError("every bundle that a wrapper points at needs a place in the new section")
-    if stray := hip.references.stray:
+    if stray := code.references.stray:
         problem = f"{stray} uses the fat binary without a wrapper, and may depend on its size and contents"
         raise refusal(host.source, problem)
 
-    placement = place(hip, size)
-    tables = hip.tables
+    placement = place(code, size)
+    tables = code.tables
     pieces = list(carried_pieces(host.source, placement.splices))
     pieces += (
         Piece(placement.sections[index].offset, tables.content(tables.sections[index]))
         for index in placement.displaced
     )
-    symbols = _moved_symbols(hip, placement, moved)
+    symbols = _moved_symbols(code, placement, moved)
     edits = (
-        *_header_edits(hip, placement),
-        *_wrapper_edits(hip, placement, moved, symbols),
+        *_header_edits(code, placement),
+        *_wrapper_edits(code, placement, moved, symbols),
         *(_Edit(placed.offset, placed.symbol.pack(), symbol.pack()) for placed, symbol in symbols.items()),
     )
-    pieces += (_patch(hip, placement, edit) for edit in edits if edit.old != edit.new)
+    pieces += (_patch(code, placement, edit) for edit in edits if edit.old != edit.new)
     file_size = host.source.size + sum(splice.growth for splice in placement.splices)
-    return HostLayout(tuple(pieces), placement.sections[hip.index].offset, file_size)
+    return HostLayout(tuple(pieces), placement.sections[code.index].offset, file_size)
 
 
-def _patch(hip: HipSections, placement: Placement, edit: _Edit) -> Piece:
+def _patch(code: FatbinSection, placement: Placement, edit: _Edit) -> Piece:
     """Only the bytes that differ are written: what a rewrite covers up, its undoing must store."""
     offset = spliced_offset(placement.splices, edit.offset)
     for index in placement.displaced:
-        section = hip.tables.sections[index]
+        section = code.tables.sections[index]
         if 0 <= edit.offset - section.offset < section.size:
             offset = placement.sections[index].offset + edit.offset - section.offset
     differing = [n for n, byte in enumerate(edit.new) if n >= len(edit.old) or byte != edit.old[n]]
@@ -77,8 +80,8 @@ def _patch(hip: HipSections, placement: Placement, edit: _Edit) -> Piece:
     return Piece(offset + first, edit.new[first : last + 1])
 
 
-def _header_edits(hip: HipSections, placement: Placement) -> Iterator[_Edit]:
-    tables, header = hip.tables, hip.tables.header
+def _header_edits(code: FatbinSection, placement: Placement) -> Iterator[_Edit]:
+    tables, header = code.tables, code.tables.header
     new_header = replace(
         header,
         segments_offset=spliced_offset(placement.splices, header.segments_offset),
@@ -96,11 +99,14 @@ def _header_edits(hip: HipSections, placement: Placement) -> Iterator[_Edit]:
 
 
 def _wrapper_edits(
-    hip: HipSections, placement: Placement, moved: Mapping[int, int], symbols: dict[PlacedSymbol, elf.Symbol]
+    code: FatbinSection,
+    placement: Placement,
+    moved: Mapping[int, int],
+    symbols: dict[PlacedSymbol, elf.Symbol],
 ) -> Iterator[_Edit]:
     new_symbols = {placed.symbol: symbol for placed, symbol in symbols.items()}
-    for wrapper in hip.wrappers:
-        addend = placement.sections[hip.index].address + moved[wrapper.target - hip.section.address]
+    for wrapper in code.wrappers:
+        addend = placement.sections[code.index].address + moved[wrapper.target - code.section.address]
         if wrapper.symbol:
             addend -= new_symbols.get(wrapper.symbol, wrapper.symbol).value
         old, new = (WORD.pack(value % (1 << 64)) for value in (wrapper.addend, addend))
@@ -108,27 +114,27 @@ def _wrapper_edits(
 
 
 def _moved_symbols(
-    hip: HipSections, placement: Placement, moved: Mapping[int, int]
+    code: FatbinSection, placement: Placement, moved: Mapping[int, int]
 ) -> dict[PlacedSymbol, elf.Symbol]:
-    fatbin = placement.sections[hip.index]
+    fatbin = placement.sections[code.index]
     old_starts, new_starts = sorted(moved), sorted({*moved.values(), fatbin.size})
     symbols = {}
-    for placed in hip.references.symbols:
+    for placed in code.references.symbols:
         symbol, index = placed.symbol, placed.section_index
-        offset = symbol.value - hip.tables.sections[index].address
-        if index != hip.index or symbol.type == STT_SECTION:
+        offset = symbol.value - code.tables.sections[index].address
+        if index != code.index or symbol.type == STT_SECTION:
             symbols[placed] = replace(symbol, value=placement.sections[index].address + offset)
-        elif offset == hip.section.size:
+        elif offset == code.section.size:
             symbols[placed] = replace(symbol, value=fatbin.address + fatbin.size, size=0)
         elif placed.is_dynamic and offset and offset not in moved:
             problem = f"it exports a symbol at address {symbol.value:#x}, in the middle of a bundle"
-            raise refusal(hip.tables.source, problem)
+            raise refusal(code.tables.source, problem)
         else:
             # A label inside a bundle marks nothing in the new one, so it goes to the bundle's start.
             bundle = bisect_right(old_starts, offset)
             start = moved[old_starts[bundle - 1]] if bundle else 0
             end = new_starts[min(bisect_right(new_starts, start), len(new_starts) - 1)]
-            if offset == 0 and symbol.size >= hip.section.size:
+            if offset == 0 and symbol.size >= code.section.size:
                 end = fatbin.size
             symbols[placed] = replace(symbol, value=fatbin.address + start, size=symbol.size and end - start)
     return symbols

@@ -9,7 +9,7 @@ from fatpack.core.errors import RefusedError
 from fatpack.formats import elf
 from fatpack.formats.host.header_room import Room, fits_in_memory, make_room
 from fatpack.formats.host.machines import MACHINES
-from fatpack.formats.host.reader import HipSections
+from fatpack.formats.host.reader import FatbinSection
 from fatpack.formats.host.splices import Splice, map_file, spliced_offset
 from fatpack.formats.host.tables import ADDRESS_LIMIT, MAX_ALIGNMENT, ElfTables, has_content, takes_addresses
 from fatpack.formats.source import Source, align_up
@@ -33,8 +33,8 @@ def refusal(source: Source, problem: str) -> RefusedError:
     return RefusedError(f"{source.name}: cannot be rewritten: {problem}", "host-layout")
 
 
-def place(hip: HipSections, size: int) -> Placement:
-    tables, fatbin = hip.tables, hip.section
+def place(code: FatbinSection, size: int) -> Placement:
+    tables, fatbin = code.tables, code.section
     holder = next(load for load in reversed(tables.loads) if load.address <= fatbin.address)
     end = fatbin.offset + fatbin.size
     for segment in tables.segments:
@@ -44,11 +44,11 @@ def place(hip: HipSections, size: int) -> Placement:
         if overlaps and segment is not holder:
             raise refusal(tables.source, f"a second segment (type {segment.type:#x}) covers the fat binary")
     if fatbin.alignment > MAX_ALIGNMENT or fatbin.alignment.bit_count() > 1:
-        raise tables.source.error(tables.section_header_offset(hip.index), "the alignment is impossible")
-    before, after = _parts(hip, holder)
-    placement = None if after or _anchors_headers(hip) else _resize(hip, holder, size)
-    placement = placement or _move(hip, holder, before, after, size)
-    if placement.sections[hip.index].address + size > ADDRESS_LIMIT:
+        raise tables.source.error(tables.section_header_offset(code.index), "the alignment is impossible")
+    before, after = _parts(code, holder)
+    placement = None if after or _anchors_headers(code) else _resize(code, holder, size)
+    placement = placement or _move(code, holder, before, after, size)
+    if placement.sections[code.index].address + size > ADDRESS_LIMIT:
         raise refusal(tables.source, "there are no free addresses for the fat binary")
     return placement
 
@@ -57,25 +57,25 @@ def _page_size(tables: ElfTables) -> int:
     return MACHINES[tables.header.machine].page_size
 
 
-def _anchors_headers(hip: HipSections) -> bool:
+def _anchors_headers(code: FatbinSection) -> bool:
     """Whether a program's header table lies after the fat binary, where some patchelf versions put it.
 
     Before 5.18, Linux takes the table's file offset for its distance from the first segment in memory,
     so nothing ahead of it may change size.
     """
-    tables = hip.tables
+    tables = code.tables
     is_program = any(segment.type == elf.PT_INTERP for segment in tables.segments)
-    return is_program and tables.header.segments_offset > hip.section.offset
+    return is_program and tables.header.segments_offset > code.section.offset
 
 
-def _parts(hip: HipSections, holder: elf.Segment) -> tuple[elf.Segment | None, elf.Segment | None]:
+def _parts(code: FatbinSection, holder: elf.Segment) -> tuple[elf.Segment | None, elf.Segment | None]:
     """What the segment loads before and after the fat binary, each as a segment of its own."""
-    tables, fatbin = hip.tables, hip.section
+    tables, fatbin = code.tables, code.section
     holder_end = holder.address + holder.memory_size
     inside = [
         section
         for index, section in enumerate(tables.sections)
-        if takes_addresses(section) and index != hip.index
+        if takes_addresses(section) and index != code.index
         if section.address < holder_end and holder.address < section.address + section.size
     ]
     ahead = [section for section in inside if section.address < fatbin.address]
@@ -124,28 +124,28 @@ def _substitute(segments: Segments, old: elf.Segment, *new: elf.Segment | None) 
     return tuple(part for segment in segments for part in (new if segment is old else (segment,)) if part)
 
 
-def _resize(hip: HipSections, holder: elf.Segment, size: int) -> Placement | None:
+def _resize(code: FatbinSection, holder: elf.Segment, size: int) -> Placement | None:
     """The fat binary ends its segment. It stays there if the addresses after it are free."""
-    tables, fatbin, page_size = hip.tables, hip.section, _page_size(hip.tables)
+    tables, fatbin, page_size = code.tables, code.section, _page_size(code.tables)
     length = fatbin.offset - holder.offset + size
     resized = replace(holder, file_size=length, memory_size=length)
     if size > fatbin.size and not fits_in_memory(resized, tables.segments, page_size):
         return None
-    file_map = map_file(tables, hip.index, _substitute(tables.segments, holder), page_size)
+    file_map = map_file(tables, code.index, _substitute(tables.segments, holder), page_size)
     splices = (file_map.splice(fatbin.offset, fatbin.offset + fatbin.size, size),)
     segments = _spliced_segments(_substitute(tables.segments, holder, resized), splices)
     sections = _spliced_sections(tables, splices, splices)
-    sections[hip.index] = replace(fatbin, size=size)
+    sections[code.index] = replace(fatbin, size=size)
     return Placement(splices, segments, tuple(sections))
 
 
 def _move(
-    hip: HipSections, holder: elf.Segment, before: elf.Segment | None, after: elf.Segment | None, size: int
+    code: FatbinSection, holder: elf.Segment, before: elf.Segment | None, after: elf.Segment | None, size: int
 ) -> Placement:
     """Cut the fat binary out, and load the new one from a read-only segment after all the others."""
-    tables, fatbin, page_size = hip.tables, hip.section, _page_size(hip.tables)
-    room, is_cut = _find_room(hip, holder, before, after)
-    file_map = map_file(tables, hip.index, room.segments, page_size)
+    tables, fatbin, page_size = code.tables, code.section, _page_size(code.tables)
+    room, is_cut = _find_room(code, holder, before, after)
+    file_map = map_file(tables, code.index, room.segments, page_size)
     fatbin_end = fatbin.offset + fatbin.size
     cut = Splice(fatbin.offset, fatbin_end, fatbin.size)
     if is_cut:
@@ -160,12 +160,12 @@ def _move(
     alignment = max(BUNDLE_ALIGNMENT, fatbin.alignment)
     offset = align_up(inserted_at, alignment)
     segment_alignment = max(page_size, alignment)
-    address = align_up(_first_free_address(hip, loads, size), segment_alignment) + offset % segment_alignment
+    address = align_up(_first_free_address(code, loads, size), segment_alignment) + offset % segment_alignment
 
     appended, length = {}, 0
-    for index in (*room.evicted, hip.index):
-        section = replace(fatbin, size=size) if index == hip.index else tables.sections[index]
-        length = align_up(length, alignment if index == hip.index else section.alignment)
+    for index in (*room.evicted, code.index):
+        section = replace(fatbin, size=size) if index == code.index else tables.sections[index]
+        length = align_up(length, alignment if index == code.index else section.alignment)
         appended[index] = replace(section, offset=offset + length, address=address + length)
         length += section.size
     splices = (cut, file_map.splice(insertion, insertion, offset + length - inserted_at))
@@ -184,18 +184,18 @@ def _move(
 
 
 def _find_room(
-    hip: HipSections, holder: elf.Segment, before: elf.Segment | None, after: elf.Segment | None
+    code: FatbinSection, holder: elf.Segment, before: elf.Segment | None, after: elf.Segment | None
 ) -> tuple[Room, bool]:
     """Room for the new program headers, and whether it allows the old fat binary to be cut out."""
-    tables, page_size = hip.tables, _page_size(hip.tables)
+    tables, page_size = code.tables, _page_size(code.tables)
     choices = []
-    saves_space = not (before and after) or hip.section.size >= max(holder.alignment, page_size)
-    if saves_space and not _anchors_headers(hip):
+    saves_space = not (before and after) or code.section.size >= max(holder.alignment, page_size)
+    if saves_space and not _anchors_headers(code):
         choices.append((_substitute(tables.segments, holder, before, after), True))
     choices.append((tables.segments, False))
     for segments, is_cut in choices:
         for remaining in _giving_up_notes(tables, segments):
-            room = make_room(tables, remaining, hip.references.pinned, page_size)
+            room = make_room(tables, remaining, code.references.pinned, page_size)
             if room and len(remaining) < _MAX_SEGMENTS:
                 return room, is_cut
     raise refusal(tables.source, "there is no room for another program header; link it with a build-id note")
@@ -212,10 +212,10 @@ def _giving_up_notes(tables: ElfTables, segments: Segments) -> Iterator[Segments
         yield segments
 
 
-def _first_free_address(hip: HipSections, loads: list[elf.Segment], size: int) -> int:
+def _first_free_address(code: FatbinSection, loads: list[elf.Segment], size: int) -> int:
     """eu-elflint takes a relocation to write as many bytes as its symbol has, so leave that many free."""
-    references = hip.references
-    exported = any(placed.is_dynamic and placed.section_index == hip.index for placed in references.symbols)
+    references = code.references
+    exported = any(placed.is_dynamic and placed.section_index == code.index for placed in references.symbols)
     top = max((load.address + load.memory_size for load in loads), default=0)
     return top + max(min(references.largest_export, top), size if exported else 0)
 

@@ -1,12 +1,19 @@
-"""Find the HIP fat binary of a host ELF file."""
+"""Find the fat binary sections of a host ELF file."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from fatpack.formats import elf
-from fatpack.formats.host.hidden import CUDA_SECTION, FATBIN_SECTION, check_nothing_hidden, foreign_has_cuda
+from fatpack.formats.host.hidden import (
+    CUDA_RELOCATABLE_SECTION,
+    CUDA_SECTION,
+    FATBIN_SECTION,
+    check_foreign_file,
+    check_nothing_hidden,
+)
 from fatpack.formats.host.loader_tables import check_loader_tables
 from fatpack.formats.host.machines import MACHINES
 from fatpack.formats.host.references import References, find_references
@@ -18,12 +25,17 @@ from fatpack.formats.host.tables import (
     check_mapping,
     read_tables,
 )
-from fatpack.formats.host.wrappers import WRAPPER_SECTION, Wrapper, read_wrappers
+from fatpack.formats.host.wrappers import CUDA_WRAPPER_SECTION, WRAPPER_SECTION, Wrapper, read_wrappers
 from fatpack.formats.source import Extent, Source
+
+_SECTIONS_OF_WRAPPERS = {
+    WRAPPER_SECTION: (FATBIN_SECTION,),
+    CUDA_WRAPPER_SECTION: (CUDA_RELOCATABLE_SECTION, CUDA_SECTION),
+}
 
 
 @dataclass(frozen=True)
-class HipSections:
+class FatbinSection:
     """What a rewrite works on: the fat binary's section, and the wrappers that point into it."""
 
     tables: ElfTables
@@ -34,9 +46,17 @@ class HipSections:
     def section(self) -> elf.Section:
         return self.tables.sections[self.index]
 
+    @property
+    def content(self) -> Extent:
+        return self.tables.content(self.section)
+
     @cached_property
     def bundle_offsets(self) -> tuple[int, ...]:
         return tuple(sorted({wrapper.target - self.section.address for wrapper in self.wrappers}))
+
+    def wrappers_of(self, fatbin: Extent) -> list[Wrapper]:
+        address = self.section.address + fatbin.offset - self.section.offset
+        return [wrapper for wrapper in self.wrappers if wrapper.target == address]
 
     @cached_property
     def references(self) -> References:
@@ -47,14 +67,22 @@ class HipSections:
 @dataclass(frozen=True)
 class HostElf:
     source: Source
-    hip: HipSections | None = None
+    tables: ElfTables | None = None  # None for a 32-bit or big-endian file.
+    sections: Mapping[str, FatbinSection] = field(default_factory=dict)
     kpack: bool = False  # A wrapper says that its kernels are in other files.
-    has_cuda: bool = False
     unsupported: str | None = None  # Why the file cannot be rewritten.
 
     @property
+    def is_object(self) -> bool:
+        return self.tables is not None and self.tables.header.type == elf.ET_REL
+
+    @property
+    def hip(self) -> FatbinSection | None:
+        return self.sections.get(FATBIN_SECTION)
+
+    @property
     def fatbin(self) -> Extent | None:
-        return self.hip.tables.content(self.hip.section) if self.hip else None
+        return self.hip.content if self.hip else None
 
     @property
     def bundle_offsets(self) -> tuple[int, ...]:
@@ -67,35 +95,52 @@ def read_host(source: Source) -> HostElf:
     if not ident.startswith(elf.ELF_MAGIC):
         raise source.error(0, "this is not an ELF file")
     if ident != elf.ELF64_LITTLE_ENDIAN:
-        return HostElf(source, has_cuda=foreign_has_cuda(source), unsupported="it is 32-bit or big-endian")
+        check_foreign_file(source)
+        return HostElf(source, unsupported="it is 32-bit or big-endian")
     tables = read_tables(source)
-    has_cuda = bool(tables.indices_named(CUDA_SECTION))
-    indices = tables.indices_named(FATBIN_SECTION)
-    if len(indices) > 1:
-        problem = f"there is more than one {FATBIN_SECTION} section"
-        raise source.error(tables.section_header_offset(indices[1]), problem, "unsupported")
-    if not indices and not tables.indices_named(WRAPPER_SECTION):
+    present = [
+        name for name, held in _SECTIONS_OF_WRAPPERS.items() if any(map(tables.indices_named, (name, *held)))
+    ]
+    if WRAPPER_SECTION not in present:
         check_nothing_hidden(tables)
-        return HostElf(source, has_cuda=has_cuda, unsupported=_unsupported_kind(tables.header))
-
-    check_disjoint(tables)
-    if tables.header.type != elf.ET_REL:
+    if present or tables.header.type == elf.ET_REL:
+        check_disjoint(tables)
+    if present and tables.header.type != elf.ET_REL:
         check_mapping(tables)
         check_loader_tables(tables)
-    wrappers = read_wrappers(tables)
-    kpack = any(wrapper.kpack for wrapper in wrappers)
-    own = tuple(wrapper for wrapper in wrappers if not wrapper.kpack and not wrapper.is_imported)
-    for wrapper in own:
-        if not indices or not _points_into(tables, indices[0], wrapper):
-            problem = f"a fat binary wrapper points at {wrapper.target:#x}, outside {FATBIN_SECTION}"
-            raise source.error(wrapper.offset, problem)
-    hip = HipSections(tables, indices[0], own) if indices else None
+
+    wrappers = {name: read_wrappers(tables, name) for name in present}
+    sections = {
+        name: it for kind in present for name, it in _fatbin_sections(tables, kind, wrappers[kind]).items()
+    }
+    kpack = any(wrapper.kpack for wrapper in wrappers.get(WRAPPER_SECTION, ()))
     unsupported = _unsupported_kind(tables.header)
     if kpack:
         unsupported = "its kernels are kept in separate kpack files"
-    elif hip and not own:
+    elif FATBIN_SECTION in sections and not sections[FATBIN_SECTION].wrappers:
         unsupported = f"no wrapper in {WRAPPER_SECTION} points into its {FATBIN_SECTION}"
-    return HostElf(source, hip, kpack, has_cuda, unsupported)
+    return HostElf(source, tables, sections, kpack, unsupported)
+
+
+def _fatbin_sections(tables: ElfTables, kind: str, wrappers: tuple[Wrapper, ...]) -> dict[str, FatbinSection]:
+    own = [wrapper for wrapper in wrappers if not wrapper.kpack and not wrapper.is_imported]
+    sections = {}
+    for name in _SECTIONS_OF_WRAPPERS[kind]:
+        for index in tables.indices_named(name):
+            if name in sections:
+                problem = f"there is more than one {name} section"
+                raise tables.source.error(tables.section_header_offset(index), problem, "unsupported")
+            sections[name] = FatbinSection(
+                tables, index, tuple(it for it in own if _points_into(tables, index, it))
+            )
+    placed = {wrapper for section in sections.values() for wrapper in section.wrappers}
+    for wrapper in own:
+        if wrapper not in placed:
+            outside = " and ".join(_SECTIONS_OF_WRAPPERS[kind])
+            raise tables.source.error(
+                wrapper.offset, f"a fat binary wrapper points at {wrapper.target:#x}, outside {outside}"
+            )
+    return sections
 
 
 def _points_into(tables: ElfTables, index: int, wrapper: Wrapper) -> bool:
@@ -107,10 +152,8 @@ def _points_into(tables: ElfTables, index: int, wrapper: Wrapper) -> bool:
 
 
 def _unsupported_kind(header: elf.Header) -> str | None:
-    if header.type == elf.ET_REL:
-        return "it is a relocatable object; link it first"
-    if header.type not in (elf.ET_DYN, elf.ET_EXEC):
-        return f"it is neither a library nor a program (ELF type {header.type})"
+    if header.type not in (elf.ET_DYN, elf.ET_EXEC, elf.ET_REL):
+        return f"it is no library, program or object (ELF type {header.type})"
     if header.machine not in MACHINES:
         known = ", ".join(machine.name for machine in MACHINES.values())
         return f"its processor (ELF machine {header.machine}) is not one of {known}"

@@ -16,5 +16,12 @@ def search_windows(extent: Extent, overlap: int) -> Iterator[tuple[int, bytes]]:
         tail = chunk[-overlap:]
 
 
+def find_all(extent: Extent, needle: bytes) -> Iterator[int]:
+    for position, window in search_windows(extent, len(needle) - 1):
+        at = -1
+        while (at := window.find(needle, at + 1)) >= 0:
+            yield position + at
+
+
 def contains(extent: Extent, needle: bytes) -> bool:
-    return any(needle in window for _, window in search_windows(extent, len(needle) - 1))
+    return next(find_all(extent, needle), None) is not None

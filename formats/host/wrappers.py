@@ -1,4 +1,4 @@
-"""The records that host code hands to __hipRegisterFatBinary, each with a pointer to one bundle."""
+"""The records that host code hands to its runtime, each with a pointer to one fat binary."""
 
 from __future__ import annotations
 
@@ -10,10 +10,13 @@ from fatpack.formats.host.loader_tables import relocation_sections
 from fatpack.formats.host.relocations import ADDEND_OFFSET, relocation_rows, signed
 from fatpack.formats.host.tables import WORD, ElfTables
 
-WRAPPER_SECTION = ".hipFatBinSegment"
+WRAPPER_SECTION, CUDA_WRAPPER_SECTION = ".hipFatBinSegment", ".nvFatBinSegment"
 MAX_WRAPPER_SECTION_SIZE = 1 << 22
 HIP_MAGIC = 0x48495046
 KPACK_MAGIC = 0x4B504948
+CUDA_MAGIC = 0x466243B1
+_MAGICS = {WRAPPER_SECTION: (HIP_MAGIC, KPACK_MAGIC), CUDA_WRAPPER_SECTION: (CUDA_MAGIC,)}
+_DEVICE_LINKED = 2  # The version of a CUDA wrapper that also lists the relocatable fat binaries.
 _WRAPPER = struct.Struct("<IIQQ")  # Magic, version, pointer, unused.
 _POINTER_OFFSET = 8
 WRAPPER_SIGNATURE = struct.pack("<II", HIP_MAGIC, 1)
@@ -26,6 +29,7 @@ class Wrapper:
     offset: int
     pointer_address: int
     kpack: bool
+    is_device_linked: bool
     addend: int
     stored_at: tuple[int, ...]  # The file offsets of the words that hold the addend.
     symbol: elf.Symbol | None = None
@@ -40,10 +44,10 @@ class Wrapper:
         return self.symbol is not None and self.symbol.section_index == elf.SHN_UNDEF
 
 
-def read_wrappers(tables: ElfTables) -> tuple[Wrapper, ...]:
-    indices = tables.indices_named(WRAPPER_SECTION)
+def read_wrappers(tables: ElfTables, name: str) -> tuple[Wrapper, ...]:
+    indices = tables.indices_named(name)
     if sum(tables.sections[index].size for index in indices) > MAX_WRAPPER_SECTION_SIZE:
-        problem = f"{WRAPPER_SECTION} is larger than the limit of {MAX_WRAPPER_SECTION_SIZE} bytes"
+        problem = f"{name} is larger than the limit of {MAX_WRAPPER_SECTION_SIZE} bytes"
         raise tables.source.error(tables.section_header_offset(indices[0]), problem)
     if tables.header.type != elf.ET_REL:
         unrelocated = [wrapper for index in indices for wrapper in _parse(tables, tables.sections[index])]
@@ -65,12 +69,13 @@ def _parse(tables: ElfTables, section: elf.Section) -> list[Wrapper]:
             position += WORD.size
             continue
         if position + _WRAPPER.size > len(data):
-            raise tables.source.error(at, f"{WRAPPER_SECTION} ends in the middle of a wrapper")
-        magic, _version, pointer, _unused = _WRAPPER.unpack_from(data, position)
-        if magic not in (HIP_MAGIC, KPACK_MAGIC):
+            raise tables.source.error(at, f"{tables.name(section)} ends in the middle of a wrapper")
+        magic, version, pointer, _unused = _WRAPPER.unpack_from(data, position)
+        if magic not in _MAGICS[tables.name(section)]:
             raise tables.source.error(at, f"a fat binary wrapper has the unknown magic {magic:#010x}")
         address = section.address + position + _POINTER_OFFSET
-        wrappers.append(Wrapper(at, address, magic == KPACK_MAGIC, signed(pointer), (at + _POINTER_OFFSET,)))
+        kinds = magic == KPACK_MAGIC, magic == CUDA_MAGIC and version == _DEVICE_LINKED
+        wrappers.append(Wrapper(at, address, *kinds, signed(pointer), (at + _POINTER_OFFSET,)))
         position += _WRAPPER.size
     return wrappers
 

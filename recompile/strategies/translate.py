@@ -26,9 +26,8 @@ from fatpack.recompile.amdgpu.pipeline import Pipeline
 from fatpack.recompile.amdgpu.program import Function, aborting_block
 from fatpack.recompile.amdgpu.registers import sgpr_count, vgpr_count
 from fatpack.recompile.amdgpu.room import find_room
-from fatpack.recompile.recipe import Fault, Product, Recipe, TrappedKernel, refusal
+from fatpack.recompile.recipe import PARTIAL_ADVICE, Fault, Product, Recipe, TrappedKernel, refusal
 
-_PARTIAL_ADVICE = "; with --allow partial, such kernels abort when launched and the others are translated"
 _VCC_SGPRS = 2  # The metadata counts them on top of the numbered SGPRs.
 
 Callees = Mapping[Function, Sequence[Function]]
@@ -55,7 +54,7 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Pro
 
     faults = {kernel: fault for kernel in callees if (fault := _fault(kernel, callees, module.failures))}
     if faults and Waiver.PARTIAL not in recipe.waivers:
-        raise refusal(recipe, list(faults.values()), _PARTIAL_ADVICE)
+        raise refusal(recipe, list(faults.values()), PARTIAL_ADVICE)
     # A function that no kernel can reach becomes a trap too, whether or not it could be translated.
     traps = [function for function in module.functions if function in faults or function not in bodies]
     for function in traps:

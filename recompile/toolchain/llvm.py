@@ -1,5 +1,7 @@
 """AMD's LLVM, from the rocm-llvm-python wheel, as a disassembler and an assembler.
 
+It also compiles IR that has inline assembly, which llvmlite cannot.
+
 The library is called through ctypes: the wheel's own bindings take longer to import than LLVM does.
 """
 
@@ -8,13 +10,13 @@ from __future__ import annotations
 import ctypes
 import importlib.util
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from fatpack.core.errors import ToolError
+from fatpack.core.errors import RefusedError, ToolError
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.source import Source
 
@@ -22,6 +24,7 @@ DISTRIBUTION = "rocm-llvm-python"
 _TRIPLE = b"amdgcn-amd-amdhsa"
 _LONGEST_TEXT = 512
 _OBJECT_FILE = 1
+_AGGRESSIVE, _POSITION_INDEPENDENT = 3, 2
 _SEVERITY_ERROR = 0
 _DIAGNOSTIC = re.compile(r"<inline asm>:(\d+):\d+: (?:error: )?(.*)")
 _DiagnosticHandler = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
@@ -37,6 +40,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # The result, then the arguments.
     "LLVMGetDiagInfoDescription": (c_void_p, c_void_p),
     "LLVMDisposeMessage": (None, c_void_p),
     "LLVMModuleCreateWithNameInContext": (c_void_p, c_char_p, c_void_p),
+    "LLVMCreateMemoryBufferWithMemoryRangeCopy": (c_void_p, c_char_p, c_size_t, c_char_p),
+    "LLVMParseIRInContext": (c_int, c_void_p, c_void_p, *[POINTER(c_void_p)] * 2),
     "LLVMSetTarget": (None, c_void_p, c_char_p),
     "LLVMSetModuleInlineAsm2": (None, c_void_p, c_char_p, c_size_t),
     "LLVMTargetMachineEmitToMemoryBuffer": (c_int, c_void_p, c_void_p, c_int, *[POINTER(c_void_p)] * 2),
@@ -62,7 +67,7 @@ def is_installed() -> bool:
 def _library() -> ctypes.CDLL:
     if not is_installed():
         raise ToolError(
-            f"this needs the disassembler in {DISTRIBUTION}, which exists only for Linux on x86-64; "
+            f"this needs the LLVM in {DISTRIBUTION}, which exists only for Linux on x86-64; "
             "run fatpack there, or reinstall it",
             "missing-tool",
         )
@@ -97,11 +102,7 @@ class Disassembler:
 
 class Assembler:
     def __init__(self, processor: str, features: str) -> None:
-        library = _library()
-        target = library.LLVMGetTargetFromName(b"amdgcn")
-        self._machine = library.LLVMCreateTargetMachine(
-            target, _TRIPLE, processor.encode(), features.encode(), 0, 0, 0
-        )
+        self._machine = _target_machine(processor, features)
 
     def assemble(self, lines: Sequence[str]) -> tuple[bytes, dict[str, str]]:
         """The code of the lines that assemble, in order, and LLVM's complaint about each other line."""
@@ -114,33 +115,65 @@ class Assembler:
         return code, rejected
 
     def _run(self, lines: Sequence[str]) -> tuple[bytes, list[str]]:
-        library = _library()
-        errors: list[str] = []
-
-        def collect(diagnostic: int, _: int) -> None:
-            if library.LLVMGetDiagInfoSeverity(diagnostic) == _SEVERITY_ERROR:
-                errors.append(_take_message(library.LLVMGetDiagInfoDescription(diagnostic)))
-
-        # The C API reaches the assembler only through a module's inline assembly.
-        text = "\n".join(lines).encode() + b"\n"
-        handler, message, output = _DiagnosticHandler(collect), c_void_p(), c_void_p()
-        context = library.LLVMContextCreate()
-        try:
-            library.LLVMContextSetDiagnosticHandler(context, handler, None)
-            module = library.LLVMModuleCreateWithNameInContext(b"fatpack", context)
+        def make_module(context: int) -> int:
+            # The C API reaches the assembler only through a module's inline assembly.
+            library, text = _library(), "\n".join(lines).encode() + b"\n"
+            module: int = library.LLVMModuleCreateWithNameInContext(b"fatpack", context)
             library.LLVMSetTarget(module, _TRIPLE)
             library.LLVMSetModuleInlineAsm2(module, text, len(text))
-            emit = library.LLVMTargetMachineEmitToMemoryBuffer
-            if emit(self._machine, module, _OBJECT_FILE, byref(message), byref(output)):
-                return b"", [_take_message(message.value or 0)]
-            image = ctypes.string_at(library.LLVMGetBufferStart(output), library.LLVMGetBufferSize(output))
-            library.LLVMDisposeMemoryBuffer(output)
-        finally:
-            library.LLVMContextDispose(context)
+            return module
+
+        image, errors = _emit(self._machine, make_module)
         if errors:
             return b"", errors
         result = read_code_object(Source.of_bytes("the assembler's output", image))
         return b"".join(result.content(section).read() for section in result.code_sections), []
+
+
+def compile_ir(text: str, processor: str, features: str) -> tuple[bytes, list[str]]:
+    """A relocatable object, or LLVM's complaints."""
+
+    def parse(context: int) -> int:
+        library, data, module, message = _library(), text.encode(), c_void_p(), c_void_p()
+        buffer = library.LLVMCreateMemoryBufferWithMemoryRangeCopy(data, len(data), b"module")
+        if library.LLVMParseIRInContext(context, buffer, byref(module), byref(message)):
+            complaint = _take_message(message.value or 0).partition("\n")[0]
+            raise RefusedError(
+                f"it has inline assembly, and {DISTRIBUTION} cannot read its IR: {complaint}", "bitcode"
+            )
+        return module.value or 0
+
+    image, errors = _emit(_target_machine(processor, features, _AGGRESSIVE, _POSITION_INDEPENDENT), parse)
+    return image, [" ".join(error.split("\n")[:2]) for error in errors]
+
+
+def _target_machine(processor: str, features: str, level: int = 0, relocation: int = 0) -> int:
+    library = _library()
+    target = library.LLVMGetTargetFromName(b"amdgcn")
+    settings = (processor.encode(), features.encode(), level, relocation, 0)
+    return int(library.LLVMCreateTargetMachine(target, _TRIPLE, *settings))
+
+
+def _emit(machine: int, make_module: Callable[[int], int]) -> tuple[bytes, list[str]]:
+    library = _library()
+    errors: list[str] = []
+
+    def collect(diagnostic: int, _: int) -> None:
+        if library.LLVMGetDiagInfoSeverity(diagnostic) == _SEVERITY_ERROR:
+            errors.append(_take_message(library.LLVMGetDiagInfoDescription(diagnostic)))
+
+    handler, message, output = _DiagnosticHandler(collect), c_void_p(), c_void_p()
+    context = library.LLVMContextCreate()
+    try:
+        library.LLVMContextSetDiagnosticHandler(context, handler, None)
+        emit = library.LLVMTargetMachineEmitToMemoryBuffer
+        if emit(machine, make_module(context), _OBJECT_FILE, byref(message), byref(output)):
+            return b"", [_take_message(message.value or 0)]
+        image = ctypes.string_at(library.LLVMGetBufferStart(output), library.LLVMGetBufferSize(output))
+        library.LLVMDisposeMemoryBuffer(output)
+    finally:
+        library.LLVMContextDispose(context)
+    return image, errors
 
 
 def _take_message(pointer: int) -> str:

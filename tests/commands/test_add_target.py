@@ -38,7 +38,7 @@ def test_an_older_runtime_draws_a_warning(library, tmp_path, installed, warns):
     (tmp_path / "lib").mkdir()
     (tmp_path / f"lib/libamdhip64.so.{installed}").touch()
     answer = report("add-target", library, "gfx1100", "-n", env=os.environ | {"ROCM_PATH": str(tmp_path)})
-    assert any(installed in problem["message"] for problem in answer["problems"]) == warns
+    assert any(f"{installed}) is too old" in problem["message"] for problem in answer["problems"]) == warns
 
 
 def test_a_dry_run_writes_nothing(bundle, tmp_path):

@@ -4,6 +4,8 @@ import asyncio
 import os
 import shutil
 import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,7 @@ DEBIAN_PACKAGE_OF = {
     "gcc": "build-essential",
     "g++": "build-essential",
     "git": "git",
+    "hipcc": "hipcc",
 }
 HIP_VERSION = "6.3.3"
 
@@ -47,13 +50,33 @@ def install_debian_tools():
         subprocess.run([*apt, "install", "--no-install-recommends", *missing], check=True)
 
 
+def nvidia_tool(name):
+    """nvcc, ptxas, fatbinary or cuobjdump, from NVIDIA's wheels."""
+    return tool(str(cuda_home() / "bin" / name))
+
+
+def cuda_home():
+    return Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
+
+
 def hip_runtime():
-    """The prefix of AMD's unmodified HIP runtime, from conda-forge."""
-    return cached_directory(f"hip-runtime-{HIP_VERSION}", _install_hip_runtime)
+    """The prefix of AMD's unmodified HIP runtime."""
+    return _conda_prefix(f"hip-runtime-{HIP_VERSION}", f"hip-runtime-amd={HIP_VERSION}")
 
 
-def _install_hip_runtime(prefix):
-    spec = f"hip-runtime-amd={HIP_VERSION}"
+def device_libraries():
+    return _conda_prefix("device-libraries-6.4.3", "rocm-device-libs=6.4.3") / "lib" / "amdgcn" / "bitcode"
+
+
+def spirv_translator():
+    return _conda_prefix("llvm-spirv-19", "llvm-spirv-19") / "bin" / "llvm-spirv-19"
+
+
+def _conda_prefix(name, spec):
+    return cached_directory(name, lambda prefix: _install_from_conda_forge(spec, prefix))
+
+
+def _install_from_conda_forge(spec, prefix):
     if shutil.which("micromamba"):
         prefix.rmdir()  # micromamba insists on creating it.
         channel = ["--override-channels", "--channel=conda-forge"]

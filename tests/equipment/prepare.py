@@ -5,5 +5,7 @@ from tests.equipment import corpus, judges
 if __name__ == "__main__":
     judges.install_debian_tools()
     judges.hip_runtime()
+    judges.device_libraries()
+    judges.spirv_translator()
     for name in corpus.names("ci"):
         corpus.tree(name)

@@ -11,7 +11,7 @@ from fatpack.core.errors import InputError
 from fatpack.core.target import Target
 from fatpack.formats.fatbin import bundle, compressed
 from fatpack.formats.fatbin.entry_id import read_label
-from fatpack.formats.fatbin.fatbin import read_fatbins
+from fatpack.formats.fatbin.hip import read_fatbins
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Source
 from tests.equipment import bundles

@@ -83,5 +83,5 @@ def test_a_damaged_recipe_cannot_make_more_than_the_input(manifest, changed, dat
     recipe = zlib.compress(data.draw(mutated(zlib.decompress(manifest.undo.recipe))))
     damaged = msgspec.structs.replace(manifest, undo=msgspec.structs.replace(manifest.undo, recipe=recipe))
     file = whole(Source.of_bytes("sample", changed.read_bytes()))
-    result = apply_undo(damaged, file, range(file.size))
+    result = apply_undo(damaged, file, [range(file.size)])
     assert result is None or len(b"".join(result.chunks())) == manifest.input.size

@@ -4,7 +4,7 @@ import pytest
 
 from fatpack.dispatch import Level, Rating, rate
 from fatpack.formats.device.code_object import read_code_object
-from fatpack.formats.fatbin.fatbin import read_fatbins
+from fatpack.formats.fatbin.hip import read_fatbins
 from fatpack.formats.source import Source
 from tests.equipment import corpus, judges
 from tests.equipment.host_fixtures import LLD, SOURCES, after_steps, opened

@@ -1,5 +1,7 @@
 """What `read_host` finds, and what it says of files that it cannot serve."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from fatpack.core.errors import InputError, RefusedError
@@ -28,13 +30,12 @@ def test_every_kind_of_pointer_is_followed(workshop, options):
         assert host.bundle_offsets == (0, SECOND)
         content = host.fatbin.read()
         assert content.startswith(b"first\0") and content[SECOND:].startswith(b"second\0")
-        assert not host.kpack and not host.has_cuda
-        assert (host.unsupported is not None) == (options == ["-c"])
+        assert not host.kpack and list(host.sections) == [".hip_fatbin"] and host.unsupported is None
 
 
-def test_an_object_and_an_unknown_processor_are_read_but_refused(workshop):
+def test_only_a_linked_file_of_a_known_processor_is_laid_out(workshop):
     for binary, reason in (
-        (workshop.build("-c"), "relocatable object"),
+        (workshop.build("-c"), "not a linked file"),
         (workshop.bare("riscv64"), "machine 243"),
     ):
         with opened(binary.path) as host, pytest.raises(RefusedError, match=reason):
@@ -50,8 +51,11 @@ def test_kpack_is_recognised(workshop):
 @pytest.mark.parametrize("processor", ["x86_64", *FOREIGN])
 def test_cuda_is_noticed(workshop, processor):
     options = ['-DFATBIN=".nv_fatbin"', '-DWRAPPERS=".nvFatBinSegment"', "-DMAGIC=0x466243B1"]
-    with opened(workshop.bare(processor, *options).path) as host:
-        assert host.has_cuda and host.fatbin is None
+    outcome = (
+        pytest.raises(InputError, match="64-bit little-endian") if processor in FOREIGN else nullcontext()
+    )
+    with outcome, opened(workshop.bare(processor, *options).path) as host:
+        assert host.sections[".nv_fatbin"].bundle_offsets == (0,) and host.fatbin is None
 
 
 @pytest.mark.parametrize("processor", ["x86_64", *FOREIGN])
@@ -61,7 +65,7 @@ def test_a_file_without_gpu_code_has_no_fat_binary(workshop, processor, tmp_path
     judges.run("llvm-objcopy-22", "--strip-sections", binary.path, tmp_path / "bare")
     for path in (binary.path, tmp_path / "bare"):
         with opened(path) as host:
-            assert host.fatbin is None and host.bundle_offsets == () and not host.has_cuda
+            assert host.fatbin is None and not host.sections
 
 
 def test_the_runtime_itself_has_no_fat_binary(workshop):

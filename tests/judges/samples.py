@@ -1,6 +1,6 @@
 """Code for calibrating the judges: vendors' builds."""
 
-from fatpack.formats.fatbin.fatbin import read_fatbins
+from fatpack.formats.fatbin.hip import read_fatbins
 from fatpack.formats.host.elf import read_host
 from fatpack.formats.source import Source
 

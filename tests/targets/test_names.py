@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from fatpack.core.errors import UsageError
 from fatpack.core.gpus import processors
 from fatpack.core.native import native_processors
+from fatpack.core.nvidia import nvidia_gpus
 from fatpack.core.target import Target
 from fatpack.core.target_names import parse_targets
 
@@ -28,6 +29,10 @@ from fatpack.core.target_names import parse_targets
         ("AMD Radeon™ RX\u00a07900 XTX, 6700xt", "gfx1100 gfx1031"),
         ("Instinct MI210", "gfx90a"),
         ("gfx11-generic", "gfx11-generic"),
+        ("SM_86, sm90a, compute_120f", "sm_86 sm_90a sm_120f"),
+        ("7.5 8.6 9.0a 12.0+PTX", "sm_75 sm_86 sm_90a sm_120"),
+        ("86-real;100", "sm_86 sm_100"),
+        ("NVIDIA GeForce RTX 5090, P100, h100", "sm_120 sm_60 sm_90"),
     ],
 )
 def test_spellings(typed, meant):
@@ -43,7 +48,9 @@ def test_spellings(typed, meant):
         ("gfx1100:xnack-", "has no xnack"),
         ("gfx90a:xnack", "a feature is set once"),
         ("gfx90a:xnack+:xnack-", "a feature is set once"),
-        ("sm_86", "NVIDIA"),
+        ("sm_85", "did you mean .*sm_8"),
+        ("sm_86a", "unknown target"),
+        ("sm_90:xnack+", "no settings"),
         (" , ", "no target"),
     ],
 )
@@ -53,7 +60,7 @@ def test_mistakes_get_advice(typed, advice):
 
 
 def test_every_name_in_the_table_means_its_own_processor():
-    for name, processor in processors().items():
+    for name, processor in (processors() | nvidia_gpus()).items():
         assert parse_targets([name, *processor.products]) == (Target(name),)
 
 
@@ -63,10 +70,14 @@ def test_any_text_is_a_usage_error_or_reads_back(text):
         assert all(Target.from_id(str(target)) == target for target in parse_targets(text))
 
 
-def test_native_reads_the_drivers_table(tmp_path):
-    with pytest.raises(UsageError, match="no AMD GPU"):
+def test_native_reads_the_drivers_table(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(UsageError, match="no GPU"):
         native_processors(tmp_path)
     for node, version in enumerate([0, 110000, 90010, 110000]):
         (tmp_path / str(node)).mkdir()
         (tmp_path / str(node) / "properties").write_text(f"simd_count 4\ngfx_target_version {version}\n")
     assert native_processors(tmp_path) == ["gfx1100", "gfx90a"]
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 8.6; echo 12.0")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    assert native_processors(tmp_path)[2:] == ["sm_86", "sm_120"]

@@ -5,7 +5,8 @@ import pytest
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Method
 from fatpack.core.target import Target
-from fatpack.recompile.planner import Policy, plan_fatbin
+from fatpack.recompile.planner import plan_fatbin
+from fatpack.recompile.recipe import Policy
 
 
 def plan(present, wanted, made="", **policy):

@@ -1,0 +1,62 @@
+"""Make an entry of an image, and a fat binary of entries, in each format."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fatpack.core.target import Target
+from fatpack.formats.device.cubin import read_cubin
+from fatpack.formats.fatbin import bundle, compressed, cuda, offload
+from fatpack.formats.fatbin.entry_id import HOST_ID, device_id, id_like
+from fatpack.formats.fatbin.model import Entry, Fatbin, Format, Image, ImageKind
+from fatpack.formats.fatbin.payload import PayloadCodec
+from fatpack.formats.patchwork import Patchwork
+from fatpack.formats.source import Extent, Source
+from fatpack.rewrite.spool import Spool
+from fatpack.scan.model import FileKind, ScannedFile
+
+
+@dataclass(frozen=True)
+class Edit:
+    removed: frozenset[Entry] = frozenset()
+    added: tuple[tuple[str, bytes | Extent], ...] = ()  # Each entry's id and bytes.
+
+    def __bool__(self) -> bool:
+        return bool(self.removed or self.added)
+
+
+def new_entry(fatbin: Fatbin, donor: Image, target: Target, image: bytes) -> tuple[str, bytes]:
+    if fatbin.format is Format.CUDA:
+        cubin = read_cubin(Source.of_bytes("the new cubin", image))
+        notes = cuda.ptx_notes(fatbin, donor)
+        return str(target), cuda.cubin_entry(
+            cubin, target, _cubin_codec(fatbin, donor), bool(notes and notes.is_debug)
+        )
+    if fatbin.format is Format.OFFLOAD:
+        return str(target), offload.entry_like(fatbin.open().extent(donor.entry), target, image)
+    return id_like(donor.entry.id, target) if donor.kind is ImageKind.BITCODE else device_id(target), image
+
+
+def edited(file: ScannedFile, fatbin: Fatbin, edit: Edit, spool: Spool) -> Patchwork:
+    if not edit:
+        return Patchwork.of(fatbin.stored)
+    contents = fatbin.open()
+    kept = [entry for entry in fatbin.entries if entry not in edit.removed]
+    added = [content for _, content in edit.added]
+    if file.kind is FileKind.PTX:
+        return cuda.lay_out([*cuda.ptx_entry(fatbin.stored), *added])
+    if fatbin.format is not Format.BUNDLE:
+        lay_out = cuda.lay_out if fatbin.format is Format.CUDA else offload.lay_out
+        return lay_out([*map(contents.extent, kept), *added])
+    if file.kind is FileKind.CODE_OBJECT:
+        kept.insert(0, Entry(HOST_ID, 0, 0))  # clang-offload-bundler wants one.
+    plain = bundle.lay_out(contents.plain, kept, edit.added)
+    if fatbin.compression is None:
+        return plain
+    return Patchwork.of(spool.keep(compressed.compress(plain, fatbin.compression)))
+
+
+def _cubin_codec(fatbin: Fatbin, donor: Image) -> PayloadCodec | None:
+    """As its other cubins, or else as its PTX: a codec that the file lacks could need a newer driver."""
+    cubins = (image for image in fatbin.images if image.kind is ImageKind.CUBIN)
+    return next(cubins, donor).payload.codec

@@ -1,0 +1,1 @@
+"""Open a file and find its fat binaries."""

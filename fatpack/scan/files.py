@@ -1,0 +1,76 @@
+"""Tell a file's kind, and find the fat binaries of one that is no host ELF file."""
+
+from __future__ import annotations
+
+from fatpack.core.target import Target
+from fatpack.formats import elf
+from fatpack.formats.device import ptx
+from fatpack.formats.device.code_object import CodeObject, is_code_object, read_code_object
+from fatpack.formats.device.cubin import is_cubin, read_cubin
+from fatpack.formats.fatbin import bundle, cuda, hip
+from fatpack.formats.fatbin.entry_id import device_id
+from fatpack.formats.fatbin.model import Entry, ImageKind
+from fatpack.formats.host.reader import read_host
+from fatpack.formats.patchwork import whole
+from fatpack.formats.source import Source
+from fatpack.scan.host import find_carrier, scan_host
+from fatpack.scan.model import FileKind, ScannedFile
+
+_UNPACK = "unpack it and name the libraries in it"
+_FOREIGN_FORMATS = {
+    b"PK\x03\x04": f"a wheel or zip archive; {_UNPACK}",
+    b"!<arch>\ndebian-binary": f"a Debian package; {_UNPACK} (dpkg-deb -x)",
+    b"!<thin>\n": "a thin archive; name its members, and run ranlib on it afterwards",
+    b"MZ": "a Windows (PE) file",
+    b"BC\xc0\xde": "LLVM bitcode",
+    b"\x03\x02\x23\x07": "a SPIR-V module",
+}
+_READABLE = (
+    "fatpack reads ELF files, static archives, HIP and CUDA fat binaries, code objects, cubins and PTX"
+)
+
+
+def scan(source: Source) -> ScannedFile:
+    if file := scan_if_known(source):
+        return file
+    head = _head(source)
+    if not head:
+        raise source.error(0, "the file is empty")
+    if any(magic.startswith(head) for magic in (bundle.MAGIC, cuda.MAGIC, elf.ELF_MAGIC)):
+        raise source.error(source.size, "the file ends inside its header")
+    what = next((name for magic, name in _FOREIGN_FORMATS.items() if head.startswith(magic)), None)
+    raise source.error(0, f"{_READABLE}, and this is {what or 'none of them'}", "unsupported")
+
+
+def scan_if_known(source: Source) -> ScannedFile | None:
+    head = _head(source)
+    if hip.is_bundle(head):
+        fatbins = tuple(hip.read_fatbins(whole(source)))
+        return ScannedFile(source, FileKind.BUNDLE, fatbins, find_carrier(fatbins))
+    if head.startswith(cuda.MAGIC):
+        fatbins = tuple(cuda.read_fatbins(whole(source)))
+        carrier = find_carrier(fatbins)
+        return ScannedFile(
+            source, FileKind.CUDA_FATBIN, tuple(it for it in fatbins if it is not carrier), carrier
+        )
+    if is_code_object(source):
+        return _scan_code_object(read_code_object(source))
+    if is_cubin(source):
+        target = Target(f"sm_{read_cubin(source).architecture}")
+        return ScannedFile(source, FileKind.CUBIN, (cuda.describe_lone(source, ImageKind.CUBIN, target),))
+    if head.startswith(elf.ELF_MAGIC):
+        return scan_host(read_host(source))
+    if header := ptx.read_header(source.read(0, min(source.size, ptx.MAX_HEADER_SIZE))):
+        return ScannedFile(source, FileKind.PTX, (cuda.describe_lone(source, ImageKind.PTX, header.target),))
+    return None
+
+
+def _head(source: Source) -> bytes:
+    return source.read(0, min(source.size, len(bundle.MAGIC)))
+
+
+def _scan_code_object(code: CodeObject) -> ScannedFile:
+    source = code.source
+    _ = code.segments, code.sections  # Nothing else would notice that the file is cut short.
+    fatbin = hip.describe(whole(source), (Entry(device_id(code.target), 0, source.size),))
+    return ScannedFile(source, FileKind.CODE_OBJECT, (fatbin,))

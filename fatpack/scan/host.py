@@ -1,0 +1,96 @@
+"""Find the fat binaries of a library, a program or an object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from fatpack.formats import elf
+from fatpack.formats.fatbin import cuda, hip, objects, offload
+from fatpack.formats.fatbin.model import Fatbin
+from fatpack.formats.host.hidden import FATBIN_SECTION, FATBIN_SECTIONS
+from fatpack.formats.host.reader import FatbinSection, HostElf
+from fatpack.formats.host.search import contains
+from fatpack.formats.host.tables import ElfTables, read_tables
+from fatpack.formats.patchwork import whole
+from fatpack.formats.source import Source
+from fatpack.scan.model import MANIFEST_SECTION, FileKind, ScannedFile
+
+_DEVICE_TRIPLE = b"amdgcn-amd-amdhsa"
+
+
+def scan_host(host: HostElf) -> ScannedFile:
+    source, tables = host.source, host.tables
+    if host.kpack:
+        problem = "its kernels are kept in separate kpack files, which fatpack does not read"
+        raise source.error(host.fatbin.offset if host.fatbin else 0, problem, "unsupported")
+    fatbins: list[Fatbin] = []
+    carrier = None
+    for name, section in host.sections.items():
+        found = _read_section(name, section)
+        carrier = carrier or _unregistered_carrier(found, section)
+        fatbins += (fatbin for fatbin in found if fatbin is not carrier)
+    if tables:
+        fatbins += _other_fatbins(tables)
+        carrier = _object_carrier(tables) if host.is_object else carrier
+    if not fatbins and host.unsupported and contains(whole(source), _DEVICE_TRIPLE):
+        raise source.error(0, f"it holds AMDGPU code, and {host.unsupported}", "unsupported")
+    return ScannedFile(source, FileKind.HOST, tuple(fatbins), carrier, host)
+
+
+def find_carrier(fatbins: Sequence[Fatbin]) -> Fatbin | None:
+    return next((fatbin for fatbin in reversed(fatbins) if fatbin.manifest_entry), None)
+
+
+def changeable_spans(source: Source) -> list[range]:
+    """The parts of a file that hold its manifest and its fat binary sections."""
+    if not source.read(0, len(elf.ELF_MAGIC)).startswith(elf.ELF_MAGIC):
+        return [range(source.size)]
+    tables = read_tables(source)
+    indices = (index for name in (*FATBIN_SECTIONS, MANIFEST_SECTION) for index in tables.indices_named(name))
+    return [
+        range(section.offset, section.offset + section.size)
+        for section in map(tables.sections.__getitem__, indices)
+    ]
+
+
+def _read_section(name: str, section: FatbinSection) -> tuple[Fatbin, ...]:
+    region = section.content
+    fatbins = tuple(hip.read_fatbins(region) if name == FATBIN_SECTION else cuda.read_fatbins(region))
+    starts = {fatbin.stored.offset - region.offset for fatbin in fatbins}
+    for offset in sorted(set(section.bundle_offsets) - starts):
+        raise region.source.error(
+            region.offset + offset, "the file registers a fat binary here, and there is none"
+        )
+    return fatbins
+
+
+def _unregistered_carrier(fatbins: Sequence[Fatbin], section: FatbinSection) -> Fatbin | None:
+    """A bare bundle that fatpack had changed may be linked in. Its manifest is not this file's."""
+    carrier = find_carrier(fatbins)
+    is_own = carrier and len(carrier.entries) == 1 and not section.wrappers_of(carrier.stored)
+    return carrier if is_own else None
+
+
+def _object_carrier(tables: ElfTables) -> Fatbin | None:
+    """`ld -r` joins the manifests of its inputs, and then none of them describes the whole."""
+    sections = (tables.content(tables.sections[index]) for index in tables.indices_named(MANIFEST_SECTION))
+    carriers = [fatbin for section in sections for fatbin in hip.read_fatbins(section)]
+    return find_carrier(carriers) if len(carriers) == 1 else None
+
+
+def _other_fatbins(tables: ElfTables) -> Iterator[Fatbin]:
+    if fatbin := objects.bundled_sections(tables):
+        yield fatbin
+    for index in tables.indices_named(offload.SECTION):
+        yield offload.read_fatbin(tables.content(tables.sections[index]))
+    known = {index for name in (*FATBIN_SECTIONS, offload.SECTION) for index in tables.indices_named(name)}
+    data = [
+        tables.content(section)
+        for index, section in enumerate(tables.sections)
+        if section.type == elf.SHT_PROGBITS and section.size and index not in known
+        if section.flags & (elf.SHF_ALLOC | elf.SHF_EXECINSTR) == elf.SHF_ALLOC
+    ]
+    if fatbin := objects.embedded_code_objects(
+        tables.source, data if tables.sections else [whole(tables.source)]
+    ):
+        yield fatbin

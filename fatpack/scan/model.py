@@ -1,0 +1,90 @@
+"""What a scan finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from fatpack.core.target import Target
+from fatpack.formats.device.code_object import CodeObject, is_code_object, read_code_object
+from fatpack.formats.fatbin.model import Entry, Fatbin, Image
+from fatpack.formats.host.reader import HostElf
+from fatpack.formats.source import Source
+
+if TYPE_CHECKING:
+    from fatpack.manifests.schema import Manifest
+
+MANIFEST_SECTION = ".fatpack.manifest"  # Of a relocatable object.
+
+
+class FileKind(StrEnum):
+    HOST = "elf"
+    ARCHIVE = "archive"
+    BUNDLE = "bundle"
+    CUDA_FATBIN = "cuda-fatbin"
+    CODE_OBJECT = "code-object"
+    CUBIN = "cubin"
+    PTX = "ptx"
+
+
+LONE_IMAGES = (FileKind.CODE_OBJECT, FileKind.CUBIN, FileKind.PTX)
+
+
+@dataclass(frozen=True)
+class ScannedFile:
+    """A file, or a member of an archive. It has a manifest of its own."""
+
+    source: Source
+    kind: FileKind
+    fatbins: tuple[Fatbin, ...]  # A lone image counts as one.
+    carrier: Fatbin | None = None  # It has the manifest. Only in a bare bundle is it among `fatbins`.
+    host: HostElf | None = None
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @cached_property
+    def manifest(self) -> Manifest | None:
+        if self.carrier is None or (entry := self.carrier.manifest_entry) is None:
+            return None
+        from fatpack.manifests.codec import read_manifest
+
+        return read_manifest(self.carrier.open().extent(entry))
+
+    @cached_property
+    def added(self) -> tuple[frozenset[Entry], ...]:
+        """For each fat binary, the entries that fatpack added to it."""
+        entries: list[set[Entry]] = [set() for _ in self.fatbins]
+        for change in self.manifest.changes if self.manifest else ():
+            if change.fatbin < len(entries) and (
+                image := self.fatbins[change.fatbin].added_image(change.target)
+            ):
+                entries[change.fatbin].add(image.entry)
+        return tuple(map(frozenset, entries))
+
+    def originals(self, index: int) -> list[Image]:
+        return [image for image in self.fatbins[index].images if image.entry not in self.added[index]]
+
+
+def code_header(image: Image) -> CodeObject | None:
+    """The image's ELF header, if it is a code object. Nothing past the header can be read from it."""
+    head = Source.of_bytes(image.label.name, image.head)
+    return read_code_object(head) if is_code_object(head) else None
+
+
+def loadable_target(image: Image) -> Target | None:
+    """The devices on which the runtime would both pick the image and load it."""
+    label, code = image.label.target, code_header(image)
+    if label is None or code is None or not code.is_loadable or not image.is_listed:
+        return None
+    actual = code.target
+    if actual.processor.startswith("mach"):  # Newer than the table, so only its label can name it.
+        from fatpack.core.gpus import processors
+
+        return None if label.processor in processors() else label
+    if actual.processor != label.processor or not actual.agrees_with(label):
+        return None
+    return Target(label.processor, **{**label.features, **actual.features})

@@ -1,0 +1,98 @@
+"""Cubins: the ELF images that NVIDIA's driver loads."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+
+from fatpack.formats import elf
+from fatpack.formats.host.tables import STT_SECTION, ElfTables, read_tables
+from fatpack.formats.source import Source
+
+EM_CUDA = 190
+_FLAGS_OFFSET = 48
+_OLD_ABI, _NEW_ABI = 7, 8
+_NOTES = (".note.nv.cuinfo", ".note.nv.cuver")
+# Where each ABI keeps the virtual architecture: in the header's flags, or in a note.
+_OLD_VIRTUAL, _OLD_VIRTUAL_OFFSET = struct.Struct("<B"), _FLAGS_OFFSET + 2
+_NEW_VIRTUAL, _NEW_VIRTUAL_OFFSET = struct.Struct("<H"), 26
+_ENTRY = 0x10  # In a symbol's st_other.
+
+
+@dataclass(frozen=True)
+class Cubin:
+    source: Source
+    tables: ElfTables
+
+    @property
+    def abi_version(self) -> int:
+        return self.tables.header.ident[elf.EI_ABIVERSION]
+
+    @property
+    def architecture(self) -> int:
+        return self.tables.header.flags >> (8 if self.abi_version >= _NEW_ABI else 0) & 0xFF
+
+    @property
+    def compatibility(self) -> bytes:
+        """What the driver compares with the GPU before it loads code for sm_100 or later."""
+        sections = (self.tables.sections[index] for index in self.tables.indices_named(".nv.compat"))
+        return b"".join(self.tables.content(section).read() for section in sections)
+
+    @property
+    def kernel_names(self) -> tuple[str, ...]:
+        return tuple(name for name, it in self._symbols if it.type == elf.STT_FUNC and it.other & _ENTRY)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has no function or variable that the host could ask for."""
+        sized = (name for name, it in self._symbols if it.size and it.type != STT_SECTION)
+        return all(name.startswith((".nv.", "__nv_reserved")) for name in sized)
+
+    @cached_property
+    def _symbols(self) -> list[tuple[str, elf.Symbol]]:
+        named = []
+        for table in self.tables.of_type(elf.SHT_SYMTAB):
+            strings = self.tables.content(self.tables.linked(table, elf.SHT_STRTAB)).read()
+            symbols = (elf.Symbol(*row) for row in self.tables.rows(table, elf.Symbol.LAYOUT))
+            named += [
+                (elf.string_at(strings, it.name_offset) or "", it) for it in symbols if it.section_index
+            ]
+        return named
+
+    @property
+    def virtual_architecture(self) -> int:
+        """That of the PTX. CUB reads it, to match its launches to what the kernels were compiled for."""
+        layout, offset = self._virtual_field()
+        return int(self.source.unpack(layout, offset, "the virtual architecture")[0])
+
+    def with_virtual_architecture(self, number: int) -> bytes:
+        layout, offset = self._virtual_field()
+        image = bytearray(self.source.read(0, self.source.size))
+        layout.pack_into(image, offset, number)
+        return bytes(image)
+
+    def _virtual_field(self) -> tuple[struct.Struct, int]:
+        if self.abi_version == _OLD_ABI:
+            return _OLD_VIRTUAL, _OLD_VIRTUAL_OFFSET
+        notes = [self.tables.sections[index] for name in _NOTES for index in self.tables.indices_named(name)]
+        if (
+            self.abi_version != _NEW_ABI
+            or not notes
+            or notes[0].size < _NEW_VIRTUAL_OFFSET + _NEW_VIRTUAL.size
+        ):
+            raise self.source.error(0, "the cubin's virtual architecture cannot be found", "unsupported")
+        return _NEW_VIRTUAL, notes[0].offset + _NEW_VIRTUAL_OFFSET
+
+
+def is_cubin(source: Source) -> bool:
+    if source.size < elf.Header.LAYOUT.size:
+        return False
+    header = elf.Header.read(source, 0, "the ELF header")
+    return header.ident.startswith(elf.ELF64_LITTLE_ENDIAN) and header.machine == EM_CUDA
+
+
+def read_cubin(source: Source) -> Cubin:
+    if not is_cubin(source):
+        raise source.error(0, "this is not a cubin")
+    return Cubin(source, read_tables(source))

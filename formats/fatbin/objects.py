@@ -1,0 +1,64 @@
+"""Images that an ELF file holds in no container: as sections of their own, or amid its data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from fatpack.core.errors import InputError
+from fatpack.formats import elf
+from fatpack.formats.device.code_object import read_code_object
+from fatpack.formats.fatbin import bundle
+from fatpack.formats.fatbin.entry_id import device_id, is_host_id, read_label
+from fatpack.formats.fatbin.model import Entry, Fatbin, Format, plain_image
+from fatpack.formats.fatbin.walk import MAX_FILE_ENTRIES
+from fatpack.formats.host.search import find_all
+from fatpack.formats.host.tables import ElfTables, has_content
+from fatpack.formats.patchwork import part, whole, window
+from fatpack.formats.source import Extent, Source
+
+SECTION_PREFIX = bundle.MAGIC.decode()
+CODE_OBJECT_IDENT = elf.ELF64_LITTLE_ENDIAN + b"\x01\x40"  # Then ELF version 1, and the HSA ABI.
+
+
+def bundled_sections(tables: ElfTables) -> Fatbin | None:
+    """The device images of an -fgpu-rdc object from clang's old driver. SYCL's are none of fatpack's."""
+    entries = [
+        Entry(name.removeprefix(SECTION_PREFIX), section.offset, section.size)
+        for section in filter(has_content, tables.sections)
+        if tables.names.startswith(bundle.MAGIC, section.name_offset)
+        if "-amd-amdhsa" in (name := tables.name(section))
+    ]
+    return _of_entries(Format.SECTIONS, tables.source, [each for each in entries if not is_host_id(each.id)])
+
+
+def embedded_code_objects(source: Source, places: Iterable[Extent]) -> Fatbin | None:
+    """Code objects that a program loads by itself, as GCC's offloading and some kernel libraries do."""
+    return _of_entries(Format.EMBEDDED, source, [entry for place in places for entry in _code_objects(place)])
+
+
+def _of_entries(format: Format, source: Source, entries: list[Entry]) -> Fatbin | None:
+    images = tuple(plain_image(whole(source), entry, read_label(entry.id)) for entry in entries)
+    return Fatbin(format, whole(source), tuple(entries), images) if entries else None
+
+
+def _code_objects(place: Extent) -> Iterator[Entry]:
+    end = 0
+    for count, at in enumerate(find_all(place, CODE_OBJECT_IDENT)):
+        if count == MAX_FILE_ENTRIES:
+            raise place.source.error(place.offset + at, f"a file may hold {MAX_FILE_ENTRIES} entries")
+        if at >= end and (entry := _code_object_at(part(place, at, place.size - at))):
+            yield entry
+            end = at + entry.size
+
+
+def _code_object_at(room: Extent) -> Entry | None:
+    """None for bytes that only begin like one, such as a loader's own copy of the magic."""
+    try:
+        code = read_code_object(window(room.source.name, room))
+        table_end = code.header.sections_offset + len(code.sections) * elf.Section.LAYOUT.size
+    except InputError:
+        return None
+    size = max(
+        [table_end, *(section.offset + section.size for section in filter(has_content, code.sections))]
+    )
+    return Entry(device_id(code.target), room.offset, size)

@@ -1,0 +1,1 @@
+"""LLVM IR for one AMD GPU, made fit for another."""
