@@ -11,7 +11,6 @@ from pathlib import Path
 
 from fatpack.core.errors import InputError
 from fatpack.formats.archives import ar
-from fatpack.formats.fatbin import bundle, cuda, offload
 from fatpack.formats.host.search import contains
 from fatpack.formats.patchwork import window
 from fatpack.formats.source import Source
@@ -19,10 +18,11 @@ from fatpack.scan.files import scan, scan_if_known
 from fatpack.scan.model import FileKind, ScannedFile
 
 _DEBIAN_PACKAGE = ar.MAGIC + b"debian-binary"
+# In bitcode, only the names of symbols and the triple can be told from other bytes.
 _GPU_CODE_SIGNS = (
-    bundle.MAGIC,
-    cuda.MAGIC + b"\x01\x00\x10\x00",
-    offload.MAGIC + b"\x01\x00",
+    b"RegisterFatBinary",
+    b"RegisterLinkedBinary",
+    b"llvm.embedded.object",
     b"amdgcn-amd-amdhsa",
 )
 

@@ -95,4 +95,14 @@ def is_cubin(source: Source) -> bool:
 def read_cubin(source: Source) -> Cubin:
     if not is_cubin(source):
         raise source.error(0, "this is not a cubin")
-    return Cubin(source, read_tables(source))
+    # Some of NVIDIA's own section types have a size and no bytes.
+    return Cubin(source, read_tables(source, checks_extents=False))
+
+
+def end_of_tables(head: bytes) -> int:
+    """Where a cubin that starts with `head` ends: its header tables come last."""
+    if len(head) < elf.Header.LAYOUT.size:
+        return 0
+    header = elf.Header(*elf.Header.LAYOUT.unpack_from(head))
+    segments_end = header.segments_offset + header.segment_count * header.segment_entry_size
+    return max(segments_end, header.sections_offset + header.section_count * header.section_entry_size)

@@ -9,11 +9,12 @@ from enum import IntFlag
 
 from fatpack.core.target import Target
 from fatpack.formats.device import ptx
-from fatpack.formats.device.cubin import Cubin
+from fatpack.formats.device.cubin import Cubin, end_of_tables
+from fatpack.formats.elf import Header as ElfHeader
 from fatpack.formats.elf import Record
 from fatpack.formats.fatbin.bundle import MAX_ENTRIES
 from fatpack.formats.fatbin.model import MANIFEST_ID, Entry, Fatbin, Format, Image, ImageKind, Label
-from fatpack.formats.fatbin.payload import Payload, PayloadCodec, compress
+from fatpack.formats.fatbin.payload import Payload, PayloadCodec, compress, expand
 from fatpack.formats.fatbin.walk import Allowance, walk
 from fatpack.formats.patchwork import Patchwork, part, whole
 from fatpack.formats.source import Extent, Piece, Source, align_up
@@ -138,7 +139,9 @@ def ptx_entry(text: Extent) -> list[bytes | Extent]:
     (major, minor), (number, suffix) = found.version, found.target.sm
     size, flags = align_up(text.size + 1, ALIGNMENT), _Flag.LINUX_64 | _SUFFIX_FLAGS.get(suffix, 0)
     header = _Header(_PTX, stored_size=size, major=major, minor=minor, architecture=number, flags=flags)
-    return [header.pack(), text, bytes(size - text.size)]
+    no_options = _padded(_DESCRIPTOR.pack(header.size + _DESCRIPTOR.size, 0) + b"\0")
+    header = replace(header, descriptor_offset=header.size, size=header.size + len(no_options))
+    return [header.pack() + no_options, text, bytes(size - text.size)]
 
 
 def manifest_entry(text: bytes) -> bytes:
@@ -212,16 +215,14 @@ def _read_entry(container: Extent, at: int, allowance: Allowance) -> tuple[Entry
             payload.offset, header.compressed_size, header.codec, header.plain_size, 0, header.plain_size
         )
     if header.kind != _GROUP:
-        return entry, [_image(container, entry, header, payload)]
-    images: list[Image] = []
+        return entry, [_image(entry, header, payload, None if payload.codec else expand(container, payload))]
+    images, plain = [], expand(container, payload)
     for member in _members(room, header):
-        if member.size + member.stored_size > payload.plain_size:
+        if member.size + member.stored_size > plain.size:
             raise room.source.error(room.offset, "an image does not fit its group")
-        if images:  # Each image is expanded with its whole group.
-            allowance.spend(room, 0, member.stored_size)
-        images.append(
-            _image(container, entry, member, replace(payload, start=member.size, size=member.stored_size))
-        )
+        allowance.spend(room, 0, member.stored_size)  # Members could overlap.
+        place = replace(payload, start=member.size, size=member.stored_size)
+        images.append(_image(entry, member, place, part(plain, place.start, place.size)))
     return entry, images
 
 
@@ -233,16 +234,24 @@ def _members(group: Extent, header: _Header) -> list[_Header]:
     return [_Header(*fields) for fields in _Header.LAYOUT.iter_unpack(table)]
 
 
-def _image(container: Extent, entry: Entry, header: _Header, payload: Payload) -> Image:
+def _image(entry: Entry, header: _Header, payload: Payload, padded: Extent | None) -> Image:
+    """`padded` is None if it is compressed by itself. Then it has no padding, but PTX has a terminator."""
     kind = _KINDS.get(header.kind, ImageKind.UNKNOWN)
-    if kind is ImageKind.PTX and payload.size:  # Its terminator and padding are no part of the text.
-        zeros = 1
-        if payload.codec is None:
-            length = min(payload.size, ALIGNMENT)
-            tail = part(container, payload.offset + payload.start + payload.size - length, length).read()
-            zeros = length - len(tail.rstrip(b"\0"))
-        payload = replace(payload, size=payload.size - zeros)
-    return Image(entry, Label(str(header.target), header.target), kind, payload)
+    excess = int(kind is ImageKind.PTX) if padded is None else _padding(kind, padded)
+    return Image(
+        entry,
+        Label(str(header.target), header.target),
+        kind,
+        replace(payload, size=max(payload.size - excess, 0)),
+    )
+
+
+def _padding(kind: ImageKind, image: Extent) -> int:
+    if kind is ImageKind.CUBIN:
+        excess = image.size - end_of_tables(part(image, 0, min(image.size, ElfHeader.LAYOUT.size)).read())
+        return excess if 0 < excess < ALIGNMENT else 0
+    length = min(image.size, ALIGNMENT) if kind is ImageKind.PTX else 0
+    return length - len(part(image, image.size - length, length).read().rstrip(b"\0"))
 
 
 def _entry_id(header: _Header) -> str:

@@ -157,7 +157,7 @@ def read_name_table(source: Source, offset: int, size: int) -> bytes:
     return source.read(offset, size, "a string table")
 
 
-def read_tables(source: Source) -> ElfTables:
+def read_tables(source: Source, *, checks_extents: bool = True) -> ElfTables:
     header = elf.Header.read(source, 0, "the ELF header")
     at = header.sections_offset
     if not at:
@@ -167,7 +167,7 @@ def read_tables(source: Source) -> ElfTables:
     first = elf.Section.read(source, at, "the section header table")
     count = section_count(source, at, header.section_count, first.size)
     sections = elf.Section.read_table(source, at, count, "the section header table")
-    for section in filter(has_content, sections):
+    for section in filter(has_content, sections) if checks_extents else ():
         source.extent(section.offset, section.size, "a section")
     names_index = first.link if header.section_names_index == SHN_XINDEX else header.section_names_index
     if names_index == elf.SHN_UNDEF:

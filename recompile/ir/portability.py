@@ -24,7 +24,8 @@ _PORTABLE = re.compile(
     )(\.|$)""",
     re.VERBOSE,
 )
-_INTERRUPT = re.compile(r"@llvm\.amdgcn\.s\.sendmsg\(i32 (noundef )?1,")  # The same message everywhere.
+# The interrupt and the clock have these numbers wherever they exist.
+_SAME_MESSAGE = re.compile(r"llvm\.amdgcn\.s\.sendmsg(\(i32 (noundef )?1,|\.rtn\.i64\(i32 (noundef )?131\))")
 _USE = re.compile(
     r'^define [^@\n]*@(?P<function>"[^"]*"|[\w.$-]+)|^module asm "(?P<module>[^"]+)"'
     r'|\bcall [^@"\n]*?(?:@(?P<intrinsic>llvm\.amdgcn\.[\w.]+)|\basm (?:\w+ )*"(?P<assembly>[^"]*)")',
@@ -50,7 +51,7 @@ def generation_faults(text: str) -> Iterator[Fault]:
         if (
             intrinsic
             and not _PORTABLE.match(intrinsic)
-            and not _INTERRUPT.match(text, use.start("intrinsic") - 1)
+            and not _SAME_MESSAGE.match(text, use.start("intrinsic"))
         ):
             yield Fault(function, "intrinsic", f"{intrinsic} may mean something else on another generation")
         if assembly and not _PLAIN_INSTRUCTION.fullmatch(assembly):

@@ -14,7 +14,6 @@ from fatpack.recompile.toolchain import ptxas
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _FIRST_WITH_INDEPENDENT_THREADS = 70
-_ENTRY_ALIGNMENT = 8
 
 
 def compile_ptx(recipe: Recipe, donor: Source) -> Product:
@@ -36,7 +35,7 @@ def compile_ptx(recipe: Recipe, donor: Source) -> Product:
     if is_lowered:
         image = cubin.with_virtual_architecture(recipe.source.sm[0])
     return Product(
-        image=image + bytes(-len(image) % _ENTRY_ALIGNMENT),
+        image=image,
         kernel_count=len(cubin.kernel_names),
         checks=("ptxas-options", *["virtual-architecture"] * is_lowered),
         warnings=(_lowering_warning(recipe),) if is_lowered else (),

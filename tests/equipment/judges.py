@@ -55,6 +55,11 @@ def nvidia_tool(name):
     return tool(str(cuda_home() / "bin" / name))
 
 
+def older_cuobjdump():
+    """cuobjdump 13 rejects the device-linked cubins of CUDA 12.1."""
+    return _conda_prefix("cuobjdump-12.2", "cuda-cuobjdump=12.2") / "bin" / "cuobjdump"
+
+
 def cuda_home():
     return Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
 

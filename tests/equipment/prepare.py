@@ -7,5 +7,6 @@ if __name__ == "__main__":
     judges.hip_runtime()
     judges.device_libraries()
     judges.spirv_translator()
+    judges.older_cuobjdump()
     for name in corpus.names("ci"):
         corpus.tree(name)

@@ -14,7 +14,10 @@ from tests.equipment.mock_gpu.emulation import emulate
 HERE = Path(__file__).parent
 LIBRARY = HERE / "library.hip"
 COMPILERS = ("hipcc", "clang")
-EMBED_ALL, EMBED_OPTIMISED = ("-Xclang", "-fembed-bitcode=all"), ("-fembed-bitcode",)
+EMBED_ALL, EMBED_OPTIMISED = (
+    ("-Xclang", "-fembed-bitcode=all"),
+    ("-save-temps=obj", "-Xclang", "-fembed-bitcode=all"),
+)
 COUNT = 128
 
 _CLIENT = f"""
@@ -45,21 +48,35 @@ def command(compiler):
     ]
 
 
+def environment(compiler):
+    """clang finds its linker and bundler by their plain names."""
+    return os.environ | (
+        {"PATH": f"/usr/lib/llvm-22/bin:{os.environ['PATH']}"} if compiler == "clang" else {}
+    )
+
+
+def link(compiler, target, output, *arguments):
+    options = ["--hip-link", f"--offload-arch={target}", "-shared", *arguments, *_runtime(compiler)]
+    judges.run(*command(compiler), *options, "-o", output, env=environment(compiler))
+    return output
+
+
+def _runtime(compiler):
+    return [] if compiler == "hipcc" else hip_link_options()
+
+
 @functools.cache
 def build(compiler, targets, *options, source=LIBRARY):
     """A library, or an object if `options` has -c. It is shared: copy it before changing it."""
     arguments = [*command(compiler), *(f"--offload-arch={target}" for target in targets.split()), *options]
     if "-c" not in options:
-        arguments += ["-shared", *([] if compiler == "hipcc" else hip_link_options())]
+        arguments += ["-shared", *_runtime(compiler)]
     contents = [path.read_bytes() for path in (source, HERE / "minimal.h")]
     digest = hashlib.sha256(repr((arguments, contents)).encode()).hexdigest()[:12]
     name = source.stem + (".o" if "-c" in options else ".so")
-    environment = (
-        os.environ | {"PATH": f"/usr/lib/llvm-22/bin:{os.environ['PATH']}"} if compiler == "clang" else None
-    )
 
     def fill(directory):
-        judges.run(*arguments, source, "-o", directory / name, env=environment)
+        judges.run(*arguments, source, "-o", directory / name, env=environment(compiler))
 
     return cached_directory(f"hip-build-{digest}", fill) / name
 
@@ -67,7 +84,7 @@ def build(compiler, targets, *options, source=LIBRARY):
 def run(library, gpu, emulated=True):
     """What the library's `run` returns and computes under AMD's runtime, and the dispatches."""
     old_gpus = {"HSA_DISABLE_IMAGE": 1, "ROC_ENABLE_PRE_VEGA": 1}
-    environment = mock_gpu.dependencies(library) | old_gpus
+    variables = mock_gpu.dependencies(library) | old_gpus
     arguments = [sys.executable, "-c", _CLIENT, library]
-    result = mock_gpu.run(arguments, gpu, execute=emulate if emulated else None, environment=environment)
+    result = mock_gpu.run(arguments, gpu, execute=emulate if emulated else None, environment=variables)
     return result.stdout.split(), result.dispatches

@@ -22,6 +22,7 @@ int hipLaunchKernel(const void *, dim3, dim3, void **, size_t, hipStream_t);
 int hipMemcpyFromSymbol(void *, const void *, size_t, size_t, int);
 int hipMemcpyToSymbol(const void *, const void *, size_t, size_t, int);
 __device__ size_t __ockl_get_local_id(unsigned), __ockl_get_group_id(unsigned), __ockl_get_local_size(unsigned);
+__device__ unsigned long __ockl_steadyctr_u64();
 __device__ float __ocml_sin_f32(float), __ocml_sqrt_f32(float);
 }
 #endif

@@ -8,7 +8,7 @@
 // The back end stops at a call to a hidden declaration.
 #define IMPORTED extern "C" __attribute__((visibility("default"))) __device__
 IMPORTED size_t __ockl_get_group_id(unsigned), __ockl_get_local_size(unsigned);
-IMPORTED float __ocml_sin_f32(float);
+IMPORTED float __ocml_sin_f32(float), __ockl_get_imagined(unsigned);
 
 struct Settings {
     char choice;

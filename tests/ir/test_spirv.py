@@ -1,0 +1,88 @@
+import os
+import shutil
+
+import pytest
+
+from tests.equipment import hip_builds, judges
+from tests.equipment.command import COMMAND, problems, report
+
+SOURCE = hip_builds.HERE / "portable.hip"
+EXPERIMENTAL = "--allow", "experimental"
+
+
+@pytest.fixture
+def tools():
+    path = f"{judges.spirv_translator().parent}:{os.environ['PATH']}"
+    return os.environ | {"PATH": path, "HIP_DEVICE_LIB_PATH": str(judges.device_libraries())}
+
+
+def with_spirv(directory, extra="", targets="amdgcnspirv"):
+    built = hip_builds.build("clang", targets, "-use-spirv-backend", f"-DEXTRA={extra}", source=SOURCE)
+    return shutil.copy(built, directory)
+
+
+def test_it_is_listed_and_extracted(tmp_path):
+    ((image,),) = (
+        each["images"] for each in report("extract", with_spirv(tmp_path), "-o", tmp_path)["files"]
+    )
+    assert (image["target"], image["kind"]) == ("amdgcnspirv", "spirv")
+    assert "OpEntryPoint Kernel %mirror" in judges.run(
+        judges.spirv_translator().with_name("spirv-dis"), image["path"]
+    )
+
+
+def test_it_counts_as_coverage_and_the_runtime_is_named(tmp_path):
+    answer = report("add-target", with_spirv(tmp_path), "gfx1100")
+    assert answer["status"] == "nothing-to-do" and "ROCm 6.4" in problems(answer)["spirv"]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "",
+        "extern __shared__ float more[]; more[item] = value; barrier(); value = more[63 - item] + tile[item]",
+        "float table[8]; for (int i = 0; i < 8; i++) table[i] = value * i; value = table[item & 7]",
+        "int seen = 0, *slot = (int *)tile + item; barrier();"
+        "__atomic_compare_exchange_n(slot, &seen, 5, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);"
+        "value += (seen & 15) + (__atomic_load_n(slot, __ATOMIC_ACQUIRE) & 7)",
+        "value += __builtin_amdgcn_wavefrontsize() + __builtin_popcount(item) + __builtin_clz(item + 1)",
+        "value = __builtin_fmaf(value, value, 1) + __builtin_sqrtf(value) + __builtin_fminf(value, 1)",
+    ],
+    ids=["LDS and variables", "dynamic LDS", "scratch", "atomics", "integers", "floats"],
+)
+def test_compiled_ahead_of_time_it_equals_a_native_build(tmp_path, tools, extra):
+    library = with_spirv(tmp_path, extra)
+    assert hip_builds.run(library, "gfx1100")[1] == []
+    assert "spirv-compiled" in problems(report("add-target", library, "gfx1100", *EXPERIMENTAL, env=tools))
+    native = hip_builds.build("clang", "gfx1100", f"-DEXTRA={extra}", source=SOURCE)
+    results, _ = hip_builds.run(library, "gfx1100")
+    assert results == hip_builds.run(native, "gfx1100")[0] and results[0] == "135"
+
+
+def test_it_serves_either_wave_size(tmp_path, tools):
+    library = with_spirv(tmp_path)
+    report("add-target", library, "gfx906,gfx1201", *EXPERIMENTAL, env=tools)
+    sizes = [hip_builds.run(library, gpu, emulated=False)[1][0].wave_size for gpu in ("gfx906", "gfx1201")]
+    assert sizes == [64, 32]
+
+
+@pytest.mark.parametrize(
+    ("extra", "reason"),
+    [
+        ("value = __ockl_get_imagined(item)", "__ockl_get_imagined, which it does not define"),
+        ("auto *volatile near = (__attribute__((address_space(3))) float *)tile; value += *near", "pointer"),
+    ],
+)
+def test_what_does_not_convert_soundly_is_refused(tmp_path, tools, extra, reason):
+    refusal = report(
+        "add-target", with_spirv(tmp_path, extra), "gfx1100", *EXPERIMENTAL, env=tools, exit_code=3
+    )
+    assert reason in str(problems(refusal))
+
+
+def test_a_missing_translator_is_named(tmp_path):
+    environment = os.environ | {"PATH": os.path.dirname(COMMAND)}
+    answer = report(
+        "add-target", with_spirv(tmp_path), "gfx1100", *EXPERIMENTAL, env=environment, exit_code=5
+    )
+    assert "conda-forge llvm-spirv" in problems(answer)["missing-tool"]
