@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 from fatpack.formats import elf
 from fatpack.formats.host import device_queries
+from fatpack.formats.host.search import contains
+from fatpack.formats.source import Extent
 
 if TYPE_CHECKING:
     from fatpack.formats.device.code_object import CodeObject
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 # Loading a pointer, storing through it and ending take 20 bytes. An empty kernel has up to 28 on
 # targets that need a prologue, so sizes between these two say nothing.
 _LARGEST_STUB, _LARGEST_EMPTY_KERNEL = 12, 32
+_GGML = "it contains ggml, which picks launch shapes by the GPU's name"
 _SHOWN_NAME_LENGTH = 80
 _SHOWN_GPU_NAMES = 4
 
@@ -45,14 +48,33 @@ def rate(host: HostElf, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
     if hip is None or not queries:
         return Rating(Level.NONE)
     if device_queries.has_ggml(hip):
-        return Rating(Level.REQUIRED, ("it contains ggml, which picks launch shapes by the GPU's name",))
+        return Rating(Level.REQUIRED, (_GGML,))
+    if reasons := _signs(fatbins):
+        return Rating(Level.REQUIRED, reasons)
+    hint = next(_hints(hip, queries), None)
+    return Rating(Level.ADVISED, (hint,)) if hint else Rating(Level.NONE)
+
+
+def rate_unlinked(content: Extent, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
+    """An object or an archive, as a whole: one member may ask for the name, and another hold the kernels."""
+    if any(contains(content, prefix) for prefix in device_queries.GGML_PREFIXES):
+        return Rating(Level.REQUIRED, (_GGML,))
+    if not contains(content, device_queries.QUERY):
+        return Rating(Level.NONE)
+    if contains(content, b"target_arch"):  # Its kernels may be bitcode, where only their names can be seen.
+        return Rating(Level.REQUIRED, ("it has a kernel instance for each GPU (target_arch)",))
+    if reasons := _signs(fatbins):
+        return Rating(Level.REQUIRED, reasons)
+    return Rating(Level.ADVISED, ("it asks for the GPU's properties, and is not linked yet",))
+
+
+def _signs(fatbins: Iterable[Iterable[CodeObject]]) -> tuple[str, ...]:
     for fatbin in fatbins:
         images = list(fatbin)
         signs = (_instance_for_one_gpu(images), _partial_stub(images), _differing_workgroup(images))
         if reasons := tuple(filter(None, signs)):
-            return Rating(Level.REQUIRED, reasons)
-    hint = next(_hints(hip, queries), None)
-    return Rating(Level.ADVISED, (hint,)) if hint else Rating(Level.NONE)
+            return reasons
+    return ()
 
 
 def _hints(hip: FatbinSection, queries: Sequence[device_queries.Query]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem, Waiver
 from fatpack.core.target import Vendor
 from fatpack.formats.device.code_object import CodeObject, read_code_object
+from fatpack.formats.patchwork import whole
 from fatpack.licences import nvidia_library
 from fatpack.operations.planning import FilePlan
 from fatpack.recompile.recipe import Policy
@@ -18,14 +19,10 @@ from fatpack.scan.model import ScannedFile, loadable_target
 
 def guard(input: Input, plans: Sequence[FilePlan], policy: Policy) -> list[Problem]:
     """Refuse a change that needs a waiver. Returns warnings."""
-    problems = []
-    for plan in plans:
-        vendors = {task.step.result.vendor for task in plan.tasks}
-        if Vendor.NVIDIA in vendors and Waiver.VENDOR_LICENSED not in policy.waivers:
-            _check_licence(input)
-        if Vendor.AMD in vendors:
-            problems += _guard_host_dispatch(plan.file, policy)
-    return problems
+    vendors = {task.step.result.vendor for plan in plans for task in plan.tasks}
+    if Vendor.NVIDIA in vendors and Waiver.VENDOR_LICENSED not in policy.waivers:
+        _check_licence(input)
+    return _guard_host_dispatch(input, policy) if Vendor.AMD in vendors else []
 
 
 def _check_licence(input: Input) -> None:
@@ -37,15 +34,20 @@ def _check_licence(input: Input) -> None:
         )
 
 
-def _guard_host_dispatch(file: ScannedFile, policy: Policy) -> list[Problem]:
+def _guard_host_dispatch(input: Input, policy: Policy) -> list[Problem]:
     """Refuse, or warn about, a library whose host code may choose kernels by the GPU's name."""
-    if file.host is None:
+    host = input.files[0].host
+    code = (_original_code(file, index) for file in input.files for index in range(len(file.fatbins)))
+    if host is None and input.members is None:
         return []
-    rating = dispatch.rate(file.host, (_original_code(file, n) for n in range(len(file.fatbins))))
+    is_linked = host and not host.is_object and input.members is None
+    rating = (
+        dispatch.rate(host, code) if host and is_linked else dispatch.rate_unlinked(whole(input.source), code)
+    )
     reasons = "; ".join(rating.reasons)
     if rating.level is dispatch.Level.REQUIRED:
         risk = (
-            f"{file.name} chooses its kernels by the GPU's name ({reasons}), so on an added GPU it may "
+            f"{input.name} chooses its kernels by the GPU's name ({reasons}), so on an added GPU it may "
             "report success and compute garbage"
         )
         if Waiver.HOST_DISPATCH not in policy.waivers:
@@ -53,7 +55,7 @@ def _guard_host_dispatch(file: ScannedFile, policy: Policy) -> list[Problem]:
             raise RefusedError(f"{risk}. {advice}", "host-dispatch")
         return [Problem("host-dispatch", risk)]
     if rating.level is dispatch.Level.ADVISED:
-        message = f"{file.name} may act on the GPU's name ({reasons}); check its results on the added GPU"
+        message = f"{input.name} may act on the GPU's name ({reasons}); check its results on the added GPU"
         return [Problem("host-dispatch", message)]
     return []
 

@@ -17,10 +17,10 @@ from fatpack.formats.host.search import contains, search_windows
 from fatpack.formats.host.tables import ElfTables, read_name_table
 from fatpack.formats.source import Extent
 
-_QUERY = b"hipGetDeviceProperties"
+QUERY = b"hipGetDeviceProperties"
 _LONGEST_NAME = 64
 _GPU_NAME = re.compile(rb"gfx[1-9][0-9a-f]{0,3}(?![0-9a-z])")
-_GGML_PREFIXES = (b"ggml_backend_cuda_", b"ggml_cuda_")
+GGML_PREFIXES = (b"ggml_backend_cuda_", b"ggml_cuda_")
 
 # Offsets in hipDeviceProp_t, whose layout the function's suffix selects.
 _OLD_FIELDS = {"gcnArch": 392, "gcnArchName": 396}
@@ -71,16 +71,16 @@ def imported_queries(hip: FatbinSection) -> list[Query]:
         strings = tables.linked(table, elf.SHT_STRTAB)
         names = read_name_table(tables.source, strings.offset, strings.size)
         for index, (name, _, _, section_index, _, _) in enumerate(tables.rows(table, elf.Symbol.LAYOUT)):
-            if section_index == elf.SHN_UNDEF and names.startswith(_QUERY, name):
+            if section_index == elf.SHN_UNDEF and names.startswith(QUERY, name):
                 plain = re.match(rb"\w+", names[name : name + _LONGEST_NAME])
-                queries.append(Query((plain[0] if plain else _QUERY).decode(), index))
+                queries.append(Query((plain[0] if plain else QUERY).decode(), index))
     return queries
 
 
 def has_ggml(hip: FatbinSection) -> bool:
     """Its log messages name its functions too, so a stripped copy with hidden symbols is still known."""
     names = [hip.tables.content(section) for section in hip.tables.of_type(elf.SHT_STRTAB)]
-    return any(contains(extent, prefix) for extent in names + _constants(hip) for prefix in _GGML_PREFIXES)
+    return any(contains(extent, prefix) for extent in names + _constants(hip) for prefix in GGML_PREFIXES)
 
 
 def gpu_names(hip: FatbinSection) -> list[str]:

@@ -26,6 +26,7 @@ _UNSOUND = {
     rf"|(ptrtoint \(?|inttoptr .* to ){_NARROW_POINTER}(?!\w)|\b{_NARROW_POINTER} null": (
         "it depends on the size or the value of a private or a shared pointer"
     ),
+    r"^@llvm\.global_[cd]tors": "it has device constructors",
     r"^@\d+ = (?!.*unnamed_addr).*addrspace\(1\)": "a device variable has lost its name",
     r"^define .*\bspir_kernel .*[(,] ?ptr (?!addrspace)": "a kernel takes an argument in private memory",
 }

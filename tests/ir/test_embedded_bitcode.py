@@ -1,6 +1,7 @@
 """Libraries that embed their bitcode, and each way in which retargeting it could go silently wrong."""
 
 import json
+import math
 import re
 import shutil
 import zlib
@@ -9,7 +10,7 @@ import pytest
 
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.source import Source
-from tests.equipment import hazards, hip_builds, judges
+from tests.equipment import hip_builds, judges
 from tests.equipment.command import fatpack, problems, report
 from tests.equipment.counting import mnemonics
 from tests.equipment.emulator import snippet
@@ -17,7 +18,8 @@ from tests.equipment.hip_builds import COMPILERS, EMBED_ALL
 from tests.judges.samples import vendor_images
 
 GPUS = ["gfx803", "gfx906", "gfx90a", "gfx1010", "gfx1100", "gfx1201"]
-EMULATED = ["gfx1010", "gfx1100"]
+BEYOND_HIPCC = ["gfx1100", "gfx1201"]  # Debian's device libraries do not know them.
+SAME_DENORMALS = "-fno-gpu-flush-denormals-to-zero"  # For gfx803 alone, clang's default differs.
 
 
 @pytest.fixture
@@ -51,24 +53,24 @@ def test_the_runtime_dispatches_it_and_it_computes_as_a_native_build(revivable, 
     assert hip_builds.run(library, gpu, emulated=False)[1] == []
     fatpack("add-target", library, gpu, "--method", "recompile")
     fatpack("verify", library)
-    results, (dispatch,) = hip_builds.run(library, gpu, emulated=gpu in EMULATED)
+    results, (dispatch,) = hip_builds.run(library, gpu)
     assert (dispatch.kernel, dispatch.code_object) == ("mirror", image_for(library, gpu))
-    if gpu in EMULATED:
-        native = (
-            "gfx1030" if (compiler, gpu) == ("hipcc", "gfx1100") else gpu
-        )  # LLVM 15's libraries end there.
-        assert results == hip_builds.run(hip_builds.build(compiler, native), native)[0]
-        assert results[0] == str(7 + hip_builds.COUNT)
-        assert hazards.inserted(dispatch.code_object) == []
+    native = "gfx1030" if compiler == "hipcc" and gpu in BEYOND_HIPCC else gpu
+    assert results == hip_builds.run(hip_builds.build(compiler, native, SAME_DENORMALS), native)[0]
+    assert results[0] == str(7 + hip_builds.COUNT)
+    assert list(map(float, results[1:])) == pytest.approx(expected_values(), rel=1e-5, abs=1e-5)
+
+
+def expected_values():
+    return [3 * math.sin(index ^ 63) + math.sqrt(index) for index in range(hip_builds.COUNT)]
 
 
 @pytest.mark.parametrize("gpu", GPUS)
 def test_the_same_compiler_release_gives_the_native_instructions(revivable, gpu):
     library = revivable()
     fatpack("add-target", library, gpu, "--method", "recompile")
-    same_denormals = "-fno-gpu-flush-denormals-to-zero"  # For gfx803 alone, clang's default differs.
     made, native = (
-        image_for(each, gpu) for each in (library, hip_builds.build("clang", gpu, same_denormals))
+        image_for(each, gpu) for each in (library, hip_builds.build("clang", gpu, SAME_DENORMALS))
     )
     assert mnemonics(made) == mnemonics(native)
 

@@ -2,16 +2,21 @@
 
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+import fatpack as api
 from fatpack.formats.archives import ar
 from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Source
 from tests.equipment import hip_builds, host_fixtures, judges
 from tests.equipment.command import fatpack, problems, report
 from tests.equipment.counting import mnemonics
+from tests.equipment.damage import mutated
 from tests.equipment.emulator import snippet
 from tests.equipment.hip_builds import HERE
 
@@ -151,3 +156,46 @@ def test_code_objects_in_host_data_are_listed_and_extracted_but_not_rewritten(tm
     assert "cannot be rewritten" in fatpack("inspect", library)
     assert report("add-target", library, "gfx1100")["status"] == "nothing-to-do"
     assert "not-rewritable" in problems(report("add-target", library, "gfx1031", exit_code=3))
+
+
+@pytest.mark.parametrize(
+    ("host_code", "exit_code"),
+    [
+        ("int hipGetDeviceProperties(); int f() { return hipGetDeviceProperties(); }", 0),
+        ("void ggml_cuda_init() {}", 3),
+    ],
+)
+def test_another_members_host_dispatch_counts(tmp_path, host_code, exit_code):
+    judges.run("gcc", "-c", "-xc", "-", "-o", tmp_path / "host.o", input=host_code)
+    archive = archive_of(tmp_path, hip_builds.build("clang", "gfx1030", "-c"), tmp_path / "host.o")
+    assert "host-dispatch" in problems(report("add-target", archive, "gfx1031", exit_code=exit_code))
+
+
+@pytest.fixture(scope="module")
+def sound_inputs(tmp_path_factory):
+    builds = [
+        hip_builds.build("clang", "gfx1030", "-c", *options, source=HERE / "callee.hip")
+        for options in ((), DRIVERS["old"][2:], DRIVERS["new"][2:])
+    ]
+    archive = archive_of(tmp_path_factory.mktemp("sound"), builds[0])
+    return [path.read_bytes() for path in (*builds, archive)]
+
+
+@settings(max_examples=400)
+@given(data=st.data())
+def test_damage_gives_a_clear_error_or_a_file_that_leads_back(sound_inputs, tmp_path_factory, data):
+    sound = data.draw(st.sampled_from(sound_inputs))
+    headers = [
+        at + n
+        for magic in (b"\x10\xff\x10\xad", b"`\n", b"\x7fELF")
+        if (at := sound.find(magic)) >= 0
+        for n in range(150)
+    ]
+    damaged = data.draw(mutated(sound, [*range(100), *headers, *range(len(sound) - 1500, len(sound))]))
+    path = tmp_path_factory.getbasetemp() / "damaged.o"
+    path.write_bytes(damaged)
+    with suppress(api.InputError, api.RefusedError):
+        api.inspect(path, kernels=True)
+        api.add_target(path, "gfx1031", methods="relabel")
+        api.restore(path)
+    assert path.read_bytes() == damaged

@@ -1,4 +1,4 @@
-"""A strict emulator of gfx10 and gfx11 compute kernels. See docs/testing.md.
+"""A strict emulator of AMD compute kernels. See docs/testing.md.
 
     module = load(image)                            # or load(image, memory, base)
     out = module.memory.allocate(numpy_array)       # or bytes, or a size; `address=` chooses the place

@@ -46,7 +46,7 @@ class Descriptor:
     LAYOUT = struct.Struct("<III4xq24xIIH6x")
 
     @classmethod
-    def read(cls, memory, address):
+    def read(cls, memory, address, target):
         *sizes, rsrc1, rsrc2, properties = cls.LAYOUT.unpack(memory.read(address, cls.LAYOUT.size))
         lanes = 32 if _field(properties, _WAVE32) else 64
         mode = _field(rsrc1, _FLOAT_MODE) | _field(rsrc1, _DX10_CLAMP) << Mode.DX10_CLAMP_SHIFT
@@ -54,10 +54,12 @@ class Descriptor:
             _field(rsrc1, _IEEE) << Mode.IEEE_SHIFT
             | _field(rsrc1, _FP16_OVERFLOW) << Mode.FP16_OVERFLOW_SHIFT
         )
+        if target.startswith("gfx12"):  # It has no such bits, and behaves as if they were set.
+            mode |= 1 << Mode.DX10_CLAMP_SHIFT | 1 << Mode.IEEE_SHIFT
         return cls(
             *sizes,
             lanes=lanes,
-            vgpr_count=(_field(rsrc1, _VGPR_BLOCKS) + 1) * (8 if lanes == 32 else 4),
+            vgpr_count=(_field(rsrc1, _VGPR_BLOCKS) + 1) * (8 if lanes == 32 or target == "gfx90a" else 4),
             mode=Mode.of(mode),
             user_sgprs=tuple(name for bit, name in enumerate(USER_SGPRS) if properties >> bit & 1),
             user_sgpr_count=_field(rsrc2, _USER_SGPR_COUNT),

@@ -28,12 +28,24 @@ class Machine:
     lanes: int
 
     def __post_init__(self):
-        if not re.fullmatch(r"gfx1[01]\d\w", self.target):
-            raise Unsupported(f"{self.target} is not modelled: only gfx10 and gfx11 are")
+        if not re.fullmatch(r"gfx(80[23]|90[02469ac]|1[01]\d\w|120\d)", self.target):
+            raise Unsupported(f"{self.target} is not modelled")
 
     @property
     def generation(self):
-        return int(self.target[3:5])
+        return int(self.target[3:-2])
+
+    @property
+    def is_gcn(self):
+        return self.generation < 10
+
+    @property
+    def sets_up_scratch(self):
+        return self.generation >= 11
+
+    @property
+    def packs_work_item_ids(self):
+        return self.generation >= 11 or self.target == "gfx90a"
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,12 @@ from tests.equipment.emulator.memory import Memory, Region
 
 _MACHINE_MASK = 0xFF
 _TARGETS = {
+    0x2A: "gfx803",
+    0x2C: "gfx900",
+    0x2F: "gfx906",
+    0x3F: "gfx90a",
+    0x48: "gfx1200",
+    0x4E: "gfx1201",
     0x33: "gfx1010",
     0x34: "gfx1011",
     0x35: "gfx1012",
@@ -61,7 +67,7 @@ class Kernel:
 
     @property
     def descriptor(self):
-        return Descriptor.read(self.module.memory, self.descriptor_address)
+        return Descriptor.read(self.module.memory, self.descriptor_address, self.module.target)
 
 
 @dataclass(frozen=True)

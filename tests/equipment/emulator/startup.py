@@ -10,7 +10,7 @@ from tests.equipment.emulator.disassembly import Machine
 from tests.equipment.emulator.errors import EmulationError
 from tests.equipment.emulator.instructions.addressing import BufferResource
 from tests.equipment.emulator.memory import Region, Segment
-from tests.equipment.emulator.wave import EXEC, VGPR_LIMIT, Wave
+from tests.equipment.emulator.wave import EXEC, GROUP_X, GROUP_YZ, VGPR_LIMIT, Wave
 
 # Adding a wave's offset carries into the high word, so that code which drops the carry fails.
 _SCRATCH_BASE = 0x6B00_FFFF_FC00
@@ -23,7 +23,7 @@ _FIRST_WAVE_SHIFT, _WAVE_NUMBER_SHIFT = 31, 20
 class Startup:
     def __init__(self, memory, target, packet_address, queue_address, seed):
         self.memory, self.packet = memory, Packet.read(memory, packet_address)
-        self.descriptor = Descriptor.read(memory, self.packet.descriptor_address)
+        self.descriptor = Descriptor.read(memory, self.packet.descriptor_address, target)
         self.machine = Machine(target, self.descriptor.lanes)
         self.entry = self.packet.descriptor_address + self.descriptor.entry_offset
         self._check()
@@ -37,7 +37,7 @@ class Startup:
         descriptor, packet = self.descriptor, self.packet
         explicit_scratch = {"private_segment_buffer", "flat_scratch_init"} & {*descriptor.user_sgprs}
         problems = {
-            "gfx11 has no user SGPRs for scratch": self.machine.generation == 11 and explicit_scratch,
+            "gfx11 has no user SGPRs for scratch": self.machine.sets_up_scratch and explicit_scratch,
             "the user SGPR count is below what the descriptor enables": descriptor.user_sgpr_count
             < sum(USER_SGPRS[name] for name in descriptor.user_sgprs),
             "the descriptor asks for too many VGPRs": descriptor.vgpr_count > VGPR_LIMIT,
@@ -85,7 +85,7 @@ class Startup:
             ]
 
     def _wave(self, group, number, count, ids, lds):
-        descriptor, is_gfx10 = self.descriptor, self.machine.generation == 10
+        descriptor, machine = self.descriptor, self.machine
         wave = Wave(self.machine, descriptor.vgpr_count, descriptor.mode, self._register_noise)
         wave.pc, wave.memory, wave.lds, wave.grid_barriers = self.entry, self.memory, lds, self._grid_barriers
         wave.s[EXEC + 1], wave.s[EXEC] = divmod((1 << ids.shape[1]) - 1, 1 << 32)
@@ -96,18 +96,20 @@ class Startup:
             (number + 1) * (scratch_size * wave.lane_count // _SCRATCH_GRANULE + 1) * _SCRATCH_GRANULE
         )
         wave.scratch_address = _SCRATCH_BASE + wave_offset
-        if descriptor.has_scratch and not is_gfx10:
+        if descriptor.has_scratch and machine.sets_up_scratch:
             wave.flat_scratch = wave.scratch_address
 
         system = dict(zip(("group_x", "group_y", "group_z"), group, strict=True))
         system["group_info"] = (number == 0) << _FIRST_WAVE_SHIFT | number << _WAVE_NUMBER_SHIFT | count
         values = [system[name] for name in descriptor.system_sgprs]
-        values += [wave_offset] if descriptor.has_scratch and is_gfx10 else []
+        values += [wave_offset] if descriptor.has_scratch and not machine.sets_up_scratch else []
+        if machine.generation == 12:
+            values, (wave.s[GROUP_X], wave.s[GROUP_YZ]) = [], (group[0], group[1] | group[2] << 16)
         wave.s[: len(self._user_sgprs)] = self._user_sgprs
         wave.s[descriptor.user_sgpr_count : descriptor.user_sgpr_count + len(values)] = values
 
         ids = ids[: descriptor.work_item_dimensions]
-        if not is_gfx10:
+        if machine.packs_work_item_ids:
             ids = [sum(row << _PACKED_ID_BITS * dimension for dimension, row in enumerate(ids))]
         for register, row in zip(wave.v, ids, strict=False):
             register[: len(row)] = row

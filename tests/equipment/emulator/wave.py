@@ -9,6 +9,7 @@ from tests.equipment.emulator.errors import BadRegister, MissingWait
 
 SGPR_COUNT, VGPR_LIMIT = 106, 256
 VCC, TTMP, NULL, M0, EXEC, SCALAR_FILE = 106, 108, 124, 125, 126, 128
+GROUP_X, GROUP_YZ = TTMP + 9, TTMP + 7  # On gfx12.
 LOW_HALF, HIGH_HALF, BOTH_HALVES = 1, 2, 3
 
 
@@ -50,9 +51,11 @@ def mask_of(lanes):
 class Scoreboard:
     """Memory operations take effect at once. This remembers which ones hardware could still be running."""
 
-    def __init__(self, vgpr_count):
+    def __init__(self, vgpr_count, generation):
         self._unowned = sgpr_set(TTMP, NULL - TTMP) | -1 << SCALAR_FILE + 2 * vgpr_count
-        self._in_order = {"vm": [], "lgkm": []}
+        self._unowned &= ~(sgpr_set(GROUP_X) | sgpr_set(GROUP_YZ)) if generation == 12 else -1
+        self._scalar_counter = "km" if generation == 12 else "lgkm"
+        self._in_order = {"vm": [], "lgkm": [], "km": []}
         self._out_of_order = 0  # Scalar loads: only a wait for zero proves that one is done.
         self.forbidden = self._unowned
 
@@ -85,7 +88,7 @@ class Scoreboard:
     def wait(self, counter, outstanding):
         queue = self._in_order[counter]
         del queue[: max(len(queue) - outstanding, 0)]
-        if counter == "lgkm" and not outstanding:
+        if counter == self._scalar_counter and not outstanding:
             self._out_of_order = 0
         in_flight = self._in_order["vm"] + self._in_order["lgkm"]
         self.forbidden = functools.reduce(int.__or__, in_flight, self._unowned | self._out_of_order)
@@ -105,7 +108,7 @@ class Wave:
         self.s = self.garbage(SCALAR_FILE).tolist()
         self.v = list(self.garbage((vgpr_count, machine.lanes)))
         self.scc = np.bool_(self.garbage() & 1)
-        self.scoreboard = Scoreboard(vgpr_count)
+        self.scoreboard = Scoreboard(vgpr_count, machine.generation)
         self.pc = 0  # Of the next instruction.
         self.flat_scratch = int(self.garbage()) << 32
         self.memory = self.lds = self.scratch = self.scratch_address = self.grid_barriers = None

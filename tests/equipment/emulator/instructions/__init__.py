@@ -11,7 +11,7 @@ from tests.equipment.emulator.instructions.operands import Binding
 
 # Later tables are more general, and take what the earlier ones leave.
 _BINDERS = control.BINDERS | lanes.BINDERS | matrix.BINDERS | access.BINDERS
-_BINDERS |= {r"s_\w+": scalar.bind, r"v_\w+": vector.bind}
+_BINDERS |= {"v_pk_mov_b32": vector.move_pair, r"s_\w+": scalar.bind, r"v_\w+": vector.bind}
 
 
 @dataclass(frozen=True, slots=True)

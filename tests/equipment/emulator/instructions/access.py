@@ -29,7 +29,8 @@ def _take_cache_policy(binding):
     """Caches are not modelled. Returns glc, which also makes an atomic return the old value."""
     binding.flag("slc")
     binding.flag("dlc")
-    return binding.flag("glc")
+    binding.flag("scope")
+    return binding.flag("glc") or "RETURN" in binding.modifiers.pop("th", "")
 
 
 def scalar_load(binding):
@@ -96,8 +97,9 @@ def _halves(operation):
     return waves.LOW_HALF if re.search(r"store_b(8|16)$", operation) else waves.BOTH_HALVES
 
 
-def _issuer(operation, registers, returns):
-    """Counts the instruction. Stores to memory have a counter of their own, which guards no register."""
+def _issuer(binding, registers, returns):
+    """Counts the instruction. From gfx10 on, stores have a counter of their own, which guards no register."""
+    operation, returns = binding.operation, returns or binding.machine.is_gcn
     if operation.startswith("ds_"):
         return lambda wave, _parts: wave.scoreboard.issue("lgkm", registers)
     if not operation.startswith("flat_"):
@@ -123,7 +125,7 @@ def _transfer(binding, locate, sources, results, constants):
     for number in sources.values():
         binding.registers |= waves.vgpr_set(number, halves=halves)
     issue = _issuer(
-        operation, sum(waves.vgpr_set(number, halves=halves) for _, number in written), bool(written)
+        binding, sum(waves.vgpr_set(number, halves=halves) for _, number in written), bool(written)
     )
 
     def move(wave, space, lanes, addresses):

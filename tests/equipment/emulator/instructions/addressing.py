@@ -132,8 +132,8 @@ def buffer(binding, address, resource, scalar_offset):
         base = described.base + int(read_scalar(wave))
         if described.swizzled or described.adds_lane:
             private = BufferResource(described.base, 0, True, described.records, wave.lane_count, True)
-            if described != private or has_index or binding.machine.generation != 10:
-                raise Unsupported("the only swizzled buffer that is modelled is gfx10's scratch")
+            if described != private or has_index or binding.machine.sets_up_scratch:
+                raise Unsupported("the only swizzled buffer that is modelled is scratch, before gfx11")
             return [_scratch(wave, base, lanes, offsets)]
         indices = np.uint64(read_index(wave)[lanes])
         if (indices if described.stride else offsets).max() >= described.records:

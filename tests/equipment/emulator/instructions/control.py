@@ -18,12 +18,14 @@ _HARDWARE_REGISTERS = {
     _HW_ID2: lambda wave: int(wave.garbage()),
     _SHADER_CYCLES: lambda wave: _tick(wave) & 0xF_FFFF,
 }
+_GFX12_COUNTERS = {"loadcnt": "vm", "dscnt": "lgkm", "kmcnt": "km"}
 _DEBUG_TRAP = 3
 _TICK = 1000
 _NO_EFFECT = (
     "s_nop|v_nop|v_pipeflush|v_clrexcp|ds_nop|s_clause|s_delay_alu|s_version|s_setprio|s_wakeup|s_(inc|dec)perflevel"
     "|s_waitcnt_(depctr|vscnt|expcnt)|s_inst_prefetch|s_set_inst_prefetch_distance|s_ttracedata(_imm)?"
-    "|s_[id]cache_inv|s_gl1_inv|buffer_gl[01]_inv"
+    "|s_[id]cache_inv|s_gl1_inv|buffer_gl[01]_inv|buffer_(wbinvl1(_vol)?|wbl2|invl2)|global_(inv|wb|wbinv)"
+    "|s_wait_(alu|storecnt|samplecnt|bvhcnt|expcnt)|s_barrier_signal"
 )
 
 
@@ -55,7 +57,12 @@ def _wait(binding):
         binding.modifiers.clear()
         counts = [(counter, int(count)) for counter, count in re.findall(r"(vm|lgkm)cnt\((\d+)\)", text)]
     elif binding.operation == "s_wait_idle":
-        counts = [("vm", 0), ("lgkm", 0)]
+        counts = [("vm", 0), ("lgkm", 0), ("km", 0)]
+    elif binding.operation.startswith("s_wait_"):  # With two counters, each has a byte.
+        names, immediate = binding.operation.split("_")[:1:-1], binding.instruction.immediate
+        counts = [
+            (_GFX12_COUNTERS[it], immediate >> 8 * n & 0x3F) for n, it in enumerate(names) if it != "storecnt"
+        ]
     elif binding.operands[0] == "null":
         counts = [(re.search(r"(vm|lgkm)cnt", text)[1], binding.instruction.immediate)]
     else:
@@ -167,9 +174,9 @@ def _grid_barrier(binding):
 
 BINDERS = {
     _NO_EFFECT: _no_effect,
-    r"s_waitcnt(_vmcnt|_lgkmcnt)?|s_wait_idle": _wait,
+    r"s_waitcnt(_vmcnt|_lgkmcnt)?|s_wait_(idle|loadcnt|kmcnt|(loadcnt_|storecnt_)?dscnt)": _wait,
     r"s_endpgm": _pause(Pause.END),
-    r"s_barrier": _pause(Pause.BARRIER),
+    r"s_barrier(_wait)?": _pause(Pause.BARRIER),
     r"s_sleep": _pause(Pause.SLEEP),
     r"s_trap": _trap,
     r"s_sethalt": _halt,

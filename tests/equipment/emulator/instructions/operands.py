@@ -20,7 +20,7 @@ from tests.equipment.emulator.wave import BOTH_HALVES, EXEC, M0, NULL, TTMP, VCC
 B32, B64 = Format("B32", 32), Format("B64", 64)
 _REGISTER = re.compile(r"(v|s|ttmp)(?:(\d+)(?:\.([lh]))?|\[(\d+):(\d+)\])")
 _NAMED = {"m0": (M0, 1), "null": (NULL, 1)}
-for _name, _number in (("vcc", VCC), ("exec", EXEC)):
+for _name, _number in (("vcc", VCC), ("exec", EXEC), ("flat_scratch", 102)):
     _NAMED |= {_name: (_number, 2), f"{_name}_lo": (_number, 1), f"{_name}_hi": (_number + 1, 1)}
 _APERTURES = {
     "src_shared_base": SHARED_APERTURE,
@@ -33,7 +33,7 @@ CONDITIONS = {
     "src_vccz": lambda wave: np.bool_(not wave.mask(VCC)),
     "src_execz": lambda wave: np.bool_(not wave.mask(EXEC)),
 }
-_VOP3, _VOP3P = 0b110101, 0b11001100
+_VOP3, _VOP3P, _GCN_VOP3, _GCN_VOP3P = 0b110101, 0b11001100, 0b110100, 0b110100111
 _INVERSE_TWO_PI = {"0.15915494309189532": 0x3FC45F306DC9C882}  # One below the nearest double.
 
 
@@ -66,17 +66,21 @@ class Binding:
 
     def __init__(self, machine, instruction):
         self.machine, self.instruction = machine, instruction
-        self.operation = catalog.operation_of(instruction.mnemonic)
+        self.operation = catalog.operation_of(instruction.mnemonic, machine.generation)
         self.operands, self.modifiers = instruction.arguments()
         self.registers = 0
 
     @property
     def is_vop3(self):
-        return self.instruction.words[0] >> 26 == _VOP3
+        return (
+            self.instruction.words[0] >> 26 == (_GCN_VOP3 if self.machine.is_gcn else _VOP3)
+            and not self.is_vop3p
+        )
 
     @property
     def is_vop3p(self):
-        return self.instruction.words[0] >> 24 == _VOP3P
+        first = self.instruction.words[0]
+        return first >> 23 == _GCN_VOP3P if self.machine.is_gcn else first >> 24 == _VOP3P
 
     def flag(self, name):
         return self.modifiers.pop(name, None) is not None

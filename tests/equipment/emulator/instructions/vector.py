@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.equipment.emulator.errors import Unsupported
 from tests.equipment.emulator.instructions import lanes, modifiers
-from tests.equipment.emulator.instructions.operands import B32, Connection, fixed, register_of
+from tests.equipment.emulator.instructions.operands import B32, B64, Connection, fixed, register_of
 from tests.equipment.emulator.pseudocode import catalog, corrections
 from tests.equipment.emulator.pseudocode.catalog import Format
 from tests.equipment.emulator.wave import EXEC, HIGH_HALF, LOW_HALF
@@ -21,8 +21,24 @@ _F16, _F32 = Format("F16", 16), Format("F32", 32)
 def bind(binding):
     if binding.operation.startswith("v_swap_"):
         return bind_simultaneous(binding)
+    if binding.machine.is_gcn and re.fullmatch(corrections.DIFFERS_ON_GCN, binding.operation):
+        raise Unsupported("gfx8's and gfx9's own form of this is not modelled")
     dpp = lanes.dpp_of(binding)
     return _Operands(binding, dpp).connect().step(dpp.enabled if dpp else _enabled)
+
+
+def move_pair(binding):
+    """gfx90a's v_pk_mov_b32 takes one word of each source."""
+    destination, *sources = binding.operands
+    reads, write = [binding.reader(text, B64) for text in sources], binding.writer(destination, 64)
+    words = binding.numbers("op_sel", [0, 0])
+    binding.numbers("op_sel_hi")
+
+    def run(wave):
+        low, high = (read(wave) >> 32 * word & 0xFFFF_FFFF for read, word in zip(reads, words, strict=True))
+        write(wave, high << 32 | low, _enabled(wave))
+
+    return run
 
 
 def bind_simultaneous(*bindings):
@@ -92,7 +108,7 @@ class _Operands:
         if _READS_MASK.match(operation):
             is_implied = "div_fmas" in operation or len(texts) == 2
             self.offer("VCC", 1, partial(binding.mask_reader, "vcc" if is_implied else texts.pop()))
-        if constant := re.match(r"v_fma(mk|ak)_", operation):
+        if constant := re.match(r"v_(?:fma|mad)(mk|ak)_", operation):
             text = texts.pop(1 if constant[1] == "mk" else 2)
             self.offer("SIMM32", 32, partial(binding.reader, text, self.formats["D0"]))
         for index, text in enumerate(texts):

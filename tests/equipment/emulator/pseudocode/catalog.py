@@ -29,10 +29,10 @@ class Format:
 
 
 @functools.cache
-def operation_of(mnemonic):
+def operation_of(mnemonic, generation=11):
     """The name under which the pseudocode knows a mnemonic of any generation or encoding."""
     name = _ENCODING_SUFFIX.sub("", mnemonic)
-    for pattern, replacement in corrections.RENAMES:
+    for pattern, replacement in (*corrections.RENAMES_OF.get(generation, ()), *corrections.RENAMES):
         name = re.sub(pattern, replacement, name)
     return name
 
@@ -44,10 +44,10 @@ def _table(architecture, module, name):
 
 
 def _published(operation, module, name):
-    table = _table("cdna" if operation in corrections.FROM_CDNA else "rdna3", module, name)
-    if operation not in table:
-        raise Unsupported(f"{operation} has no known meaning")
-    return table[operation]
+    for architecture in ("cdna",) if operation in corrections.FROM_CDNA else ("rdna3", "rdna4"):
+        if operation in (table := _table(architecture, module, name)):
+            return table[operation]
+    raise Unsupported(f"{operation} has no known meaning")
 
 
 def _matching(table, operation):
@@ -82,7 +82,9 @@ def text_of(operation):
 def formats_of(operation):
     """The formats of an ALU operation's operands, under the pseudocode's names for them."""
     formats = {}
-    for field, (format, width, _) in _published(operation, "operands", "OPERANDS").items():
+    for field, (format, width, _) in _published(
+        corrections.OPERANDS_AS.get(operation, operation), "operands", "OPERANDS"
+    ).items():
         if match := re.fullmatch(r"[sv]?src(\d)", field):
             name = f"S{match[1]}"
         elif field == ("vdst" if operation.startswith("v_") else "sdst"):

@@ -40,6 +40,26 @@ RENAMES = (
     (r"^v_dual_", "v_"),
 )
 
+# Names that mean something else, or nothing, in other generations.
+_GCN_CARRIES = ((r"^v_addc(_co)?_u32", "v_add_co_ci_u32"), (r"^v_subb(rev|)(_co)?_u32", r"v_sub\1_co_ci_u32"))
+RENAMES_OF = {
+    8: ((r"^v_(add|sub|subrev)_u32", r"v_\1_co_u32"), *_GCN_CARRIES),
+    9: ((r"^v_(add|sub|subrev)_([iu]32)", r"v_\1_nc_\2"), *_GCN_CARRIES),
+    12: (
+        (r"^s_add_co_ci_", "s_addc_"),
+        (r"^s_sub_co_ci_", "s_subb_"),
+        (r"^(s_add|s_addk|s_sub|v_mad)_co_", r"\1_"),
+        (r"^(v_\w+)_num_", r"\1_"),
+    ),
+}
+# gfx8 and gfx9 clear the other half of a 16-bit result's register, and their v_cmpx has a result.
+DIFFERS_ON_GCN = r"v_cmpx_.*|v_(?!cmp_|cvt_f32_f16).*16.*"
+# The unfused multiply-adds take their operands as the fused ones do.
+OPERANDS_AS = {
+    f"v_{old}_f32": f"v_{new}_f32"
+    for old, new in (("mad", "fma"), ("mac", "fmac"), ("madak", "fmaak"), ("madmk", "fmamk"))
+}
+
 # gfx11 dropped these; AMD's CDNA pseudocode still has them.
 FROM_CDNA = (
     "s_ff0_i32_b32",
@@ -85,6 +105,11 @@ _DIVISIONS = (
 
 # Pattern of names: the text that stands in for AMD's.
 REPLACED = {
+    # No current GPU has these. They round the product too.
+    r"v_mad_f32": "D0.f32 = S0.f32 * S1.f32 + S2.f32",
+    r"v_mac_f32": "D0.f32 = S0.f32 * S1.f32 + D0.f32",
+    r"v_madak_f32": "D0.f32 = S0.f32 * S1.f32 + SIMM32.f32",
+    r"v_madmk_f32": "D0.f32 = S0.f32 * SIMM32.f32 + S1.f32",
     # floor(x + 0.5) rounds twice and loses the sign of zero.
     r"[sv]_rndne_(f\d+)": r"D0.\1 = round_to_even(S0.\1)",
     # The result stays below 1, as the manual's prose says.
@@ -129,7 +154,7 @@ EDITED = {
 # On both generations a 16-bit result leaves the other half of its register alone, except for these.
 CLEARS_HIGH_HALF_ON_GFX10 = ("v_sat_pk_u8_i16",)
 # The manuals' prose, and for the dot product LLVM, overrides MODE's denormal bits for these.
-ALWAYS_FLUSHES_F32 = r"v_(exp|log|rcp|rcp_iflag|rsq|sqrt)_f32|v_dot2(acc)?_f32_f16"
+ALWAYS_FLUSHES_F32 = r"v_(exp|log|rcp|rcp_iflag|rsq|sqrt|mad|mac|madak|madmk)_f32|v_dot2(acc)?_f32_f16"
 NEVER_FLUSHES_INPUTS = r"v_cmpx?_class_.*|v_div_fmas_.*"
 # Inferred: AMD's device library sets this bit on every such dot product, and expects results beyond 1.
 IGNORES_CLAMP = ("v_dot2_f32_f16",)

@@ -50,7 +50,9 @@ static void allocate(struct kfd_ioctl_alloc_memory_of_gpu_args *call) {
     uint64_t block = atomic_fetch_add(&next_block, call->size / BLOCK + 1);
     bool pinned = call->flags & KFD_IOC_ALLOC_MEM_FLAGS_USERPTR; // The program's own memory, at mmap_offset.
     call->handle = call->va_addr;
-    report((struct message){ALLOCATED, call->va_addr, call->size, pinned ? call->mmap_offset : call->va_addr});
+    // gfx8 sees its queue's ring twice in a row, and the program has it once.
+    uint64_t size = call->flags & KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM ? call->size / 2 : call->size;
+    report((struct message){ALLOCATED, call->va_addr, size, pinned ? call->mmap_offset : call->va_addr});
     if (!pinned)
         call->mmap_offset = block * BLOCK;
 }
