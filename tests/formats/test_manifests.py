@@ -43,7 +43,7 @@ def manifest(changed):
 
 
 def test_the_published_schema_is_current():
-    assert json_schema() == PUBLISHED
+    assert json.loads(json.dumps(json_schema())) == PUBLISHED
 
 
 def test_a_manifest_meets_the_schema_and_reads_back(manifest, changed):

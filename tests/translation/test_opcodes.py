@@ -84,11 +84,12 @@ def instructions(format):
     return found
 
 
+@pytest.mark.parametrize("step", [5, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("format", FORMATS)
-def test_each_opcode(format):
+def test_each_opcode(format, step):
     found = instructions(format)
     assert found
-    for mnemonic, text in found.items():
+    for mnemonic, text in list(found.items())[::step]:
         program = Program(f"s_mov_b32 m0, 1; {text}")
         if re.fullmatch(REFUSED, mnemonic):
             with pytest.raises(RefusedError, match=mnemonic):
