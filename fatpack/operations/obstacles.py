@@ -62,7 +62,7 @@ def check_not_shadowed(fatbin: Fatbin, wanted: Target) -> None:
                 return
 
 
-def check_can_grow(file: ScannedFile, fatbin: Fatbin, steps: Sequence[Step]) -> None:
+def check_can_grow(fatbin: Fatbin, steps: Sequence[Step]) -> None:
     ids = [entry.id for entry in fatbin.entries if entry.id != MANIFEST_ID]
     ids += (device_id(step.result) for step in steps)
     is_plain_bundle = fatbin.format is Format.BUNDLE and not fatbin.compression
@@ -74,8 +74,6 @@ def check_can_grow(file: ScannedFile, fatbin: Fatbin, steps: Sequence[Step]) -> 
         )
     if awaits_linking(fatbin):
         _check_one_module(fatbin)
-    if fatbin.format is Format.CUDA and file.host:
-        _check_all_registered(file)
 
 
 def _check_one_module(fatbin: Fatbin) -> None:
@@ -86,8 +84,8 @@ def _check_one_module(fatbin: Fatbin) -> None:
         raise RefusedError(f"{fatbin.name}: {problem}", "several-modules")
 
 
-def _check_all_registered(file: ScannedFile) -> None:
-    for fatbin in file.fatbins:
+def check_cuda_can_move(file: ScannedFile) -> None:
+    for fatbin in file.fatbins if file.host else ():
         if fatbin.format is Format.CUDA and not _wrappers(file, fatbin) and not _is_stub(fatbin):
             problem = "no wrapper points at it, so the code finds it in some other way and it cannot be moved"
             raise RefusedError(f"{fatbin.name}: {problem}", "not-rewritable")
@@ -95,8 +93,7 @@ def _check_all_registered(file: ScannedFile) -> None:
 
 def _wrappers(file: ScannedFile, fatbin: Fatbin) -> list[Wrapper]:
     sections = file.host.sections.values() if file.host else ()
-    holders = (it for it in sections if it.content.offset <= fatbin.stored.offset < it.content.end)
-    return [wrapper for section in holders for wrapper in section.wrappers_of(fatbin.stored)]
+    return [wrapper for section in sections for wrapper in section.wrappers_of(fatbin.stored)]
 
 
 def _is_stub(fatbin: Fatbin) -> bool:

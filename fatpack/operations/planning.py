@@ -10,7 +10,7 @@ from fatpack.core.model import Problem
 from fatpack.core.nvidia import cubin_runs_on
 from fatpack.core.target import Target, Vendor
 from fatpack.formats.fatbin import cuda
-from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
+from fatpack.formats.fatbin.model import Fatbin, Format, Image, ImageKind
 from fatpack.operations import obstacles
 from fatpack.operations.donors import Donors, find_donors
 from fatpack.operations.report import counted
@@ -78,9 +78,11 @@ def plan_file(file: ScannedFile, wanted: Sequence[Target], policy: Policy) -> Fi
             notes += (Problem(note.code, f"{file.name}: {note.message}") for note in plan.notes)
             needed.update([target] if plan.steps else [])
         if steps:
-            obstacles.check_can_grow(file, fatbin, steps)
+            obstacles.check_can_grow(fatbin, steps)
         tasks += (Task(index, fatbin, step, donors.images) for step in steps)
 
+    if any(task.fatbin.format is Format.CUDA for task in tasks):
+        obstacles.check_cuda_can_move(file)
     if tasks and file.host and file.host.unsupported:
         raise InputError(f"{file.name} cannot be rewritten: {file.host.unsupported}", "unsupported")
     return FilePlan(file, tuple(tasks), frozenset(served), frozenset(needed), tuple(notes))

@@ -55,8 +55,14 @@ class FatbinSection:
         return tuple(sorted({wrapper.target - self.section.address for wrapper in self.wrappers}))
 
     def wrappers_of(self, fatbin: Extent) -> list[Wrapper]:
-        address = self.section.address + fatbin.offset - self.section.offset
-        return [wrapper for wrapper in self.wrappers if wrapper.target == address]
+        return self._wrappers_by_offset.get(fatbin.offset, [])
+
+    @cached_property
+    def _wrappers_by_offset(self) -> dict[int, list[Wrapper]]:
+        found: dict[int, list[Wrapper]] = {}
+        for wrapper in self.wrappers:
+            found.setdefault(self.section.offset + wrapper.target - self.section.address, []).append(wrapper)
+        return found
 
     @cached_property
     def references(self) -> References:
