@@ -2,14 +2,16 @@
 
 import json
 import math
-import re
 import shutil
 import zlib
 
 import pytest
 
+from fatpack.core.target import Target
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.source import Source
+from fatpack.recompile.ir.retarget import retarget_attributes
+from fatpack.recompile.toolchain.compiler import bitcode_as_text
 from tests.equipment import hip_builds, judges
 from tests.equipment.command import fatpack, problems, report
 from tests.equipment.counting import mnemonics
@@ -75,8 +77,8 @@ def test_the_same_compiler_release_gives_the_native_instructions(revivable, gpu)
     assert mnemonics(made) == mnemonics(native)
 
 
-def test_optimised_bitcode_serves_too(revivable, tmp_path):
-    library = revivable(options=hip_builds.EMBED_OPTIMISED)
+def test_optimised_bitcode_serves_too(tmp_path):
+    library = hip_builds.build_with_optimised_bitcode("gfx1030", tmp_path)
     expected, _ = hip_builds.run(library, "gfx1030")
     fatpack("add-target", library, "gfx1100")
     assert change(library)["method"] == "recompile"
@@ -99,13 +101,17 @@ def test_the_donors_processor_and_features_are_gone(revivable):
     assert mnemonics(image)["s_barrier_signal"] == 1
 
 
-def test_what_was_inferred_for_the_donor_is_inferred_anew(revivable):
-    """gfx8 needs the queue for a pointer to LDS, and gfx9 does not."""
-    escape = "*(float *volatile *)values = tile + item"
-    library = revivable(extra=escape, options=hip_builds.EMBED_OPTIMISED)
+def test_what_was_inferred_for_the_donor_is_inferred_anew(tmp_path):
+    """gfx8 must be told where LDS lies among flat addresses, and gfx9 has a register for it."""
+    escape = "-DEXTRA=float *volatile near = tile + item; value += *near"
+    library = hip_builds.build_with_optimised_bitcode("gfx900", tmp_path, escape)
+    assert "amdgpu-no-queue-ptr" in judges.run("llvm-dis-22", tmp_path / "k.bc", "-o", "-")
     fatpack("add-target", library, "gfx803")
-    kinds = [re.search(rb"hidden_shared_base", image_for(library, gpu)) for gpu in ("gfx900", "gfx803")]
-    assert list(map(bool, kinds)) == [False, True]
+    text = bitcode_as_text(
+        retarget_attributes(Source.of_bytes("IR", (tmp_path / "k.bc").read_bytes()), Target("gfx803"))[0]
+    )
+    assert "amdgpu-no-" not in text
+    assert b"hidden_shared_base" in image_for(library, "gfx803")
 
 
 def test_the_device_libraries_branch_for_the_new_gpu(revivable):

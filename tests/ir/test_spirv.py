@@ -1,8 +1,16 @@
 import os
 import shutil
+import struct
+from contextlib import suppress
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from fatpack.core.errors import InputError
+from fatpack.formats.device.spirv import read_spirv
+from fatpack.formats.source import Source
+from fatpack.recompile.ir.from_spir import to_amdgpu
 from tests.equipment import hip_builds, judges
 from tests.equipment.command import COMMAND, problems, report
 
@@ -86,3 +94,18 @@ def test_a_missing_translator_is_named(tmp_path):
         "add-target", with_spirv(tmp_path), "gfx1100", *EXPERIMENTAL, env=environment, exit_code=5
     )
     assert "conda-forge llvm-spirv" in problems(answer)["missing-tool"]
+
+
+def test_every_function_may_reach_a_barrier():
+    text = to_amdgpu("define internal spir_func void @helper() #1 {\n  ret void\n}\n", "")
+    assert "define internal void @helper() convergent #1 {" in text
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 4)), max_size=6), st.binary(max_size=8))
+def test_specialisation_constants_are_found_and_damage_is_an_input_error(instructions, tail):
+    words = (struct.pack("<HH", opcode, size) + b"0\0\1\0" * (size - 1) for opcode, size in instructions)
+    module = struct.pack("<5I", 0x07230203, 0x10600, 0xFFFF, 1, 0) + b"".join(words)
+    found = read_spirv(Source.of_bytes("sample", module))
+    assert found.has_specialisation_constants == any(48 <= opcode <= 50 for opcode, _ in instructions)
+    with suppress(InputError):
+        assert read_spirv(Source.of_bytes("sample", module + tail)).is_for_amdgcn

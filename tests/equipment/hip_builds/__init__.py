@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from tests.equipment import judges, mock_gpu
+from tests.equipment import bundles, judges, mock_gpu
 from tests.equipment.cache import cached_directory
 from tests.equipment.mock_gpu.build import hip_link_options
 from tests.equipment.mock_gpu.emulation import emulate
@@ -14,10 +14,7 @@ from tests.equipment.mock_gpu.emulation import emulate
 HERE = Path(__file__).parent
 LIBRARY = HERE / "library.hip"
 COMPILERS = ("hipcc", "clang")
-EMBED_ALL, EMBED_OPTIMISED = (
-    ("-Xclang", "-fembed-bitcode=all"),
-    ("-save-temps=obj", "-Xclang", "-fembed-bitcode=all"),
-)
+EMBED_ALL = "-Xclang", "-fembed-bitcode=all"
 COUNT = 128
 
 _CLIENT = f"""
@@ -79,6 +76,22 @@ def build(compiler, targets, *options, source=LIBRARY):
         judges.run(*arguments, source, "-o", directory / name, env=environment(compiler))
 
     return cached_directory(f"hip-build-{digest}", fill) / name
+
+
+def build_with_optimised_bitcode(target, directory, *options):
+    """clang 22's own -fembed-bitcode leaves the code objects unlinked, so the steps are taken one by one."""
+    bitcode, image, bundle, library = (directory / name for name in ("k.bc", "k.co", "k.hipfb", "k.so"))
+    clang, variables = [*command("clang"), f"--offload-arch={target}", *options], environment("clang")
+    judges.run(
+        *clang, "--cuda-device-only", "--no-gpu-bundle-output", "-emit-llvm", "-c", LIBRARY, "-o", bitcode
+    )
+    back_end = ["--target=amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib", "-O3", *EMBED_ALL]
+    judges.run("clang-22", *back_end, bitcode, "-o", image, env=variables)
+    bundle.write_bytes(bundles.bundle({target: image.read_bytes()}))
+    host = ["--cuda-host-only", "-Xclang", "-fcuda-include-gpubinary", "-Xclang", bundle]
+    judges.run(*clang, *host, "-c", LIBRARY, "-o", directory / "k.o", env=variables)
+    judges.run("g++", "-shared", directory / "k.o", *hip_link_options(), "-o", library)
+    return library
 
 
 def run(library, gpu, emulated=True):
