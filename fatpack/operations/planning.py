@@ -118,14 +118,15 @@ def _with_options(step: Step, fatbin: Fatbin, donors: Donors) -> Step:
 def _fixed_notes(
     file: ScannedFile, fatbin: Fatbin, targets: Sequence[Target], obstacle: str
 ) -> list[Problem]:
-    """A fat binary that cannot be changed is a refusal if the file has no other, and else a warning."""
+    """A fat binary that cannot be changed is a warning if its vendor has one that can, else a refusal."""
     missing = [target for target in targets if not any(_serves(image, target) for image in fatbin.images)]
     if not missing:
         return []
     what = (
         f"{counted(len(fatbin.images), 'image')} {obstacle}, and none is for {', '.join(map(str, missing))}"
     )
-    if len(file.fatbins) == 1:
+    changeable = {vendor for it in file.fatbins if not obstacles.why_fixed(file, it) for vendor in it.vendors}
+    if any(target.vendor not in changeable for target in missing):
         raise RefusedError(f"{file.name} cannot be rewritten: it has {what}", "not-rewritable")
     return [Problem("not-rewritable", f"{file.name} also has {what}; they stay as they are")]
 

@@ -13,7 +13,7 @@ import fatpack as api
 from fatpack.formats.archives import ar
 from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Source
-from tests.equipment import hip_builds, host_fixtures, judges
+from tests.equipment import cuda_builds, hip_builds, host_fixtures, judges
 from tests.equipment.command import fatpack, problems, report
 from tests.equipment.counting import mnemonics
 from tests.equipment.damage import mutated
@@ -199,3 +199,13 @@ def test_damage_gives_a_clear_error_or_a_file_that_leads_back(sound_inputs, tmp_
         api.add_target(path, "gfx1031", methods="relabel")
         api.restore(path)
     assert path.read_bytes() == damaged
+
+
+def test_another_vendors_fat_binary_does_not_hide_code_that_cannot_be_rewritten(tmp_path):
+    (tmp_path / "image").write_bytes(snippet.build("gfx1030", "s_nop 0"))
+    (tmp_path / "cuda").write_bytes(cuda_builds.fatbinary([("ptx", "sm_75", cuda_builds.ptx())]))
+    source = (
+        f'.section .rodata\n.incbin "{tmp_path}/image"\n.section .nv_fatbin,"a"\n.incbin "{tmp_path}/cuda"\n'
+    )
+    judges.run("gcc", "-shared", "-xassembler", "-", "-o", tmp_path / "lib.so", input=source)
+    assert "not-rewritable" in problems(report("add-target", tmp_path / "lib.so", "gfx1031", exit_code=3))
