@@ -52,6 +52,10 @@ class Target:
     def features(self) -> dict[str, bool]:
         return {name: value for name in FEATURES if (value := getattr(self, name)) is not None}
 
+    @property
+    def llvm_features(self) -> list[str]:
+        return [f"{'+' if on else '-'}{name}" for name, on in self.features.items()]
+
     def __str__(self) -> str:
         return self.processor + "".join(f":{name}{'+' if on else '-'}" for name, on in self.features.items())
 

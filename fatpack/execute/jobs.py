@@ -61,20 +61,18 @@ class Runner:
         return _audit(*arguments)
 
     def _product(self, recipe: Recipe, name: str, image: bytes, digest: str) -> Product:
-        if not recipe.needs_llvm and not recipe.ir:
-            return _build(recipe, name, image)
+        if self.cache is None or not (recipe.needs_llvm or recipe.ir):
+            return self._run(recipe, name, image)
         key = job_key(recipe, digest)
-        product = self.cache.load(key) if self.cache else None
+        product = self.cache.load(key)
         if product is None:
-            if recipe.needs_llvm:
-                product = self._in_child(recipe, name, image)
-            else:  # ptxas is a child already.
-                product = _build(recipe, name, image)
-            if self.cache:
-                self.cache.store(key, product)
+            product = self._run(recipe, name, image)
+            self.cache.store(key, product)
         return product
 
-    def _in_child(self, recipe: Recipe, name: str, image: bytes) -> Product:
+    def _run(self, recipe: Recipe, name: str, image: bytes) -> Product:
+        if not recipe.needs_llvm:  # ptxas is a child already.
+            return _build(recipe, name, image)
         try:
             return self.workers.call(name, _timeout(len(image)), _build, recipe, name, image)
         except ToolError as crash:

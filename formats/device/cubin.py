@@ -60,13 +60,8 @@ class Cubin:
             ]
         return named
 
-    @property
-    def virtual_architecture(self) -> int:
-        """That of the PTX. CUB reads it, to match its launches to what the kernels were compiled for."""
-        layout, offset = self._virtual_field()
-        return int(self.source.unpack(layout, offset, "the virtual architecture")[0])
-
     def with_virtual_architecture(self, number: int) -> bytes:
+        """CUB reads it, to match its launches to what the kernels were compiled for."""
         layout, offset = self._virtual_field()
         image = bytearray(self.source.read(0, self.source.size))
         layout.pack_into(image, offset, number)

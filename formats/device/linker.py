@@ -9,16 +9,16 @@ from dataclasses import dataclass, field, replace
 from fatpack.core.errors import RefusedError
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject
+from fatpack.formats.host.tables import STT_SECTION
 from fatpack.formats.source import align_up
 
 _PAGE_SIZE, _WORD = 4096, 8
-_SHT_HASH, _SHN_ABS, _STB_LOCAL, _STB_WEAK, _STT_SECTION = 5, 0xFFF1, 0, 2, 3
+_SHT_HASH, _SHN_ABS, _STB_LOCAL, _STB_WEAK = 5, 0xFFF1, 0, 2
 _HIDDEN_VISIBILITIES, _VISIBILITY_MASK = (1, 2), 3
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_RELAENT, _DT_STRSZ, _DT_SYMENT = range(4, 12)
 _READ, _WRITE, _EXECUTE = elf.SHF_ALLOC, elf.SHF_ALLOC | elf.SHF_WRITE, elf.SHF_ALLOC | elf.SHF_EXECINSTR
 _SEGMENT_FLAGS = {_READ: elf.PF_R, _EXECUTE: elf.PF_R | elf.PF_X, _WRITE: elf.PF_R | elf.PF_W}
 _DYNAMIC_ENTRY, _DYNAMIC_ENTRIES = struct.Struct("<QQ"), 9
-_ABS64, _RELATIVE64 = 3, 13
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class _Kind:
 _KINDS = {
     1: _Kind(4),  # R_AMDGPU_ABS32_LO
     2: _Kind(4, 32),  # R_AMDGPU_ABS32_HI
-    _ABS64: _Kind(8),
+    elf.R_AMDGPU_ABS64: _Kind(8),
     4: _Kind(4, is_relative=True),  # R_AMDGPU_REL32
     5: _Kind(8, is_relative=True),  # R_AMDGPU_REL64
     6: _Kind(4),  # R_AMDGPU_ABS32
@@ -118,11 +118,11 @@ class _Linker:
         ]
         self._check(relocation for _, relocation in relocations)
         slots = list(dict.fromkeys(it.symbol_index for _, it in relocations if _KINDS[it.type].through_got))
-        pointers = [*slots, *(it.symbol_index for _, it in relocations if it.type == _ABS64)]
+        pointers = [*slots, *(it.symbol_index for _, it in relocations if it.type == elf.R_AMDGPU_ABS64)]
         kept = [
             n
             for n, it in enumerate(self._symbols)
-            if self._names[n] and self._moves(n) and it.type != _STT_SECTION
+            if self._names[n] and self._moves(n) and it.type != STT_SECTION
         ]
         exported = [number for number in kept if not self._is_local(number)]
 
@@ -160,7 +160,9 @@ class _Linker:
             if not (self._moves(number) or is_weak or symbol.section_index == _SHN_ABS):
                 raise RefusedError(f"it uses {name}, which it does not define", "undefined-symbol")
             is_sound = kind and (
-                kind.through_got or relocation.type == _ABS64 or kind.is_relative == self._moves(number)
+                kind.through_got
+                or relocation.type == elf.R_AMDGPU_ABS64
+                or kind.is_relative == self._moves(number)
             )
             if not is_sound:
                 raise RefusedError(f"it has a relocation of type {relocation.type} against {name}", "link")
@@ -213,7 +215,10 @@ class _Linker:
     def _relocate(self, relocations: Sequence[tuple[int, elf.Relocation]], slots: Sequence[int]) -> None:
         got, for_loader = self._out[".got"], []
         slot_of = {number: _WORD * slot for slot, number in enumerate(slots)}
-        work = [(got, offset, elf.Relocation(0, _ABS64, number, 0)) for number, offset in slot_of.items()]
+        work = [
+            (got, offset, elf.Relocation(0, elf.R_AMDGPU_ABS64, number, 0))
+            for number, offset in slot_of.items()
+        ]
         work += (
             (self._places[index][0], self._places[index][1] + it.address, it) for index, it in relocations
         )
@@ -222,8 +227,8 @@ class _Linker:
             value = (
                 got.address + slot_of[number] if kind.through_got else self._value(number)
             ) + relocation.addend
-            if relocation.type == _ABS64 and self._moves(number):
-                for_loader.append(elf.Relocation(place, _RELATIVE64, 0, value))
+            if relocation.type == elf.R_AMDGPU_ABS64 and self._moves(number):
+                for_loader.append(elf.Relocation(place, elf.R_AMDGPU_RELATIVE64, 0, value))
             else:
                 bits = (value - place * kind.is_relative >> kind.shift) % (1 << 8 * kind.size)
                 output.data[offset : offset + kind.size] = bits.to_bytes(kind.size, "little")

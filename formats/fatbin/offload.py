@@ -69,7 +69,7 @@ def language_of(image: Image) -> str:
 def entry_like(donor: Extent, target: Target, image: bytes) -> bytes:
     """An offload binary with the donor's kinds and strings, for another target."""
     _, description, strings = _read(donor)
-    features = [f"{'+' if on else '-'}{name}" for name, on in target.features.items()]
+    features = target.llvm_features
     strings = {key: value for key, value in strings.items() if key != "feature"} | {"arch": str(target)}
     strings |= {"feature": ",".join(features)} if features else {}
 

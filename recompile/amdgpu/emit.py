@@ -12,7 +12,7 @@ from fatpack.formats.device.descriptor import Descriptor, Field
 from fatpack.formats.device.editor import Editor
 from fatpack.formats.device.notes import Metadata
 from fatpack.recompile.amdgpu.layout import Placement
-from fatpack.recompile.amdgpu.module import R_AMDGPU_RELATIVE64, Module, dynamic_relocation_tables
+from fatpack.recompile.amdgpu.module import Module, dynamic_relocation_tables
 from fatpack.recompile.amdgpu.program import Function
 
 _PREFETCH_UNIT, _MOST_PREFETCH_UNITS = 128, 63
@@ -87,7 +87,7 @@ def _repoint_relocations(editor: Editor, module: Module, placements: Mapping[Fun
     for table in dynamic_relocation_tables(module.code):
         relocations = [
             replace(each, addend=moved.get(each.addend, each.addend))
-            if each.type == R_AMDGPU_RELATIVE64
+            if each.type == elf.R_AMDGPU_RELATIVE64
             else each
             for each in module.code.relocation_table(table)
         ]

@@ -16,7 +16,6 @@ from fatpack.recompile.amdgpu.program import Function, aborting_block
 from fatpack.recompile.amdgpu.splitter import WORD, Splitter
 from fatpack.recompile.toolchain.llvm import Disassembler
 
-R_AMDGPU_ABS64, R_AMDGPU_RELATIVE64 = 3, 13
 MEMO_LIMIT = 200_000  # Distinct instructions that one table remembers: about 130 MB.
 _CODE_END = bytes.fromhex("00009fbf")
 
@@ -42,7 +41,7 @@ def decode_module(code: CodeObject, generation: Generation) -> Module:
 
 def relocated_address(code: CodeObject, table: elf.Section, relocation: elf.Relocation) -> int | None:
     """The address in this code object that a dynamic relocation stores, if it is one."""
-    if relocation.type == R_AMDGPU_RELATIVE64:
+    if relocation.type == elf.R_AMDGPU_RELATIVE64:
         return relocation.addend
     symbols = code.sections[table.link]
     if relocation.symbol_index >= symbols.size // elf.Symbol.LAYOUT.size:
@@ -95,7 +94,7 @@ class _Finder:
             for relocation in self._code.relocation_table(table):
                 address = relocated_address(self._code, table, relocation)
                 is_code = address is not None and self._text.holds(address)
-                is_plain = relocation.type == R_AMDGPU_RELATIVE64 or relocation.addend == 0
+                is_plain = relocation.type == elf.R_AMDGPU_RELATIVE64 or relocation.addend == 0
                 if self._text.holds(relocation.address) or (is_code and not is_plain):
                     raise RefusedError("the loader patches the code, or points into a function", "layout")
                 if is_code and address is not None:

@@ -11,7 +11,6 @@ from fatpack.core.target import Target
 from fatpack.formats.device.code_object import CodeObject, read_code_object
 from fatpack.formats.source import Source
 from fatpack.recompile.ir import portability
-from fatpack.recompile.ir.retarget import features_of
 from fatpack.recompile.recipe import Recipe, refusal
 from fatpack.recompile.toolchain import llvm
 from fatpack.recompile.toolchain.compiler import Compiler
@@ -51,4 +50,4 @@ def check_identity(recipe: Recipe, made: CodeObject) -> None:
 
 
 def _features(target: Target, wave_size: int) -> str:
-    return ",".join([f"+wavefrontsize{wave_size}", *features_of(target)])
+    return ",".join([f"+wavefrontsize{wave_size}", *target.llvm_features])

@@ -30,13 +30,9 @@ def retarget_attributes(bitcode: Source, target: Target) -> tuple[bytes, int]:
             return kept
         chosen = [each for each in (strings.get(_FEATURES) or "").split(",") if each[1:] in _CHOSEN_FEATURES]
         wave_sizes.add(64 if "+wavefrontsize64" in chosen else native)
-        return kept | {_PROCESSOR: target.processor, _FEATURES: ",".join([*chosen, *features_of(target)])}
+        return kept | {_PROCESSOR: target.processor, _FEATURES: ",".join([*chosen, *target.llvm_features])}
 
     return edit_attributes(bitcode, edit), max(wave_sizes, default=native)
-
-
-def features_of(target: Target) -> list[str]:
-    return [f"{'+' if on else '-'}{name}" for name, on in target.features.items()]
 
 
 def with_isa_version(text: str, target: Target) -> str:

@@ -50,12 +50,8 @@ def _assemble(
 ) -> tuple[bytes, dict[str, str]]:
     """The cubin, and the kernels that may trap. ptxas stops early, so it is asked again after each round."""
     options, reasons = safe_options(recipe.options), dict[str, str]()
-    while isinstance(
-        result := assembler.assemble(
-            lowering.with_traps(text, reasons) if reasons else text, recipe.result, options
-        ),
-        list,
-    ):
+    result = assembler.assemble(text, recipe.result, options)
+    while isinstance(result, list):
         blamed = lowering.blame(text, result)
         if not blamed or blamed.keys() <= reasons.keys():
             problem = f"cannot recompile {recipe.source} as {recipe.result}: ptxas says: {result[0].message}"
@@ -64,6 +60,7 @@ def _assemble(
             faults = [Fault(name, "ptxas", reason) for name, reason in blamed.items()]
             raise refusal(recipe, faults, PARTIAL_ADVICE if may_trap else "")
         reasons = blamed | reasons
+        result = assembler.assemble(lowering.with_traps(text, reasons), recipe.result, options)
     if not reasons:
         return result, {}
     trapped = lowering.affected_kernels(text, reasons)

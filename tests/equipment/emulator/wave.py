@@ -121,10 +121,5 @@ class Wave:
     def mask(self, register):
         return self.s[register] if self.lane_count == 32 else self.s[register] | self.s[register + 1] << 32
 
-    def set_mask(self, register, mask):
-        self.s[register] = mask & 0xFFFF_FFFF
-        if self.lane_count == 64:
-            self.s[register + 1] = mask >> 32
-
     def active(self):
         return lanes_of(self.mask(EXEC), self.lane_count)
