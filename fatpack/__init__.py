@@ -20,25 +20,36 @@ if TYPE_CHECKING:
     from fatpack.core.model import Problem as Problem
     from fatpack.core.model import Waiver as Waiver
     from fatpack.operations.add_target import add_target as add_target
+    from fatpack.operations.apply import apply as apply
+    from fatpack.operations.batch import batch as batch
+    from fatpack.operations.check import check as check
+    from fatpack.operations.compress import compress as compress
     from fatpack.operations.explain import explain as explain
     from fatpack.operations.extract import extract as extract
     from fatpack.operations.inspect import inspect as inspect
     from fatpack.operations.manifest import manifest as manifest
+    from fatpack.operations.prune import prune as prune
     from fatpack.operations.report import Report as Report
     from fatpack.operations.report import Status as Status
     from fatpack.operations.restore import restore as restore
+    from fatpack.operations.settings import Settings as Settings
+    from fatpack.operations.shelter import shelter as shelter
     from fatpack.operations.targets import targets as targets
     from fatpack.operations.verify import verify as verify
 
 __version__ = VERSION
 
 # Imported on first use: each command and each worker starts with only what it needs.
-_OPERATIONS = ("add_target", "explain", "extract", "inspect", "manifest", "restore", "targets", "verify")
+_OPERATIONS = (
+    *("add_target", "apply", "batch", "check", "compress", "explain", "extract", "inspect", "manifest"),
+    *("prune", "restore", "shelter", "targets", "verify"),
+)
 _MODULE_OF = {
     **{name: f"operations.{name}" for name in _OPERATIONS},
     **dict.fromkeys(("FatpackError", "InputError", "RefusedError", "ToolError", "UsageError"), "core.errors"),
     **dict.fromkeys(("Method", "Problem", "Waiver"), "core.model"),
     **dict.fromkeys(("Report", "Status"), "operations.report"),
+    "Settings": "operations.settings",
 }
 
 if not TYPE_CHECKING:

@@ -47,7 +47,7 @@ def rate(host: HostElf, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
     queries = device_queries.imported_queries(hip) if hip else []
     if hip is None or not queries:
         return Rating(Level.NONE)
-    if device_queries.has_ggml(hip):
+    if device_queries.has_ggml(hip.tables):
         return Rating(Level.REQUIRED, (_GGML,))
     if reasons := _signs(fatbins):
         return Rating(Level.REQUIRED, reasons)
@@ -79,7 +79,7 @@ def _signs(fatbins: Iterable[Iterable[CodeObject]]) -> tuple[str, ...]:
 
 def _hints(hip: FatbinSection, queries: Sequence[device_queries.Query]) -> Iterator[str]:
     """The cheapest first."""
-    if names := device_queries.gpu_names(hip):
+    if names := [name for name in device_queries.gpu_names(hip.tables) if name.startswith("gfx")]:
         more = ", ..." if len(names) > _SHOWN_GPU_NAMES else ""
         yield f"its host data names GPUs ({', '.join(names[:_SHOWN_GPU_NAMES])}{more})"
     for query in {query.name: query for query in queries}.values():

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import hashlib
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from fatpack.core.model import Problem
 from fatpack.formats.patchwork import Patchwork, whole
+from fatpack.formats.source import sha256
 from fatpack.manifests.schema import Change, Manifest
 from fatpack.manifests.undo import apply_undo
 from fatpack.scan.host import changeable_spans
 from fatpack.scan.model import ScannedFile
 
 
-def sha256(chunks: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.hexdigest()
+def original_checksums(file: ScannedFile, changes: Sequence[Change] | None = None) -> tuple[int, ...]:
+    """A CRC-32 of each fat binary's own images. Unlike the file's digest, they outlive `strip`.
 
-
-def original_checksums(file: ScannedFile) -> tuple[int, ...]:
-    """A CRC-32 of each fat binary's own images. Unlike the file's digest, they outlive `strip`."""
-    checksums = []
+    `changes` stand in for those of its manifest.
+    """
+    checksums, added = [], file.added if changes is None else file.entries_of(changes)
     for index, fatbin in enumerate(file.fatbins):
         contents, checksum = fatbin.open(), 0
-        for image in file.originals(index):
+        for image in (image for image in fatbin.images if image.entry not in added[index]):
             checksum = zlib.crc32(image.entry.id.encode(), checksum)
             for chunk in contents.stored(image).chunks():
                 checksum = zlib.crc32(chunk, checksum)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from pathlib import PurePath
 
-from fatpack.formats.host.loader_tables import DT_STRTAB
+from fatpack.formats.host.tables import DT_SONAME
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile
 
-_DT_SONAME, _LONGEST_NAME = 14, 64
 # Repair tools put a hash after the name. NCCL is open source, and so not listed.
 _NAMES = re.compile(
     r"lib(cublas(Lt|Mp)?|cudadevrt|cudart|cudnn\w*|cudss\w*|cufft(w|Mp)?|cufile\w*|cupti|curand|cusolver(Mg|Mp)?"
@@ -20,17 +19,10 @@ _NAMES = re.compile(
 
 def nvidia_library(input: Input) -> str | None:
     """The name by which it is one of them: its file's or its own."""
-    names = (PurePath(input.name).name, *map(_soname, input.files))
+    names = (PurePath(input.path or input.name).name, *map(_soname, input.files))
     return next((name for name in names if _NAMES.fullmatch(name)), None)
 
 
 def _soname(file: ScannedFile) -> str:
     tables = file.host.tables if file.host else None
-    if tables is None:
-        return ""
-    strings, offset = tables.dynamic_value(DT_STRTAB), tables.dynamic_value(_DT_SONAME)
-    start = None if strings is None or offset is None else tables.loaded_at(strings + offset, 1)
-    if start is None:
-        return ""
-    name = file.source.read(start.offset, min(_LONGEST_NAME, file.source.size - start.offset))
-    return name.partition(b"\0")[0].decode("ascii", "replace")
+    return "".join(tables.dynamic_strings(DT_SONAME)[-1:]) if tables else ""

@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fatpack.core.gpus import processors
+from fatpack.formats.host.reader import HostElf
+from fatpack.formats.host.tables import DT_NEEDED
 
 Version = tuple[int, ...]
 
 _LIBRARY_NAME = re.compile(r"libamdhip64(?:-[0-9a-f]+)?\.so\.(\d+)\.(\d+)\b.*")
+_SONAME = re.compile(r"libamdhip64(?:-[0-9a-f]+)?\.so\.(\d+).*")
 _LOADER_CONFIGURATION = "/etc/ld.so.conf.d/*.conf"
 _SYSTEM_DIRECTORIES = ("/opt/rocm/lib", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib")
 
@@ -40,7 +43,8 @@ class InstalledRuntime:
 
 
 _CODE_OBJECT_FLOORS = {5: Floor((6, 0)), 6: Floor((6, 3))}
-_COMPRESSION_FLOORS = {1: Floor((6, 2)), 2: Floor((6, 2)), 3: Floor((6, 4), is_bound=True)}
+COMPRESSION_FLOORS = {1: Floor((6, 2)), 2: Floor((6, 2)), 3: Floor((6, 4), is_bound=True)}
+ZSTD_DRIVER = 550  # The first of NVIDIA's that reads zstd entries.
 
 
 def oldest_runtime(processor: str, code_version: int, compression_version: int | None) -> Floor | None:
@@ -49,8 +53,17 @@ def oldest_runtime(processor: str, code_version: int, compression_version: int |
     if row.min_runtime is None:
         return None
     own = Floor(tuple(map(int, row.min_runtime.split("."))), row.runtime_is_bound)
-    formats = (_CODE_OBJECT_FLOORS.get(code_version), _COMPRESSION_FLOORS.get(compression_version or 0))
-    return max([own, *(floor for floor in formats if floor)])
+    return max(own, format_floor(code_version, compression_version) or own)
+
+
+def format_floor(code_version: int, compression_version: int | None) -> Floor | None:
+    floors = (_CODE_OBJECT_FLOORS.get(code_version), COMPRESSION_FLOORS.get(compression_version or 0))
+    return max(filter(None, floors), default=None)
+
+
+def linked_hip_major(host: HostElf) -> int | None:
+    needed = host.tables.dynamic_strings(DT_NEEDED) if host.tables else []
+    return next((int(match[1]) for name in needed if (match := _SONAME.fullmatch(name))), None)
 
 
 def installed_runtimes(library: Path) -> list[InstalledRuntime]:

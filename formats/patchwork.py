@@ -62,10 +62,11 @@ class Patchwork:
             yield from piece.content.chunks() if isinstance(piece.content, Extent) else [piece.content]
             start = piece.end
 
+    def read(self, start: int, end: int) -> bytes:
+        return b"".join(self.chunks(start, end))
+
     def as_source(self, name: str) -> Source:
-        return Source(
-            name, cast(BinaryIO, _Stream(self.size, lambda at, size: b"".join(self.chunks(at, at + size))))
-        )
+        return random_access(name, self.size, lambda at, size: self.read(at, at + size))
 
     def resolved(self, source: Source, content: Patchwork) -> Patchwork:
         """The same bytes without `source`, which is `content.as_source()`."""
@@ -104,11 +105,22 @@ def part(extent: Extent, offset: int, size: int) -> Extent:
 
 def window(name: str, extent: Extent) -> Source:
     """`extent` as a source of its own, read in place."""
-    return Source(name, cast(BinaryIO, _Stream(extent.size, lambda at, size: part(extent, at, size).read())))
+    return random_access(name, extent.size, lambda at, size: part(extent, at, size).read())
+
+
+def random_access(name: str, size: int, read_at: Callable[[int, int], bytes]) -> Source:
+    return Source(name, cast(BinaryIO, _Stream(size, read_at)))
+
+
+def as_file(extent: Extent) -> BinaryIO:
+    """For a library that wants a file object."""
+    stream = window(extent.source.name, extent).stream
+    stream.seek(0)
+    return stream
 
 
 class _Stream:
-    """As much of a stream as a `Source` uses."""
+    """As much of a stream as a `Source`, `zipfile` and `tarfile` use."""
 
     def __init__(self, size: int, read_at: Callable[[int, int], bytes]) -> None:
         self._size = size
@@ -116,11 +128,20 @@ class _Stream:
         self._position = 0
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (self._size if whence == io.SEEK_END else 0)
+        base = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        if base + offset < 0:
+            raise OSError("a position before the start")
+        self._position = base + offset
         return self._position
 
-    def read(self, size: int) -> bytes:
-        return self._read_at(self._position, size)
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(self._size - self._position, 0)
+        data = self._read_at(self._position, left if size < 0 else min(size, left)) if left else b""
+        self._position += len(data)
+        return data
 
 
 def _touching(pieces: list[Piece] | tuple[Piece, ...], start: int, end: int) -> slice:

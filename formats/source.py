@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -21,7 +21,7 @@ class Source:
         self.name = name
         self.stream = stream
         self.size = stream.seek(0, io.SEEK_END)
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()  # For whoever moves the stream.
 
     @classmethod
     def of_bytes(cls, name: str, data: bytes) -> Source:
@@ -37,7 +37,7 @@ class Source:
 
     def read(self, offset: int, size: int, what: str = "data") -> bytes:
         self.extent(offset, size, what)
-        with self._lock:
+        with self.lock:
             self.stream.seek(offset)
             data = self.stream.read(size)
         if len(data) != size:
@@ -85,3 +85,12 @@ class Piece:
 
 def align_up(value: int, alignment: int) -> int:
     return -(-value // alignment) * alignment if alignment > 1 else value
+
+
+def sha256(chunks: Iterable[bytes]) -> str:
+    import hashlib
+
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import msgspec
 
 from fatpack.formats.source import Extent
-from fatpack.manifests.schema import SCHEMA_VERSION, Manifest
+from fatpack.manifests.schema import SCHEMA_VERSION, Manifest, WheelManifest
 
 MAX_SIZE = 256 << 20
+WHEEL_MANIFEST = "fatpack.json"  # In .dist-info.
+Document = TypeVar("Document", Manifest, WheelManifest)
 
 
 class _Versioned(msgspec.Struct):
@@ -18,7 +22,22 @@ def encode_manifest(manifest: Manifest) -> bytes:
     return msgspec.json.encode(manifest, order="deterministic")
 
 
+def encode_wheel_manifest(manifest: WheelManifest) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(manifest, order="deterministic")) + b"\n"
+
+
+def read_wheel_manifest(extent: Extent) -> WheelManifest:
+    return _read(extent, WheelManifest)
+
+
 def read_manifest(extent: Extent) -> Manifest:
+    manifest = _read(extent, Manifest)
+    if len({(change.fatbin, change.target) for change in manifest.changes}) != len(manifest.changes):
+        raise extent.source.error(extent.offset, "the manifest is damaged: it lists an image twice")
+    return manifest
+
+
+def _read(extent: Extent, kind: type[Document]) -> Document:
     source, at = extent.source, extent.offset
     if extent.size > MAX_SIZE:
         raise source.error(at, f"the manifest claims {extent.size} bytes; the limit is {MAX_SIZE >> 20} MiB")
@@ -28,9 +47,6 @@ def read_manifest(extent: Extent) -> Manifest:
         if version > SCHEMA_VERSION:
             problem = f"the manifest has schema {version}, and this fatpack reads {SCHEMA_VERSION}"
             raise source.error(at, f"{problem}; upgrade fatpack", "unsupported")
-        manifest = msgspec.json.decode(text, type=Manifest)
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise source.error(at, f"the manifest is damaged: {error}") from None
-    if len({(change.fatbin, change.target) for change in manifest.changes}) != len(manifest.changes):
-        raise source.error(at, "the manifest is damaged: it lists an image twice")
-    return manifest

@@ -22,7 +22,7 @@ class Tool(msgspec.Struct, frozen=True):
 
 
 class Input(msgspec.Struct, frozen=True):
-    """The file before its first change."""
+    """A file as it was before a change."""
 
     size: Count
     sha256: Sha256
@@ -56,6 +56,28 @@ class Change(msgspec.Struct, frozen=True):
     passed_over: tuple[str, ...] = ()
 
 
+class Removal(msgspec.Struct, frozen=True):
+    """The images of one kind that were pruned for one target."""
+
+    target: str
+    kind: str
+    images: Count
+    size: Count
+
+
+class Reduction(msgspec.Struct, frozen=True):
+    """One run of prune or compress."""
+
+    command: Literal["prune", "compress"]
+    input: Input
+    removed: tuple[Removal, ...]
+    compression: tuple[str, ...]
+    min_runtime: str | None
+    min_driver: str | None
+    waivers: tuple[Waiver, ...]
+    toolchain: dict[str, str]
+
+
 class Undo(msgspec.Struct, frozen=True):
     """How to rebuild the input from the file as fatpack wrote it."""
 
@@ -73,7 +95,24 @@ class Manifest(msgspec.Struct, frozen=True):
     changes: tuple[Change, ...]
     original_crc32: tuple[Count, ...]
     undo: Undo | None
+    reductions: tuple[Reduction, ...] = ()
 
 
-def json_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Manifest)}
+class WheelInput(msgspec.Struct, frozen=True):
+    """The wheel before its first change."""
+
+    file: Input
+    version: str
+    stored_sizes: dict[str, Count]
+
+
+class WheelManifest(msgspec.Struct, frozen=True):
+    """The manifests of a wheel's files, without their undo recipes."""
+
+    schema: Literal[1]
+    input: WheelInput
+    files: dict[str, Manifest]
+
+
+def json_schema(document: type[Manifest | WheelManifest] = Manifest) -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(document)}

@@ -71,7 +71,9 @@ def toolchain_versions(recipe: Recipe) -> dict[str, str]:
         from fatpack.recompile.toolchain import ptxas
 
         return {"ptxas": " ".join(each.release for each in ptxas.installed())}
-    versions = dict(_versions(("llvmlite",) * bool(recipe.ir) + ("rocm-llvm-python",) * recipe.needs_llvm))
+    versions = dict(
+        distribution_versions(("llvmlite",) * bool(recipe.ir) + ("rocm-llvm-python",) * recipe.needs_llvm)
+    )
     if recipe.ir is Ir.SPIRV:
         from fatpack.recompile.toolchain import spirv
 
@@ -80,7 +82,7 @@ def toolchain_versions(recipe: Recipe) -> dict[str, str]:
 
 
 @cache
-def _versions(distributions: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+def distribution_versions(distributions: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
     if not distributions:
         return ()
     from importlib import metadata

@@ -17,6 +17,8 @@ def _private_job_cache(tmp_path_factory):
     """Keep tests out of the user's cache. They share this one, so that a library is translated once."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        for name in ("FATPACK_TARGETS", "FATPACK_CACHE_DIR", "SOURCE_DATE_EPOCH"):
+            patch.delenv(name, raising=False)
         yield
 
 

@@ -1,58 +1,53 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 import fatpack
-from fatpack.cli import options, render
+from fatpack.cli import options
 from fatpack.cli.output import Output
+from fatpack.cli.render import changes
+
+if TYPE_CHECKING:
+    from fatpack import Settings
 
 
 @click.command("add-target")
-@click.argument("words", metavar="PATH... TARGETS", nargs=-1, type=options.PATH)
+@options.paths_and_targets
 @options.destination
-@click.option("--from", "source", metavar="TARGET", help="Use only this target's code as the donor.")
-@click.option(
-    "--method", metavar="M[,M]", multiple=True, help="Use only these: relabel, recompile, translate."
-)
-@click.option(
-    "--allow",
-    metavar="WAIVER[,WAIVER]",
-    multiple=True,
-    help="Accept a named risk: partial, host-dispatch, experimental, vendor-licensed.",
-)
-@click.option("--no-cache", is_flag=True, help="Neither read nor write the job cache.")
-@options.exclude
+@options.settings("targets", "source", "methods", "allow", "exclude", "local_version")
+@options.caching
 @options.dry_run
 @options.jobs
 @options.reporting
 def command(
     output: Output,
-    words: tuple[str, ...],
+    paths: tuple[str, ...],
+    settings: Settings,
     out: str | None,
-    source: str | None,
-    method: tuple[str, ...],
-    allow: tuple[str, ...],
-    no_cache: bool,
-    exclude: tuple[str, ...],
+    cache: bool | str,
     dry_run: bool,
     jobs: int | None,
 ) -> int:
-    """Add code for more GPUs to each file.
+    """Add code for more GPUs to each file, package or directory.
 
     TARGETS are separated by commas: gfx1100, gfx90a:xnack-, sm_90, "RX 6700 XT", native.
     """
-    if len(words) < 2:
-        raise click.UsageError("give a file and then the targets, as in `fatpack add-target lib.so gfx1100`")
+    options.need_targets(paths, settings, "add-target lib.so gfx1100")
     with output.progress() as progress:
         report = fatpack.add_target(
-            words[:-1],
-            words[-1],
+            paths,
+            settings.targets,
             output=out,
-            source=source,
-            methods=method or None,
-            allow=allow,
-            exclude=exclude,
+            source=settings.source,
+            methods=settings.methods or None,
+            allow=settings.allow,
+            exclude=settings.exclude,
+            local_version=settings.local_version,
             dry_run=dry_run,
             jobs=jobs,
-            cache=not no_cache,
+            cache=cache,
             progress=progress,
         )
-    return output.finish(report, render.add_target)
+    return output.finish(report, changes.add_target)

@@ -15,7 +15,10 @@ import fatpack
 from fatpack.cli.output import Output
 from fatpack.core.errors import FatpackError, ToolError, UsageError
 
-_COMMANDS = ("add-target", "inspect", "extract", "manifest", "verify", "restore", "explain", "targets")
+_COMMANDS = (
+    *("add-target", "check", "inspect", "extract", "manifest", "verify", "restore", "explain", "targets"),
+    *("prune", "compress", "apply", "batch", "shelter"),
+)
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 
 
@@ -45,7 +48,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(fatpack.__version__, prog_name="fatpack", message="%(prog)s %(version)s")
-def _fatpack() -> None:
+def program() -> None:
     """Add a missing GPU to a shipped HIP/ROCm or CUDA binary."""
 
 
@@ -68,7 +71,7 @@ def _run(arguments: list[str]) -> int:
     # Looked for by hand, because a command line that does not parse must be reported as JSON too.
     output = Output(json="--json" in takewhile(lambda argument: argument != "--", arguments))
     try:
-        return _fatpack.main(arguments, "fatpack", standalone_mode=False) or 0
+        return program.main(arguments, "fatpack", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return UsageError.exit_code

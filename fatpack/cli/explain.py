@@ -1,8 +1,9 @@
 import click
 
 import fatpack
-from fatpack.cli import options, render
+from fatpack.cli import options
 from fatpack.cli.output import Output
+from fatpack.cli.render import routes
 
 
 @click.command("explain")
@@ -11,4 +12,4 @@ from fatpack.cli.output import Output
 @options.reporting
 def command(output: Output, source: str, target: str) -> int:
     """Say how code for one GPU can serve another."""
-    return output.finish(fatpack.explain(source, target), render.explain)
+    return output.finish(fatpack.explain(source, target), routes.explain)

@@ -1,10 +1,15 @@
 import click
 
 import fatpack
-from fatpack.cli import options, render
+from fatpack.cli import options
 from fatpack.cli.output import Output
+from fatpack.cli.render import contents
 
-_VIEWS = {"target": render.inspect_targets, "file": render.inspect_files, "kernel": render.inspect_kernels}
+_VIEWS = {
+    "target": contents.inspect_targets,
+    "file": contents.inspect_files,
+    "kernel": contents.inspect_kernels,
+}
 
 
 @click.command("inspect")

@@ -1,8 +1,9 @@
 import click
 
 import fatpack
-from fatpack.cli import options, render
+from fatpack.cli import options
 from fatpack.cli.output import Output
+from fatpack.cli.render import contents
 
 
 @click.command("manifest")
@@ -10,4 +11,4 @@ from fatpack.cli.output import Output
 @options.reporting
 def command(output: Output, path: str) -> int:
     """Print the record of what was added to a file, as JSON."""
-    return output.finish(fatpack.manifest(path), render.manifest)
+    return output.finish(fatpack.manifest(path), contents.manifest)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from fatpack.cli import terminal
 from fatpack.core.errors import FatpackError
 from fatpack.core.model import Problem
-from fatpack.operations.report import Report, Status
+from fatpack.operations.report import Report
 from fatpack.progress import Progress, silent
 
 JSON_SCHEMA = 1
@@ -24,16 +24,21 @@ class Output:
     verbose: bool = False
     quiet: bool = False
 
-    def finish(self, report: AnyReport, render: Callable[[AnyReport, bool], Iterator[terminal.Block]]) -> int:
-        """Print the report, and return the exit code."""
-        failed = report.status is Status.FAILED
+    def finish(
+        self,
+        report: AnyReport,
+        render: Callable[[AnyReport, bool], Iterator[terminal.Block]],
+        *,
+        shows_problems: bool = False,
+    ) -> int:
+        """Print the report, and return the exit code. `shows_problems` says that `render` does."""
         if self.json:
             print(as_json({"schema": JSON_SCHEMA, **vars(report)}))
         elif not self.quiet:
             terminal.show(render(report, self.verbose))
-        for problem in report.problems:
-            terminal.log("problem" if failed else "warning", problem.message)
-        return int(failed)
+        for problem in report.problems if self.json or self.quiet or not shows_problems else ():
+            terminal.log("problem" if report.status.exit_code else "warning", problem.message)
+        return report.status.exit_code
 
     def fail(self, error: FatpackError) -> int:
         if self.json:

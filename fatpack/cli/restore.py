@@ -1,8 +1,9 @@
 import click
 
 import fatpack
-from fatpack.cli import options, render
+from fatpack.cli import options
 from fatpack.cli.output import Output
+from fatpack.cli.render import changes
 
 
 @click.command("restore")
@@ -10,11 +11,19 @@ from fatpack.cli.output import Output
 @options.destination
 @options.exclude
 @options.dry_run
+@options.jobs
 @options.reporting
 def command(
-    output: Output, paths: tuple[str, ...], out: str | None, exclude: tuple[str, ...], dry_run: bool
+    output: Output,
+    paths: tuple[str, ...],
+    out: str | None,
+    exclude: tuple[str, ...],
+    dry_run: bool,
+    jobs: int | None,
 ) -> int:
     """Remove what add-target added."""
     with output.progress() as progress:
-        report = fatpack.restore(paths, output=out, exclude=exclude, dry_run=dry_run, progress=progress)
-    return output.finish(report, render.restore)
+        report = fatpack.restore(
+            paths, output=out, exclude=exclude, dry_run=dry_run, jobs=jobs, progress=progress
+        )
+    return output.finish(report, changes.restore)

@@ -1,8 +1,9 @@
 import click
 
 import fatpack
-from fatpack.cli import options, render
+from fatpack.cli import options
 from fatpack.cli.output import Output
+from fatpack.cli.render import verdicts
 
 
 @click.command("verify")
@@ -14,4 +15,4 @@ def command(output: Output, paths: tuple[str, ...], exclude: tuple[str, ...], jo
     """Check structure, digests and the rules of each added target."""
     with output.progress() as progress:
         report = fatpack.verify(paths, exclude=exclude, jobs=jobs, progress=progress)
-    return output.finish(report, render.verify)
+    return output.finish(report, verdicts.verify)

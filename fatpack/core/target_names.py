@@ -26,12 +26,15 @@ _QUOTES = "'\"\u2018\u2019\u201c\u201d"
 
 def parse_targets(texts: str | Iterable[str]) -> tuple[Target, ...]:
     """Distinct targets, in order, from IDs, product names and `native`, split at commas or semicolons."""
-    joined = texts if isinstance(texts, str) else ",".join(texts)
-    names = [name for part in re.split(r"[,;\n]", joined) for name in _split_ids(_tidy(part))]
-    targets = [_parse_one(each) for name in names for each in _expand_native(name)]
+    targets = [_parse_one(each) for name in split_names(texts) for each in _expand_native(name)]
     if not targets:
         raise UsageError("no target given; `fatpack targets` lists them", "unknown-target")
     return tuple(dict.fromkeys(targets))
+
+
+def split_names(texts: str | Iterable[str]) -> list[str]:
+    joined = texts if isinstance(texts, str) else ",".join(texts)
+    return [name for part in re.split(r"[,;\n]", joined) for name in _split_ids(_tidy(part))]
 
 
 def parse_target(text: str) -> Target:
@@ -51,7 +54,7 @@ def _split_ids(text: str) -> list[str]:
     words = text.split()
     return (
         words
-        if all(re.match(r"gfx\d|native$|(sm|compute)_?\d|\d{1,2}\.\d", word) for word in words)
+        if all(re.match(r"gfx\d|native$|(sm|compute|lto)_?\d|\d{1,2}\.\d", word) for word in words)
         else [text]
     )
 

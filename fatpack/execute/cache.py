@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
@@ -18,18 +19,22 @@ from fatpack.core.errors import ToolError
 from fatpack.formats.patchwork import Patchwork
 from fatpack.recompile.build import toolchain_versions
 from fatpack.recompile.recipe import Product, Recipe
-from fatpack.rewrite.staging import StagedFile
+from fatpack.rewrite.staging import PRIVATE, StagedFile
 from fatpack.version import VERSION
 
 MAX_CACHE_SIZE = 4 << 30
 _PACKAGES_THAT_MAKE_CODE = ("core", "formats", "recompile")
+_KEY = re.compile("[0-9a-f]{64}")  # The directory may be one that the user chose.
 _DIGEST_SIZE = hashlib.sha256().digest_size
-_PRIVATE = 0o600
+
+
+def default_directory() -> Path:
+    return platformdirs.user_cache_path("fatpack", appauthor=False)
 
 
 class JobCache:
-    def __init__(self) -> None:
-        self.directory = platformdirs.user_cache_path("fatpack", appauthor=False) / "jobs"
+    def __init__(self, directory: Path | None = None) -> None:
+        self.directory = (directory or default_directory()) / "jobs"
 
     def load(self, key: str) -> Product | None:
         with suppress(OSError, msgspec.DecodeError):
@@ -45,14 +50,14 @@ class JobCache:
         payload = msgspec.msgpack.encode(product)
         with suppress(OSError, ToolError):
             self.directory.mkdir(parents=True, exist_ok=True)
-            with closing(StagedFile(self.directory / key, _PRIVATE)) as entry:
+            with closing(StagedFile(self.directory / key, PRIVATE)) as entry:
                 entry.write(Patchwork.of(_seal(key, payload) + payload))
                 entry.commit()
 
     def trim(self, limit: int = MAX_CACHE_SIZE) -> None:
         """Drop the entries that were used longest ago."""
         with suppress(OSError):
-            entries = [(path.stat(), path) for path in self.directory.iterdir()]
+            entries = [(it.stat(), it) for it in self.directory.iterdir() if _KEY.fullmatch(it.name)]
             for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime_ns, reverse=True):
                 limit -= status.st_size
                 if limit < 0:
@@ -60,7 +65,7 @@ class JobCache:
 
 
 def job_key(recipe: Recipe, donor_sha256: str) -> str:
-    parts = (donor_sha256, recipe, toolchain_versions(recipe), _own_code_digest())
+    parts = (donor_sha256, recipe, toolchain_versions(recipe), own_code_digest(_PACKAGES_THAT_MAKE_CODE))
     return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()
 
 
@@ -69,12 +74,11 @@ def _seal(key: str, payload: bytes) -> bytes:
 
 
 @cache
-def _own_code_digest() -> str:
+def own_code_digest(packages: tuple[str, ...]) -> str:
     """A version number would not change when a checkout is edited."""
     root, digest = Path(__file__).parents[1], hashlib.sha256(VERSION.encode())
-    for package in _PACKAGES_THAT_MAKE_CODE:
-        for path in sorted((root / package).rglob("*")):
-            if path.is_file() and "__pycache__" not in path.parts:
-                digest.update(path.relative_to(root).as_posix().encode())
-                digest.update(hashlib.sha256(path.read_bytes()).digest())
+    paths = {path for package in packages for path in (root / package).rglob("*")}
+    for name in sorted(path.relative_to(root).as_posix() for path in paths if path.is_file()):
+        if "__pycache__" not in name:
+            digest.update(name.encode() + hashlib.sha256((root / name).read_bytes()).digest())
     return digest.hexdigest()

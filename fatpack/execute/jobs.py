@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 from fatpack.core.errors import RefusedError, ToolError
 from fatpack.core.model import Method, Problem
+from fatpack.core.pool import thread_pool
 from fatpack.core.target import Target
 from fatpack.execute.cache import JobCache, job_key
-from fatpack.execute.pool import thread_pool
 from fatpack.execute.workers import Workers
 from fatpack.formats.source import Source
 from fatpack.recompile import audit
@@ -80,8 +80,7 @@ class Runner:
 
 
 @contextmanager
-def open_runner(jobs: int | None, *, use_cache: bool = False) -> Iterator[Runner]:
-    cache = JobCache() if use_cache else None
+def open_runner(jobs: int | None, cache: JobCache | None = None) -> Iterator[Runner]:
     with closing(Workers()) as workers, thread_pool(jobs) as executor:
         try:
             yield Runner(executor, workers, cache)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
@@ -11,11 +12,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from fatpack.core.errors import ToolError, UsageError
+from fatpack.scan.model import FileKind
+from fatpack.scan.packages import package_kind
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 Words = str | Iterable[str]
 Choice = TypeVar("Choice", bound=StrEnum)
+_SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,20})?)([kmgt]?)(ib|i|b|)")
 
 
 @contextmanager
@@ -30,11 +34,15 @@ def system_errors() -> Iterator[None]:
         raise ToolError("out of memory; a lower -j needs less", "memory") from None
 
 
+def words(given: Words) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
 def input_paths(paths: Paths, exclude: Words = ()) -> list[Path]:
     given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not given:
         raise UsageError("no file given")
-    patterns = [exclude] if isinstance(exclude, str) else list(exclude)
+    patterns = words(exclude)
     return [
         path
         for path in dict.fromkeys(given)
@@ -46,15 +54,19 @@ def destinations(inputs: Sequence[Path], output: PathLike | None) -> dict[Path, 
     """Where each input goes. Of several names for one file that is changed in place, the first is kept."""
     if output is None:
         first_names = {os.path.realpath(path): path for path in reversed(inputs)}
-        return {path: path for path in inputs if path == first_names[os.path.realpath(path)]}
+        trees = [real for real, path in first_names.items() if path.is_dir()]
+        outermost = {
+            it for real, it in first_names.items() if not any(_is_below(real, tree) for tree in trees)
+        }
+        return {path: path for path in inputs if path in outermost}
     if not os.fspath(output):
         raise UsageError("the output path is empty")
 
     out = Path(output)
-    if len(inputs) > 1 or out.is_dir() or os.fspath(output).endswith(("/", os.sep)):
+    if len(inputs) > 1 or (inputs and _names_a_folder(output, inputs[0])):
         if out.exists() and not out.is_dir():
             raise UsageError(f"{out} is a file, and a directory is needed for the output")
-        chosen = {path: out / path.name for path in inputs}
+        chosen = {path: out / Path(os.path.abspath(path)).name for path in inputs}
     else:
         chosen = dict.fromkeys(inputs, out)
 
@@ -62,13 +74,36 @@ def destinations(inputs: Sequence[Path], output: PathLike | None) -> dict[Path, 
     written: dict[str, Path] = {}
     for path, destination in chosen.items():
         real = os.path.realpath(destination)
-        if os.path.lexists(real) and not os.path.isfile(real):
-            raise UsageError(f"{destination} exists and is not a regular file")
+        _check_can_take(path, destination)
         if written.setdefault(real, path) != path:
             raise UsageError(f"{written[real]} and {path} would both be written to {destination}")
         if real in read and real != os.path.realpath(path):
             raise UsageError(f"{path} would be written over {destination}, which is also an input")
     return chosen
+
+
+def _names_a_folder(output: PathLike, input: Path) -> bool:
+    """A directory's output is its copy. A package's is a folder, unless it is named like one."""
+    kind, out = package_kind(input), Path(output)
+    if kind is FileKind.TREE:
+        return False
+    is_package_name = out.suffix in (input.suffix or ".whl", ".whl", ".deb")
+    return out.is_dir() or os.fspath(output).endswith(("/", os.sep)) or bool(kind and not is_package_name)
+
+
+def _check_can_take(path: Path, destination: Path) -> None:
+    real, source = os.path.realpath(destination), os.path.realpath(path)
+    if not path.is_dir():
+        if os.path.lexists(real) and not os.path.isfile(real):
+            raise UsageError(f"{destination} exists and is not a regular file")
+    elif _is_below(real, source):
+        raise UsageError(f"the copy of {path} cannot go inside it, to {destination}")
+    elif real != source and os.path.lexists(real) and (not os.path.isdir(real) or os.listdir(real)):
+        raise UsageError(f"{destination} exists, and the copy of {path} needs a new or empty directory")
+
+
+def _is_below(path: str, folder: str) -> bool:
+    return path != folder and Path(path).is_relative_to(folder)
 
 
 def choices(kind: type[Choice], given: Words) -> frozenset[Choice]:
@@ -81,6 +116,51 @@ def choices(kind: type[Choice], given: Words) -> frozenset[Choice]:
     return frozenset(map(kind, names))
 
 
+def choice(kind: type[Choice], given: str) -> Choice:
+    chosen = choices(kind, given)
+    if len(chosen) != 1:
+        raise UsageError(f"{kind.__name__.lower()} takes one of {', '.join(kind)}")
+    return next(iter(chosen))
+
+
+def check_told_where(output: PathLike | None, in_place: bool, dry_run: bool) -> None:
+    if output is not None and in_place:
+        raise UsageError("give -o OUT or --in-place, not both")
+    if output is None and not in_place and not dry_run:
+        raise UsageError("this cannot be undone, so say where to write: -o OUT or --in-place")
+
+
 def check_jobs(jobs: int | None) -> None:
     if jobs is not None and jobs < 1:
         raise UsageError(f"the number of jobs must be at least 1, not {jobs}")
+
+
+def version_label(text: str) -> str:
+    label = re.sub("[-_]", ".", text.strip().removeprefix("+").lower())
+    if not re.fullmatch(r"[a-z0-9]+(\.[a-z0-9]+)*", label):
+        raise UsageError(f"{text!r} is no local version: use letters, digits and dots, as in gfx1031.1")
+    return ".".join(str(int(part)) if part.isdigit() else part for part in label.split("."))
+
+
+def source_date_epoch() -> int | None:
+    text = os.environ.get("SOURCE_DATE_EPOCH", "").strip()
+    if text and not re.fullmatch("-?[0-9]{1,18}", text):
+        raise UsageError(f"SOURCE_DATE_EPOCH must be a number of seconds, not {text!r}")
+    return int(text) if text else None
+
+
+def byte_count(size: int | str) -> int:
+    """MB is a million bytes. MiB, and M alone, are 1,048,576."""
+    match = _SIZE.fullmatch(re.sub(r"[\s_]", "", str(size)).lower())
+    if match is None:
+        raise UsageError(f"{size!r} is no size: write it as 100MiB, 1.5GB or a number of bytes")
+    number, prefix, unit = match.groups()
+    base: int = (1000 if unit == "b" else 1024) ** " kmgt".index(prefix or " ")
+    return round(float(number) * base)
+
+
+def release(text: str | float, what: str, example: str) -> tuple[int, ...]:
+    match = re.fullmatch(r"(?:rocm|v|r)?[ -]?([0-9]{1,4}(?:\.[0-9]{1,4}){0,2})", str(text).strip().lower())
+    if match is None:
+        raise UsageError(f"{text!r} is no {what} version: write it as {example}")
+    return (*map(int, match[1].split(".")), 0)[: max(2, match[1].count(".") + 1)]

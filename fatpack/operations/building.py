@@ -9,12 +9,12 @@ from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
 from fatpack.execute.jobs import Runner
 from fatpack.formats.source import Extent
+from fatpack.formats.spool import Spool
 from fatpack.manifests.schema import Change, Trap
 from fatpack.operations.planning import Task
 from fatpack.progress import Progress
 from fatpack.recompile.recipe import Recipe
 from fatpack.rewrite.entries import new_entry
-from fatpack.rewrite.spool import Spool
 from fatpack.version import VERSION
 
 

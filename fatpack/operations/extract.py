@@ -11,17 +11,18 @@ from pathlib import Path
 
 from fatpack.core.errors import UsageError
 from fatpack.core.model import Problem
+from fatpack.core.pool import thread_pool
 from fatpack.core.target import Target
 from fatpack.core.target_names import parse_targets
-from fatpack.execute.pool import thread_pool
 from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
 from fatpack.formats.patchwork import Patchwork
 from fatpack.operations import arguments
 from fatpack.operations.arguments import PathLike, Words
 from fatpack.operations.report import Report, status_of
 from fatpack.progress import Progress, silent
-from fatpack.rewrite.staging import StagedFile
-from fatpack.scan.inputs import open_input
+from fatpack.rewrite.staging import ORDINARY, StagedFile
+from fatpack.scan.inputs import Input
+from fatpack.scan.packages import open_package
 
 _SUFFIXES = {
     ImageKind.CODE_OBJECT: "co",
@@ -32,7 +33,6 @@ _SUFFIXES = {
     ImageKind.LTO_IR: "ltoir",
 }
 _MAX_STEM_BYTES, _MAX_LABEL = 150, 64  # Together they fit any file system's names.
-_ORDINARY_MODE = 0o666
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ def extract(
     output: PathLike,
     *,
     targets: Words | None = None,
+    exclude: Words = (),
     dry_run: bool = False,
     jobs: int | None = None,
     progress: Progress = silent,
@@ -66,43 +67,58 @@ def extract(
     if directory.exists() and not directory.is_dir():
         raise UsageError(f"{directory} is a file, and a directory is needed for the output")
     arguments.check_jobs(jobs)
-    with open_input(Path(path)) as input, thread_pool(jobs) as pool:
-        fatbins = [fatbin for file in input.files for fatbin in file.fatbins]
-        chosen = [
-            {
-                directory / name: image
-                for name, image in _named(input.name, index, fatbin)
-                if _is_wanted(image, wanted)
-            }
-            for index, fatbin in enumerate(fatbins)
-        ]
+    with open_package(Path(path), arguments.words(exclude), jobs) as package, thread_pool(jobs) as pool:
+        work = {input: _choose(input, directory / stem, wanted) for input, stem in _stems(package.inputs)}
+        fatbins = [fatbin for input in work for file in input.files for fatbin in file.fatbins]
+        chosen = [images for each in work.values() for images in each]
         if any(chosen) and not dry_run:
             directory.mkdir(parents=True, exist_ok=True)
             progress("extracting", 0, len(chosen))
             for done, _ in enumerate(pool.map(_write, fatbins, chosen), 1):
                 progress("extracting", done, len(chosen))
-    extracted = [
-        ExtractedImage(str(destination), index, image.label.name, image.kind, image.payload.size)
-        for index, images in enumerate(chosen)
-        for destination, image in images.items()
+    files = [ExtractedFile(input.name, tuple(_described(each))) for input, each in work.items() if any(each)]
+    problems = (*package.notes, *_absent(package.name, fatbins, wanted or ()))
+    status = status_of(has_work=bool(files), dry_run=dry_run)
+    return Report(status, problems, tuple(files or [ExtractedFile(package.name, ())]))
+
+
+def _stems(inputs: Sequence[Input]) -> Iterator[tuple[Input, str]]:
+    """A member's name comes from the package, so only its harmless characters reach a path."""
+    seen: Counter[str] = Counter()
+    for input in inputs:
+        name = Path(input.name).name
+        name = re.sub(r"[^\w.+-]|^[.-]", "_", input.path.rpartition("/")[2]) if input.path else name
+        stem = name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore")
+        seen[stem.lower()] += 1
+        yield input, stem + (f"~{seen[stem.lower()]}" if seen[stem.lower()] > 1 else "")
+
+
+def _choose(input: Input, stem: Path, wanted: Sequence[Target] | None) -> list[dict[Path, Image]]:
+    """For each fat binary, its wanted images by their destinations."""
+    fatbins = (fatbin for file in input.files for fatbin in file.fatbins)
+    return [
+        {stem.with_name(name): it for name, it in _named(stem.name, index, fatbin) if _is_wanted(it, wanted)}
+        for index, fatbin in enumerate(fatbins)
     ]
-    problems = tuple(_absent(input.name, fatbins, wanted or ()))
-    status = status_of(has_work=bool(extracted), dry_run=dry_run)
-    return Report(status, problems, (ExtractedFile(input.name, tuple(extracted)),))
+
+
+def _described(chosen: Sequence[Mapping[Path, Image]]) -> Iterator[ExtractedImage]:
+    for index, images in enumerate(chosen):
+        for destination, image in images.items():
+            yield ExtractedImage(str(destination), index, image.label.name, image.kind, image.payload.size)
 
 
 def _write(fatbin: Fatbin, images: Mapping[Path, Image]) -> None:
     if images:
         contents = fatbin.open()
         for destination, image in images.items():
-            with closing(StagedFile(destination, _ORDINARY_MODE)) as staged:
+            with closing(StagedFile(destination, ORDINARY)) as staged:
                 staged.write(Patchwork.of(contents.content(image)))
                 staged.commit()
 
 
-def _named(name: str, index: int, fatbin: Fatbin) -> Iterator[tuple[str, Image]]:
+def _named(stem: str, index: int, fatbin: Fatbin) -> Iterator[tuple[str, Image]]:
     """A label comes from the file, so only its harmless characters reach a path."""
-    stem = Path(name).name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore")
     seen: Counter[tuple[str, str]] = Counter()
     for image in fatbin.images:
         label = re.sub(r"[^a-z0-9+-]", "_", image.label.name.lower())[:_MAX_LABEL]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from fatpack import dispatch
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem, Waiver
-from fatpack.core.target import Vendor
+from fatpack.core.target import Target, Vendor
 from fatpack.formats.device.code_object import CodeObject, read_code_object
 from fatpack.formats.patchwork import whole
 from fatpack.licences import nvidia_library
@@ -15,23 +15,39 @@ from fatpack.operations.planning import FilePlan
 from fatpack.recompile.recipe import Policy
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile, loadable_target
+from fatpack.scan.packages import Package
 
 
 def guard(input: Input, plans: Sequence[FilePlan], policy: Policy) -> list[Problem]:
     """Refuse a change that needs a waiver. Returns warnings."""
     vendors = {task.step.result.vendor for plan in plans for task in plan.tasks}
-    if Vendor.NVIDIA in vendors and Waiver.VENDOR_LICENSED not in policy.waivers:
-        _check_licence(input)
     return _guard_host_dispatch(input, policy) if Vendor.AMD in vendors else []
 
 
-def _check_licence(input: Input) -> None:
-    if name := nvidia_library(input):
-        raise RefusedError(
-            f"{input.name} is NVIDIA's own {name}, whose licence forbids changing it. Leave it out with "
-            "--exclude, or say that you have the right with --allow vendor-licensed",
-            "vendor-licensed",
-        )
+def licence_bar(input: Input, waivers: Collection[Waiver]) -> Problem | None:
+    """One of NVIDIA's own libraries is refused if it was named, and left alone if a package brings it."""
+    name = None if Waiver.VENDOR_LICENSED in waivers else nvidia_library(input)
+    if name is None:
+        return None
+    problem = f"{input.name} is NVIDIA's own {name}, whose licence forbids changing it"
+    if input.path is None:
+        advice = "Leave it out with --exclude, or say that you have the right with --allow vendor-licensed"
+        raise RefusedError(f"{problem}. {advice}", "vendor-licensed")
+    return Problem("vendor-licensed", f"{problem}; it stays as it is, without --allow vendor-licensed")
+
+
+def foreign_targets(package: Package, wanted: Sequence[Target]) -> Problem | None:
+    """Refuse targets that are all of a vendor for which the package has no code."""
+    vendors = {vendor for input in package.inputs for vendor in input.vendors}
+    foreign = [str(target) for target in wanted if vendors and target.vendor not in vendors]
+    if not foreign:
+        return None
+    message = (
+        f"{package.name} has code only for {vendors.pop()} GPUs, which cannot serve {', '.join(foreign)}"
+    )
+    if len(foreign) == len(wanted):
+        raise RefusedError(message, "other-vendor")
+    return Problem("other-vendor", message)
 
 
 def _guard_host_dispatch(input: Input, policy: Policy) -> list[Problem]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
-from fatpack.core.model import Method
+from fatpack.core.model import Method, Problem
 from fatpack.core.target import Vendor
+from fatpack.formats.archives import ar
 from fatpack.formats.device import ptx
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.device.cubin import read_cubin
@@ -14,8 +16,9 @@ from fatpack.formats.fatbin.model import Contents, Fatbin, Format, Image, ImageK
 from fatpack.operations import arguments
 from fatpack.operations.arguments import Paths, Words
 from fatpack.operations.report import Report, status_of
-from fatpack.scan.inputs import open_input
+from fatpack.scan.inputs import Input
 from fatpack.scan.model import FileKind, ScannedFile, code_header, loadable_target
+from fatpack.scan.packages import Package, open_package
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class InspectedImage:
     target: str
     kind: ImageKind
     size: int  # Uncompressed.
+    compressed_size: int  # About what it takes in the path that was named, after all compression.
     id: str
     offset: int | None  # In the file. None if it is compressed.
     code_object_version: int | None
@@ -48,25 +52,39 @@ class InspectedFile:
     kind: FileKind
     size: int
     fatbins: tuple[InspectedFatbin, ...]
+    package: str | None  # The wheel, .deb or directory that it is in.
 
 
 @arguments.system_errors()
 def inspect(paths: Paths, *, kernels: bool = False, exclude: Words = ()) -> Report[InspectedFile]:
     """With `kernels`, each code object's metadata is read too, which takes longer."""
-    files = []
+    files: list[InspectedFile] = []
+    notes: list[Problem] = []
     for path in arguments.input_paths(paths, exclude):
-        with open_input(path) as input:
-            names: list[str | None] = [*(member.name for member in input.file_members), None]
-            fatbins = (
-                it
-                for file, name in zip(input.files, names, strict=False)
-                for it in _fatbins(file, name, kernels)
-            )
-            files.append(InspectedFile(input.name, input.kind, input.source.size, tuple(fatbins)))
-    return Report(status_of(has_work=any(file.fatbins for file in files)), (), tuple(files))
+        with open_package(path, arguments.words(exclude)) as package:
+            found = [_inspect(package, input, kernels) for input in package.inputs]
+            files += found or [InspectedFile(package.name, package.kind, package.size, (), None)]
+            notes += package.notes
+    return Report(status_of(has_work=any(file.fatbins for file in files)), tuple(notes), tuple(files))
 
 
-def _fatbins(file: ScannedFile, member: str | None, kernels: bool) -> Iterator[InspectedFatbin]:
+def _inspect(package: Package, input: Input, kernels: bool) -> InspectedFile:
+    def stored_size(member: ar.Member | None, span: range) -> int:
+        start = member.content.offset if member else 0
+        return package.stored_size(input, range(start + span.start, start + span.stop))
+
+    fatbins = (
+        fatbin
+        for file, member in zip(input.files, [*input.file_members, None], strict=False)
+        for fatbin in _fatbins(file, member.name if member else None, kernels, partial(stored_size, member))
+    )
+    holder = package.name if input.path else None
+    return InspectedFile(input.name, input.kind, input.source.size, tuple(fatbins), holder)
+
+
+def _fatbins(
+    file: ScannedFile, member: str | None, kernels: bool, stored_size: Callable[[range], int]
+) -> Iterator[InspectedFatbin]:
     changes = file.manifest.changes if file.manifest else ()
     methods = {(change.fatbin, change.target): change.method for change in changes}
     for index, fatbin in enumerate(file.fatbins):
@@ -76,6 +94,7 @@ def _fatbins(file: ScannedFile, member: str | None, kernels: bool) -> Iterator[I
                 target=image.label.name,
                 kind=image.kind,
                 size=image.payload.size,
+                compressed_size=stored_size(fatbin.stored_span(image)),
                 id=image.entry.id,
                 offset=_offset(fatbin, image),
                 code_object_version=code.version if (code := code_header(image)) else None,

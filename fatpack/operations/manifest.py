@@ -10,7 +10,7 @@ from fatpack.manifests.schema import Manifest
 from fatpack.operations import arguments
 from fatpack.operations.arguments import PathLike
 from fatpack.operations.report import Report, status_of
-from fatpack.scan.inputs import open_input
+from fatpack.scan.packages import open_package
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,9 @@ class ManifestFile:
 
 @arguments.system_errors()
 def manifest(path: PathLike) -> Report[ManifestFile]:
-    """An archive has one for each member that was changed."""
-    with open_input(Path(path)) as input:
-        found = tuple(ManifestFile(file.name, file.manifest) for file in input.files if file.manifest)
-    problems = () if found else (Problem("no-manifest", f"{input.name} has no fatpack manifest"),)
-    return Report(status_of(has_work=bool(found)), problems, found or (ManifestFile(input.name, None),))
+    """An archive or a package has one for each member that was changed."""
+    with open_package(Path(path)) as package:
+        files = (file for input in package.inputs for file in input.files)
+        found = tuple(ManifestFile(file.name, file.manifest) for file in files if file.manifest)
+    problems = () if found else (Problem("no-manifest", f"{package.name} has no fatpack manifest"),)
+    return Report(status_of(has_work=bool(found)), problems, found or (ManifestFile(package.name, None),))

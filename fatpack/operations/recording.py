@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from fatpack import integrity
 from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
-from fatpack.execute.pool import thread_pool
+from fatpack.core.pool import thread_pool
 from fatpack.formats.fatbin.model import ImageKind
 from fatpack.formats.patchwork import Patchwork, whole
-from fatpack.formats.source import Source
-from fatpack.manifests.schema import SCHEMA_VERSION, Change, Input, Manifest, Tool
+from fatpack.formats.source import Source, sha256
+from fatpack.formats.spool import Spool
+from fatpack.manifests.schema import SCHEMA_VERSION, Change, Input, Manifest, Reduction, Tool
 from fatpack.manifests.undo import apply_undo
 from fatpack.operations.building import Made
 from fatpack.rewrite.compose import compose_with_manifest
-from fatpack.rewrite.entries import Edit
+from fatpack.rewrite.entries import Edit, with_results
 from fatpack.rewrite.results import Rewritten
-from fatpack.rewrite.spool import Spool
 from fatpack.scan.files import scan
 from fatpack.scan.host import changeable_spans
 from fatpack.scan.model import ScannedFile, loadable_target
@@ -33,24 +33,37 @@ class History:
     original: Patchwork | None  # The first input, if the file still leads back to it.
     changes: tuple[Change, ...]
     original_crc32: tuple[int, ...]
+    reductions: tuple[Reduction, ...]
 
 
 def read_history(file: ScannedFile) -> History:
-    manifest = file.manifest
-    if manifest is None:
-        original = Patchwork.of(whole(file.source))
-        with thread_pool(1) as pool:
-            checksums = pool.submit(integrity.original_checksums, file)
-            first = Input(original.size, integrity.sha256(original.chunks()))
-            return History(first, original, (), checksums.result())
-    for problem in integrity.mismatches(file, manifest):
+    """A file that was only pruned or compressed is what `restore` must give back, so it starts anew."""
+    manifest = sound_manifest(file)
+    if manifest and manifest.changes:
+        original = integrity.first_input(file, manifest)
+        return History(
+            manifest.input, original, manifest.changes, manifest.original_crc32, manifest.reductions
+        )
+    with thread_pool(1) as pool:
+        checksums = pool.submit(integrity.original_checksums, file)
+        first, reductions = digest_of(file), manifest.reductions if manifest else ()
+        return History(first, Patchwork.of(whole(file.source)), (), checksums.result(), reductions)
+
+
+def digest_of(file: ScannedFile) -> Input:
+    return Input(file.source.size, sha256(whole(file.source).chunks()))
+
+
+def sound_manifest(file: ScannedFile) -> Manifest | None:
+    for problem in integrity.mismatches(file, file.manifest) if file.manifest else ():
         advice = "the file no longer matches its manifest; run `fatpack restore` on it first"
         raise InputError(f"{problem.message}: {advice}", "manifest-mismatch")
-    original_now = integrity.first_input(file, manifest)
-    return History(manifest.input, original_now, manifest.changes, manifest.original_crc32)
+    return file.manifest
 
 
-def with_additions(file: ScannedFile, made: Sequence[Made], history: History, spool: Spool) -> Rewritten:
+def with_additions(
+    file: ScannedFile, made: Sequence[Made], history: History, spool: Spool, jobs: int | None
+) -> Rewritten:
     edits: dict[int, Edit] = {}
     for each in made:
         earlier = edits.get(each.task.index, Edit()).added
@@ -62,9 +75,12 @@ def with_additions(file: ScannedFile, made: Sequence[Made], history: History, sp
         changes=(*history.changes, *(each.change for each in made)),
         original_crc32=history.original_crc32,
         undo=None,
+        reductions=history.reductions,
     )
-    content = compose_with_manifest(file, edits, manifest, history.original, spool)
-    return Rewritten(content, lambda written: _faults(written, manifest, history.original))
+    content = compose_with_manifest(
+        file, with_results(file, edits, spool, jobs), manifest, history.original, spool
+    )
+    return Rewritten(content, lambda written: _faults(written, manifest, history.original), manifest)
 
 
 def _faults(written: Source, expected: Manifest, original: Patchwork | None) -> list[Problem]:

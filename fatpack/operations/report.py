@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Generic, TypeVar
 
+from fatpack.core.errors import FatpackError, InputError, RefusedError, ToolError, UsageError
 from fatpack.core.model import Problem
 
 File = TypeVar("File", covariant=True)
@@ -16,7 +17,17 @@ class Status(StrEnum):
     OK = "ok"
     NOTHING_TO_DO = "nothing-to-do"
     PLANNED = "planned"  # A dry run found work to do.
-    FAILED = "failed"  # `verify` says no.
+    FAILED = "failed"  # `check` or `verify` says no.
+    # A batch has the status of its worst package. Elsewhere these are exceptions.
+    USAGE_ERROR = UsageError.status
+    REFUSED = RefusedError.status
+    BAD_INPUT = InputError.status
+    ERROR = ToolError.status
+
+    @property
+    def exit_code(self) -> int:
+        errors = {kind.status: kind.exit_code for kind in FatpackError.__subclasses__()}
+        return errors.get(self, int(self is Status.FAILED))
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,21 @@ class Report(Generic[File]):
     status: Status
     problems: tuple[Problem, ...]
     files: tuple[File, ...]
+
+
+@dataclass(frozen=True)
+class Written:
+    """One of the paths that were named, and what became of it."""
+
+    path: str
+    output: str
+    size: int
+    new_size: int | None  # None in a dry run.
+
+
+@dataclass(frozen=True)
+class Changes(Report[File]):
+    outputs: tuple[Written, ...]
 
 
 def status_of(*, has_work: bool, dry_run: bool = False) -> Status:
@@ -38,3 +64,16 @@ def distinct(problems: Iterable[Problem]) -> tuple[Problem, ...]:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def first_of(names: Sequence[str], shown: int = 1) -> str:
+    more = f" and {len(names) - shown:,} more" if names[shown:] else ""
+    return ", ".join(names[:shown]) + more
+
+
+def size_text(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.2f} GiB"

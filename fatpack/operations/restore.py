@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import msgspec
 
 from fatpack import integrity
+from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
-from fatpack.formats.source import Source
-from fatpack.manifests.schema import Manifest
+from fatpack.formats.archives.wheel import Wheel
+from fatpack.formats.source import Source, sha256
+from fatpack.manifests.codec import encode_manifest
+from fatpack.manifests.schema import Manifest, WheelManifest
 from fatpack.operations import arguments
 from fatpack.operations.arguments import PathLike, Paths, Words
-from fatpack.operations.report import Report, distinct, status_of
+from fatpack.operations.draft import Draft, Item, open_draft
+from fatpack.operations.report import Changes, distinct, status_of
 from fatpack.progress import Progress, silent
+from fatpack.rewrite.archives import wheel_manifest
 from fatpack.rewrite.compose import compose
-from fatpack.rewrite.entries import Edit
-from fatpack.rewrite.results import Rewritten, stage_input
-from fatpack.rewrite.spool import Spool, open_spool
-from fatpack.rewrite.transaction import Transaction, same_bytes_as
+from fatpack.rewrite.entries import Edit, with_results
+from fatpack.rewrite.results import Rewritten, as_it_is
 from fatpack.scan.files import scan
-from fatpack.scan.inputs import open_input
+from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile
 
 
@@ -28,7 +33,7 @@ class RestoredFile:
     path: str
     output: str
     removed: tuple[str, ...]  # Targets.
-    exact: bool | None  # Whether the result has the first input's SHA-256. None without a manifest.
+    exact: bool | None  # Whether the result has the first input's SHA-256. None if nothing was added.
 
 
 @arguments.system_errors()
@@ -38,60 +43,98 @@ def restore(
     output: PathLike | None = None,
     exclude: Words = (),
     dry_run: bool = False,
+    jobs: int | None = None,
     progress: Progress = silent,
-) -> Report[RestoredFile]:
+) -> Changes[RestoredFile]:
     """Give back each file's exact input, or else the same images, with a warning.
 
-    An archive is reported by its members that had a manifest.
+    An archive or a package is reported by its members that had something added.
     """
-    destinations = arguments.destinations(arguments.input_paths(paths, exclude), output)
-    files, problems = [], []
-    with ExitStack() as stack:
-        transaction = Transaction(stack)
-        for done, (path, destination) in enumerate(destinations.items()):
-            progress("restoring", done, len(destinations))
-            input = stack.enter_context(open_input(path))
-            transaction.watch(input.source)
-            changed = {n: (file, file.manifest) for n, file in enumerate(input.files) if file.manifest}
-            files += [] if changed else [RestoredFile(input.name, str(destination), (), None)]
-            spool = stack.enter_context(open_spool(destination)) if changed and not dry_run else None
-            rewritten = {}
-            for index, (file, manifest) in changed.items():
-                original = integrity.first_input(file, manifest)
-                problems += [] if original else _inexact_warnings(file, manifest)
-                if spool:
-                    rewritten[index] = (
-                        Rewritten(original, same_bytes_as(original))
-                        if original
-                        else _without_additions(file, spool)
-                    )
-                removed = tuple(dict.fromkeys(change.target for change in manifest.changes))
-                output_name = str(destination) + file.name.removeprefix(input.name)
-                files.append(RestoredFile(file.name, output_name, removed, original is not None))
-            problems += [] if dry_run else stage_input(transaction, input, destination, rewritten)
-        transaction.commit()
-        progress("restoring", len(destinations), len(destinations))
-    has_work = any(file.exact is not None for file in files)
-    return Report(status_of(has_work=has_work, dry_run=dry_run), distinct(problems), tuple(files))
+    files: list[RestoredFile] = []
+    with open_draft(paths, output, exclude, jobs, dry_run, progress) as draft:
+        pasts = [_return_to_past(item) for item in draft.items]
+        for done, item in enumerate(draft.items):
+            progress("restoring", done, len(draft.items))
+            found = [file for input in item.package.inputs for file in _restore_input(draft, item, input)]
+            files += found or [RestoredFile(item.package.name, str(item.destination), (), None)]
+        draft.pack()
+        for item, past in zip(draft.items, pasts, strict=True):
+            draft.problems += _package_warnings(item, past)
+        outputs = draft.finish()
+    status = status_of(has_work=any(file.exact is not None for file in files), dry_run=dry_run)
+    return Changes(status, distinct(draft.problems), tuple(files), outputs)
 
 
-def _without_additions(file: ScannedFile, spool: Spool) -> Rewritten:
+def _return_to_past(item: Item) -> WheelManifest | None:
+    """A wheel gets its old version back only if it can have its old name too."""
+    members = item.package.members
+    past = wheel_manifest(members) if isinstance(members, Wheel) else None
+    if past and any(file.changes for file in past.files.values()):
+        item.repacking = replace(item.repacking, epoch=None, stored_sizes=past.input.stored_sizes)
+        if not item.is_in_place:
+            item.give_version(past.input.version)
+    return past
+
+
+def _restore_input(draft: Draft, item: Item, input: Input) -> Iterator[RestoredFile]:
+    rewritten = {}
+    for index, file in enumerate(input.files):
+        manifest = file.manifest
+        if manifest is None or not (manifest.changes or integrity.mismatches(file, manifest)):
+            continue
+        original = integrity.first_input(file, manifest)
+        if original and not draft.dry_run:
+            rewritten[index] = as_it_is(
+                original, scan(original.as_source(file.name)).manifest if manifest.reductions else None
+            )
+        elif not original:
+            _check_originals_remain(file, manifest)
+            draft.problems += _inexact_warnings(file, manifest)
+            rewritten |= {} if draft.dry_run else {index: _without_additions(file, manifest, draft)}
+        removed = tuple(dict.fromkeys(change.target for change in manifest.changes))
+        yield RestoredFile(file.name, item.output_of(file.name), removed, original is not None)
+    item.change(input, rewritten)
+
+
+def _check_originals_remain(file: ScannedFile, manifest: Manifest) -> None:
+    for index, fatbin in enumerate(file.fatbins if manifest.reductions else ()):
+        if fatbin.images and not file.originals(index):
+            problem = "its own images were pruned, so it would be left with no code; install it again"
+            raise RefusedError(f"{fatbin.name}: {problem}", "would-be-empty")
+
+
+def _without_additions(file: ScannedFile, manifest: Manifest, draft: Draft) -> Rewritten:
+    """The record of pruning and compressing stays, since those are not undone."""
     edits = {index: Edit(removed=entries) for index, entries in enumerate(file.added)}
-    expected = integrity.original_checksums(file)
+    expected, left = integrity.original_checksums(file), None
+    if manifest.reductions:
+        left = msgspec.structs.replace(manifest, changes=(), original_crc32=expected, undo=None)
 
     def check(written: Source) -> list[Problem]:
         restored = scan(written)
-        same = restored.carrier is None and integrity.original_checksums(restored) == expected
+        same = restored.manifest == left and integrity.original_checksums(restored) == expected
         return [] if same else [Problem("original-changed", f"{written.name} lacks the original images")]
 
-    return Rewritten(compose(file, edits, None, spool), check)
+    text = encode_manifest(left) if left else None
+    content = compose(file, with_results(file, edits, draft.spool, draft.jobs), text, draft.spool)
+    return Rewritten(content, check, left)
 
 
 def _inexact_warnings(file: ScannedFile, manifest: Manifest) -> list[Problem]:
     damage = list(integrity.original_mismatches(file, manifest))
-    if manifest.undo is None and any(fatbin.compression for fatbin in file.fatbins):
+    kept = "the added images and the manifest are removed" if damage else "it gets back the same images"
+    if manifest.undo is None and manifest.reductions:
+        why, kept = "it was pruned or compressed", "the added images are removed"
+    elif manifest.undo is None and any(fatbin.compression for fatbin in file.fatbins):
         why = "its bundles were recompressed"
     else:
         why = "another tool has changed it"
-    kept = "the added images and the manifest are removed" if damage else "it gets back the same images"
     return [*damage, Problem("inexact", f"{file.name} cannot be restored to the byte, because {why}; {kept}")]
+
+
+def _package_warnings(item: Item, past: WheelManifest | None) -> Iterator[Problem]:
+    if not item.packed or not item.package.members:
+        return
+    if past is None or sha256(item.packed.content.chunks()) != past.input.file.sha256:
+        verdict = "differ from those it first had" if past else "were not checked, only those of its files"
+        yield Problem("repacked", f"{item.package.name} was packed anew, and its own bytes {verdict}")

@@ -11,6 +11,9 @@ from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
 from fatpack.core.target import Target
 from fatpack.execute.jobs import Runner, open_runner
+from fatpack.formats.archives import record
+from fatpack.formats.archives.deb import Deb
+from fatpack.formats.archives.wheel import Wheel
 from fatpack.formats.device.code_object import EDITABLE_VERSIONS, read_code_object
 from fatpack.formats.device.cubin import read_cubin
 from fatpack.formats.fatbin.model import Format, Image, ImageKind
@@ -18,10 +21,11 @@ from fatpack.formats.source import Source
 from fatpack.manifests.schema import Change
 from fatpack.operations import arguments
 from fatpack.operations.arguments import Paths, Words
-from fatpack.operations.report import Report, Status, distinct
+from fatpack.operations.report import Report, Status, distinct, first_of
 from fatpack.progress import Progress, silent
-from fatpack.scan.inputs import open_input
+from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile, code_header, loadable_target
+from fatpack.scan.packages import Package, open_package
 
 _FAULTS_OF_A_KIND = 5  # Listed for one image. A fault in a pass repeats in every kernel.
 
@@ -41,19 +45,40 @@ def verify(
 ) -> Report[VerifiedFile]:
     """The status is `failed` if any file does not pass. One that cannot be read raises `InputError`."""
     arguments.check_jobs(jobs)
-    files, problems = [], []
+    files, problems = list[VerifiedFile](), list[Problem]()
     with open_runner(jobs) as runner:
         for path in arguments.input_paths(paths, exclude):
-            with open_input(path) as input:
-                faults = [fault for file in input.files for fault in _faults(file, runner, progress)]
-                images = sum(len(fatbin.images) for file in input.files for fatbin in file.fatbins)
-                added = sum(len(entries) for file in input.files for entries in file.added)
-                has_manifest = any(file.manifest for file in input.files)
-                files.append(VerifiedFile(input.name, not faults, has_manifest, images, added))
-                problems += [*faults, *(note for file in input.files for note in _trapped(file))]
+            with open_package(path, arguments.words(exclude), jobs) as package:
+                faults = list(_package_faults(package, jobs))
+                if faults or not package.inputs:
+                    files.append(VerifiedFile(package.name, not faults, False, 0, 0))
+                problems += dict.fromkeys([*faults, *package.notes])
+                for input in package.inputs:
+                    faults = [fault for file in input.files for fault in _faults(file, runner, progress)]
+                    files.append(_verdict(input, not faults))
+                    problems += [*faults, *(note for file in input.files for note in _trapped(file))]
     status = Status.OK if any(file.images for file in files) else Status.NOTHING_TO_DO
     passed = all(file.passed for file in files)
     return Report(status if passed else Status.FAILED, distinct(problems), tuple(files))
+
+
+def _verdict(input: Input, passed: bool) -> VerifiedFile:
+    images = sum(len(fatbin.images) for file in input.files for fatbin in file.fatbins)
+    added = sum(len(entries) for file in input.files for entries in file.added)
+    return VerifiedFile(input.name, passed, any(file.manifest for file in input.files), images, added)
+
+
+def _package_faults(package: Package, jobs: int | None) -> Iterator[Problem]:
+    members = package.members
+    if isinstance(members, Wheel):
+        recorded, actual = members.recorded()[0], members.actual_rows(jobs)
+        wrong = [name for name, row in actual.items() if record.contradicts(recorded.get(name), row)]
+        wrong += (name for name in recorded if name not in members.members)
+        if wrong:
+            yield Problem("stale-record", f"{package.name}: its RECORD does not match {first_of(wrong)}")
+    elif isinstance(members, Deb) and (wrong := members.wrong_md5sums()):
+        yield Problem("stale-md5sums", f"{package.name}: its md5sums do not match {first_of(wrong)}")
+    yield from (note for note in package.notes if note.code == "interrupted")
 
 
 def _faults(file: ScannedFile, runner: Runner, progress: Progress) -> list[Problem]:

@@ -14,11 +14,11 @@ from fatpack.formats.host.elf import HostElf, plan_rewrite, read_host
 from fatpack.formats.host.relocatable import NewContent, rewrite_object
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Extent, Piece, align_up
+from fatpack.formats.spool import Spool
 from fatpack.manifests.codec import encode_manifest
 from fatpack.manifests.schema import Manifest
 from fatpack.manifests.undo import make_undo
 from fatpack.rewrite.entries import Edit, edited
-from fatpack.rewrite.spool import Spool
 from fatpack.scan.host import changeable_spans
 from fatpack.scan.model import MANIFEST_SECTION, FileKind, ScannedFile
 
@@ -62,9 +62,9 @@ def _compose_bare(file: ScannedFile, edits: Edits, manifest: bytes | None, spool
     for index, fatbin in enumerate(file.fatbins):
         edit = edits.get(index, Edit())
         if fatbin is file.carrier and fatbin.manifest_entry:
-            edit = replace(edit, removed=edit.removed | {fatbin.manifest_entry})
+            edit = replace(edit, removed=edit.removed | {fatbin.manifest_entry}, result=None)
         if manifest is not None and index == len(file.fatbins) - 1:
-            edit = replace(edit, added=(*edit.added, (MANIFEST_ID, manifest)))
+            edit = replace(edit, added=(*edit.added, (MANIFEST_ID, manifest)), result=None)
         edits[index] = edit
     return _run(file, whole(file.source), edits, None, spool).content
 

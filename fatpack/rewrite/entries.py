@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
+from fatpack.core.pool import map_in_order
 from fatpack.core.target import Target
 from fatpack.formats.device.cubin import read_cubin
 from fatpack.formats.fatbin import bundle, compressed, cuda, offload
@@ -12,7 +14,7 @@ from fatpack.formats.fatbin.model import Entry, Fatbin, Format, Image, ImageKind
 from fatpack.formats.fatbin.payload import PayloadCodec
 from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Extent, Source
-from fatpack.rewrite.spool import Spool
+from fatpack.formats.spool import Spool
 from fatpack.scan.model import FileKind, ScannedFile
 
 
@@ -20,9 +22,11 @@ from fatpack.scan.model import FileKind, ScannedFile
 class Edit:
     removed: frozenset[Entry] = frozenset()
     added: tuple[tuple[str, bytes | Extent], ...] = ()  # Each entry's id and bytes.
+    compression: compressed.Compression | None = None  # A new one, for a bundle.
+    result: Patchwork | None = None  # The fat binary with all of the above done, if it is made already.
 
     def __bool__(self) -> bool:
-        return bool(self.removed or self.added)
+        return bool(self.removed or self.added or self.compression or self.result)
 
 
 def new_entry(fatbin: Fatbin, donor: Image, target: Target, image: bytes) -> tuple[str, bytes]:
@@ -40,6 +44,8 @@ def new_entry(fatbin: Fatbin, donor: Image, target: Target, image: bytes) -> tup
 def edited(file: ScannedFile, fatbin: Fatbin, edit: Edit, spool: Spool) -> Patchwork:
     if not edit:
         return Patchwork.of(fatbin.stored)
+    if edit.result:
+        return edit.result
     contents = fatbin.open()
     kept = [entry for entry in fatbin.entries if entry not in edit.removed]
     added = [content for _, content in edit.added]
@@ -50,10 +56,24 @@ def edited(file: ScannedFile, fatbin: Fatbin, edit: Edit, spool: Spool) -> Patch
         return lay_out([*map(contents.extent, kept), *added])
     if file.kind is FileKind.CODE_OBJECT:
         kept.insert(0, Entry(HOST_ID, 0, 0))  # clang-offload-bundler wants one.
-    plain = bundle.lay_out(contents.plain, kept, edit.added)
-    if fatbin.compression is None:
-        return plain
-    return Patchwork.of(spool.keep(compressed.compress(plain, fatbin.compression)))
+    last = max((entry.offset for entry in kept), default=0)
+    leaves_gap = any(entry.offset <= last for entry in edit.removed)
+    plain = (bundle.close_up if leaves_gap else bundle.lay_out)(contents.plain, kept, edit.added)
+    compression = edit.compression or fatbin.compression
+    return Patchwork.of(spool.keep(compressed.compress(plain, compression))) if compression else plain
+
+
+def with_results(
+    file: ScannedFile, edits: Mapping[int, Edit], spool: Spool, jobs: int | None
+) -> dict[int, Edit]:
+    """Compress now, on every core, so that laying the file out costs little however often it is done."""
+
+    def finish(index: int) -> Edit:
+        fatbin, edit = file.fatbins[index], edits[index]
+        is_slow = edit and (fatbin.compression or edit.compression)
+        return replace(edit, result=edited(file, fatbin, edit, spool)) if is_slow else edit
+
+    return dict(zip(edits, map_in_order(finish, edits, jobs), strict=True))
 
 
 def _cubin_codec(fatbin: Fatbin, donor: Image) -> PayloadCodec | None:

@@ -1,44 +1,48 @@
-"""Stage an input whose files have new contents."""
+"""The new content of a binary."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from fatpack.core.model import Problem
 from fatpack.formats.archives import ar
-from fatpack.formats.patchwork import Patchwork
+from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Source
-from fatpack.rewrite.transaction import Check, Transaction, same_bytes_as
+from fatpack.manifests.schema import Manifest
 from fatpack.scan.inputs import Input, member_source
+
+Check = Callable[[Source], list[Problem]]
 
 
 @dataclass(frozen=True)
 class Rewritten:
     content: Patchwork
     check: Check  # Of what is read back.
+    manifest: Manifest | None = None  # That of a file, without its undo recipe.
 
 
-def stage_input(
-    transaction: Transaction, input: Input, destination: Path, files: Mapping[int, Rewritten]
-) -> list[Problem]:
-    """`files` are by their index in the input. Returns warnings."""
-    if not files:
-        return transaction.stage_unchanged(input.source, destination)
-    if input.members is None:
-        return transaction.stage(input.source, destination, files[0].content, files[0].check)
-
-    changed = {input.file_members[index]: file for index, file in files.items()}
-    members, content = (
-        input.members,
-        ar.lay_out(input.members, {it: new.content for it, new in changed.items()}),
-    )
+def as_it_is(content: Patchwork, manifest: Manifest | None = None) -> Rewritten:
+    """Content that is right already, so that only its writing needs a check."""
 
     def check(written: Source) -> list[Problem]:
-        faults = same_bytes_as(content)(written)
+        same = Patchwork.of(whole(written)).has_same_bytes(content)
+        return [] if same else [Problem("io", f"{written.name} does not hold what was written")]
+
+    return Rewritten(content, check, manifest)
+
+
+def with_files(input: Input, files: Mapping[int, Rewritten]) -> Rewritten:
+    """`files` are by their index in the input."""
+    if input.members is None:
+        return files[0]
+    members, changed = input.members, {input.file_members[index]: file for index, file in files.items()}
+    content = ar.lay_out(members, {it: new.content for it, new in changed.items()})
+
+    def check(written: Source) -> list[Problem]:
+        faults = as_it_is(content).check(written)
         for old, new in zip(members, ar.read_members(written), strict=False):
             faults += changed[old].check(member_source(new)) if old in changed else []
         return faults
 
-    return transaction.stage(input.source, destination, content, check)
+    return Rewritten(content, check)

@@ -15,10 +15,12 @@ from typing import BinaryIO
 
 from fatpack.core.errors import ToolError
 from fatpack.core.model import Problem
+from fatpack.formats.archives.tree import STAGED_PREFIX
 from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Source
 from fatpack.rewrite.writer import write
 
+PRIVATE, ORDINARY = 0o600, 0o666
 _OPEN_FILES = "/proc/self/fd"
 _SET_ID = stat.S_ISUID | stat.S_ISGID
 _INHERITED_ACL = "system.posix_acl_access"
@@ -29,9 +31,9 @@ _CONTENT_SIGNATURES = ("security.ima", "security.evm")
 class StagedFile:
     """The future content of `destination`. Unless it is committed, `close` leaves no trace."""
 
-    def __init__(self, destination: Path, mode: int) -> None:
+    def __init__(self, destination: Path, mode: int, temporary: Path | None = None) -> None:
         self.destination = destination
-        self._temporary = destination.with_name(f".fatpack-{os.urandom(8).hex()}")
+        self._temporary = temporary or destination.with_name(STAGED_PREFIX + os.urandom(8).hex())
         with self._errors():
             unnamed = _open_unnamed(destination.parent, mode)
             self._is_named = unnamed is None
@@ -69,14 +71,23 @@ class StagedFile:
         message = f"{self.destination} could not be given its old {', '.join(lost)}"
         return [Problem("metadata-lost", message)] if lost else []
 
+    def park(self) -> None:
+        """Leave it under its temporary name, for someone else to rename or delete."""
+        self._finish()
+        self._is_named = False
+
     def commit(self) -> None:
+        self._finish()
+        with self._errors():
+            os.replace(self._temporary, self.destination)
+        self._is_named = False
+
+    def _finish(self) -> None:
         with self._errors():
             if not self._is_named:
                 _give_name(self._stream.fileno(), self._temporary)
                 self._is_named = True
             self._stream.close()
-            os.replace(self._temporary, self.destination)
-            self._is_named = False
 
     def close(self) -> None:
         with suppress(OSError):  # Closing retries a write that failed.

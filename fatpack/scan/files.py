@@ -16,17 +16,14 @@ from fatpack.formats.source import Source
 from fatpack.scan.host import find_carrier, scan_host
 from fatpack.scan.model import FileKind, ScannedFile
 
-_UNPACK = "unpack it and name the libraries in it"
 _FOREIGN_FORMATS = {
-    b"PK\x03\x04": f"a wheel or zip archive; {_UNPACK}",
-    b"!<arch>\ndebian-binary": f"a Debian package; {_UNPACK} (dpkg-deb -x)",
     b"!<thin>\n": "a thin archive; name its members, and run ranlib on it afterwards",
     b"MZ": "a Windows (PE) file",
     b"BC\xc0\xde": "LLVM bitcode",
     b"\x03\x02\x23\x07": "a SPIR-V module",
 }
 _READABLE = (
-    "fatpack reads ELF files, static archives, HIP and CUDA fat binaries, code objects, cubins and PTX"
+    "fatpack reads ELF files, static archives, fat binaries, code objects, cubins, PTX, wheels and .debs"
 )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -14,7 +15,7 @@ from fatpack.formats.host.reader import HostElf
 from fatpack.formats.source import Source
 
 if TYPE_CHECKING:
-    from fatpack.manifests.schema import Manifest
+    from fatpack.manifests.schema import Change, Manifest
 
 MANIFEST_SECTION = ".fatpack.manifest"  # Of a relocatable object.
 
@@ -27,6 +28,9 @@ class FileKind(StrEnum):
     CODE_OBJECT = "code-object"
     CUBIN = "cubin"
     PTX = "ptx"
+    WHEEL = "wheel"
+    DEB = "deb"
+    TREE = "directory"
 
 
 LONE_IMAGES = (FileKind.CODE_OBJECT, FileKind.CUBIN, FileKind.PTX)
@@ -57,8 +61,11 @@ class ScannedFile:
     @cached_property
     def added(self) -> tuple[frozenset[Entry], ...]:
         """For each fat binary, the entries that fatpack added to it."""
+        return self.entries_of(self.manifest.changes if self.manifest else ())
+
+    def entries_of(self, changes: Iterable[Change]) -> tuple[frozenset[Entry], ...]:
         entries: list[set[Entry]] = [set() for _ in self.fatbins]
-        for change in self.manifest.changes if self.manifest else ():
+        for change in changes:
             if change.fatbin < len(entries) and (
                 image := self.fatbins[change.fatbin].added_image(change.target)
             ):

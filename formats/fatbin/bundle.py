@@ -5,14 +5,16 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
+from math import gcd
 
-from fatpack.formats.fatbin.model import Entry
+from fatpack.formats.fatbin.model import MANIFEST_ID, Entry
 from fatpack.formats.patchwork import Patchwork, part
 from fatpack.formats.source import Extent, Piece, align_up
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 ALIGNMENT = 4096  # Of bundles in a section and of images in a bundle, as clang lays them out for HIP.
 RUNTIME_HEADER_LIMIT = 4096  # HIP 6 reads no more of a plain bundle's table than this.
+_MANIFEST_ALIGNMENT = 8
 MAX_ENTRIES = 4096
 MAX_ID_SIZE = 1024
 
@@ -74,11 +76,29 @@ def lay_out(plain: Extent, kept: Sequence[Entry], added: Sequence[tuple[str, byt
     needed = table_size([*(entry.id for entry in kept), *(entry_id for entry_id, _ in added)])
     available = min((entry.offset for entry in kept if entry.size), default=needed)
     shift = align_up(max(0, needed - available), ALIGNMENT)
-    entries = [replace(entry, offset=entry.offset + shift) for entry in kept]
-    contents: list[bytes | Extent] = [part(plain, entry.offset, entry.size) for entry in kept]
-    end = max(needed, bundle_size(entries))
+    placed = [(replace(it, offset=it.offset + shift), part(plain, it.offset, it.size)) for it in kept]
+    return _followed_by(placed, added, needed, ALIGNMENT)
+
+
+def close_up(plain: Extent, kept: Sequence[Entry], added: Sequence[tuple[str, bytes | Extent]]) -> Patchwork:
+    """The same without the gaps that removed entries leave, and aligned no more than `plain` is."""
+    entries = [*((it.id, part(plain, it.offset, it.size)) for it in kept), *added]
+    alignment = gcd(ALIGNMENT, *(entry.offset for entry in kept if entry.size))
+    return _followed_by([], entries, table_size([entry_id for entry_id, _ in entries]), alignment)
+
+
+def _followed_by(
+    placed: Sequence[tuple[Entry, Extent]],
+    added: Sequence[tuple[str, bytes | Extent]],
+    table_end: int,
+    alignment: int,
+) -> Patchwork:
+    entries = [entry for entry, _ in placed]
+    contents: list[bytes | Extent] = [content for _, content in placed]
+    end = max(table_end, bundle_size(entries))
     for entry_id, content in added:
-        entries.append(Entry(entry_id, align_up(end, ALIGNMENT), len(content)))
+        offset = align_up(end, _MANIFEST_ALIGNMENT if entry_id == MANIFEST_ID else alignment)
+        entries.append(Entry(entry_id, offset, len(content)))
         contents.append(content)
         end = entries[-1].end
 

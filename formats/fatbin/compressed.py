@@ -5,30 +5,24 @@ from __future__ import annotations
 import hashlib
 import io
 import struct
-import sys
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 from fatpack.core.errors import RefusedError
+from fatpack.formats import streams
 from fatpack.formats.patchwork import Patchwork, part
-from fatpack.formats.source import CHUNK_SIZE, Extent
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from fatpack.formats.source import Extent
 
 _PREFIX = struct.Struct("<4sHH")  # Magic, version, codec.
 # Then the size of the whole (from version 2), the plain size, and the start of the plain bundle's MD5.
 _SIZES = {1: struct.Struct("<I8s"), 2: struct.Struct("<II8s"), 3: struct.Struct("<QQ8s")}
 _MAGIC = b"CCOB"
 _HASH_SIZE = 8
-_READ_SIZE = 1 << 16
+_READ_SIZE = 1 << 12  # Small, so that the cost of an image that resembles the one before can be seen.
 _ZSTD_LEVEL = 9
 _ZSTD_WINDOW_LOG = 27  # As clang's: wide enough to find an image's siblings, and what any decoder accepts.
-_ZSTD_MAX_WINDOW_LOG = 31
 
 
 class Codec(IntEnum):
@@ -42,6 +36,7 @@ class Compression:
 
     version: int
     codec: Codec
+    level: int = field(default=_ZSTD_LEVEL, compare=False)  # zstd's, for writing.
 
     def __str__(self) -> str:
         return f"CCOB v{self.version} {self.codec.name.lower()}"
@@ -77,19 +72,19 @@ def read_header(room: Extent) -> Header:
     return Header(compression, stored[0] if stored else None, plain_size, digest)
 
 
-def decompress(room: Extent, header: Header) -> tuple[io.BytesIO, int]:
-    """The plain bundle, and how much of `room` held it. The caller bounds `header.plain_size`."""
-    source, plain = room.source, io.BytesIO()
-    at, end = header.compression.header_size, header.stored_size or room.size
-    try:
-        while plain.tell() < header.plain_size and at < end:  # zstd allows several frames.
-            at += _expand_stream(part(room, at, end - at), header, plain)
-    except (zlib.error, zstd.ZstdError, EOFError) as error:
-        raise source.error(room.offset, f"the compressed bundle is damaged: {error}") from None
+def decompress(room: Extent, header: Header) -> tuple[io.BytesIO, streams.Profile]:
+    """The plain bundle, and the profile of the stream after the header. The caller bounds its size."""
+    plain, profile, start = io.BytesIO(), streams.Profile(), header.compression.header_size
+    stream = part(room, start, (header.stored_size or room.size) - start)
+    codec = streams.Codec[header.compression.codec.name]
+    for chunk in streams.expand(stream, codec, profile, header.plain_size, _READ_SIZE):
+        plain.write(chunk)
+        if plain.tell() > header.plain_size:
+            break
     if plain.tell() != header.plain_size:
         problem = f"the compressed bundle does not expand to the {header.plain_size} bytes that it claims"
-        raise source.error(room.offset, problem)
-    return plain, header.stored_size or at
+        raise room.source.error(room.offset, problem)
+    return plain, profile
 
 
 def matches_hash(plain: io.BytesIO, header: Header) -> bool:
@@ -99,7 +94,8 @@ def matches_hash(plain: io.BytesIO, header: Header) -> bool:
 
 def compress(plain: Patchwork, compression: Compression) -> bytes:
     digest = hashlib.md5(usedforsecurity=False)
-    encoder = zlib.compressobj() if compression.codec is Codec.ZLIB else _zstd_encoder(plain.size)
+    is_zlib = compression.codec is Codec.ZLIB
+    encoder = zlib.compressobj() if is_zlib else _zstd_encoder(plain.size, compression.level)
     blocks = []
     for chunk in plain.chunks():
         digest.update(chunk)
@@ -116,38 +112,15 @@ def compress(plain: Patchwork, compression: Compression) -> bytes:
     return b"".join([_PREFIX.pack(_MAGIC, compression.version, compression.codec), sizes, *blocks])
 
 
-def _zstd_encoder(size: int) -> zstd.ZstdCompressor:
+def _zstd_encoder(size: int, level: int) -> Any:
+    zstd = streams.zstd()
     parameter = zstd.CompressionParameter
     encoder = zstd.ZstdCompressor(
         options={
-            parameter.compression_level: _ZSTD_LEVEL,
+            parameter.compression_level: level,
             parameter.enable_long_distance_matching: 1,
             parameter.window_log: _ZSTD_WINDOW_LOG,
         }
     )
     encoder.set_pledged_input_size(size)
     return encoder
-
-
-def _expand_stream(room: Extent, header: Header, plain: io.BytesIO) -> int:
-    """Append one stream to `plain`, stopping once that is too long. Returns the bytes consumed."""
-    decoder = (
-        zlib.decompressobj()
-        if header.compression.codec is Codec.ZLIB
-        else zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: _ZSTD_MAX_WINDOW_LOG})
-    )
-
-    def expand(block: bytes) -> Iterator[bytes]:
-        while not decoder.eof and (output := decoder.decompress(block, CHUNK_SIZE)):
-            yield output
-            block = getattr(decoder, "unconsumed_tail", b"")  # zstd keeps its own.
-
-    for start in range(0, room.size, _READ_SIZE):
-        block = part(room, start, min(_READ_SIZE, room.size - start)).read()
-        for output in expand(block):
-            plain.write(output)
-            if plain.tell() > header.plain_size:
-                return room.size
-        if decoder.eof:
-            return start + len(block) - len(decoder.unused_data)
-    raise EOFError("its stream is cut short")

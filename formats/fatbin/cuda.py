@@ -144,6 +144,28 @@ def ptx_entry(text: Extent) -> list[bytes | Extent]:
     return [header.pack() + no_options, text, bytes(size - text.size)]
 
 
+def recompressed(fatbin: Fatbin, image: Image, codec: PayloadCodec, level: int | None) -> bytes:
+    """The entry that holds `image`, with the same header and its payload compressed by `codec`."""
+    contents = fatbin.open()
+    entry = contents.extent(image.entry)
+    header = _Header.read(entry.source, entry.offset, "an entry's header")
+    if header.kind == _GROUP or header.codec:
+        plain = expand(contents.plain, replace(image.payload, start=0, size=image.payload.plain_size)).read()
+    else:
+        plain = contents.content(image).read() + b"\0" * (image.kind is ImageKind.PTX)
+    payload = compress(plain, codec, level)
+    flags = header.flags & ~int(_Flag.LZ4 | _Flag.ZSTD) | _CODEC_FLAGS[codec]
+    extra = part(entry, _Header.LAYOUT.size, header.size - _Header.LAYOUT.size).read()
+    sizes = {"size": _Header.LAYOUT.size, "plain_size": len(plain), "compressed_size": len(payload)}
+    return _entry(replace(header, flags=flags, **sizes), extra, payload)
+
+
+def is_opaque(fatbin: Fatbin, entry: Entry) -> bool:
+    """Whether it is obfuscated, or of a kind that only NVIDIA knows how to compress."""
+    header = _Header.read(fatbin.stored.source, fatbin.stored.offset + entry.offset, "an entry's header")
+    return header.kind not in (_PTX, _CUBIN, _GROUP) or bool(header.flags & _Flag.OBFUSCATED)
+
+
 def manifest_entry(text: bytes) -> bytes:
     header = _Header(_MANIFEST, architecture=_MANIFEST_ARCHITECTURE)
     return _entry(header, b"", text.ljust(align_up(len(text), ALIGNMENT)))

@@ -43,14 +43,15 @@ def _read_compressed(room: Extent, allowance: Allowance) -> Fatbin:
 
     header = compressed.read_header(room)
     allowance.check(room, header.stored_size or room.size, header.plain_size)
-    data, stored_size = compressed.decompress(room, header)
+    data, profile = compressed.decompress(room, header)
+    stored_size = header.stored_size or header.compression.header_size + profile.stored_size
     allowance.spend(room, stored_size, header.plain_size)
     if not compressed.matches_hash(data, header):
         raise room.source.error(room.offset, "the compressed bundle does not match the hash in its header")
     plain = whole(Source(f"{fatbin_name(room)}, decompressed", data))
     entries = bundle.read_entries(plain)
     images = _read_images(plain, entries, plain.size)  # The runtime reads all of this table.
-    return Fatbin(Format.BUNDLE, part(room, 0, stored_size), entries, images, header.compression)
+    return Fatbin(Format.BUNDLE, part(room, 0, stored_size), entries, images, header.compression, profile)
 
 
 def _read_images(plain: Extent, entries: tuple[Entry, ...], table_limit: int) -> tuple[Image, ...]:

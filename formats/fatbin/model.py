@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from fatpack.formats.source import Extent, Source
 
 if TYPE_CHECKING:
     from fatpack.formats.fatbin.compressed import Compression
+    from fatpack.formats.streams import Profile
 
 # Runtimes skip a kind that they do not know. clang-offload-bundler insists on six fields.
 MANIFEST_ID = "fatpack-unknown-unknown-unknown--manifest"
@@ -88,6 +89,7 @@ class Fatbin:
     entries: tuple[Entry, ...]
     images: tuple[Image, ...]
     compression: Compression | None = None  # Of a whole bundle. CUDA compresses each payload.
+    profile: Profile | None = field(default=None, compare=False)  # Of that compression.
 
     @property
     def name(self) -> str:
@@ -106,6 +108,17 @@ class Fatbin:
         """The one that a manifest means by `name`: a cubin may share it with the IR that it came from."""
         images = (it for it in reversed(self.images) if it.kind not in (ImageKind.PTX, ImageKind.LTO_IR))
         return next((image for image in images if image.label.name == name), None)
+
+    def stored_span(self, image: Image) -> range:
+        """About where in its file an image is stored. Images that are compressed together share the cost."""
+        payload, start = image.payload, self.stored.offset
+        if self.compression and self.profile:
+            span = self.profile.stored_between(payload.offset, payload.offset + payload.size)
+            start += self.compression.header_size
+            return range(start + span.start, start + span.stop)
+        edges = (payload.start, payload.start + payload.size)
+        first, last = (payload.stored_size * edge // max(payload.plain_size, 1) for edge in edges)
+        return range(start + payload.offset + first, start + payload.offset + last)
 
     def open(self) -> Contents:
         return Contents(self)

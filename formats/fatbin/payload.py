@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from enum import StrEnum
-from types import ModuleType
 
 from fatpack.formats.patchwork import part, whole
 from fatpack.formats.source import Extent, Source
+from fatpack.formats.streams import zstd
 
 # With these levels the bytes are those of NVIDIA's fatbinary.
 _ZSTD_LEVEL, _LZ4_LEVEL = 5, 3
+_LZ4_MAX_LEVEL = 12
 
 
 class PayloadCodec(StrEnum):
@@ -49,19 +49,19 @@ def expand(fatbin: Extent, payload: Payload) -> Extent:
     return part(stored, payload.start, payload.size)
 
 
-def compress(plain: bytes, codec: PayloadCodec) -> bytes:
+def compress(plain: bytes, codec: PayloadCodec, level: int | None = None) -> bytes:
     if codec is PayloadCodec.ZSTD:
-        return bytes(_zstd().compress(plain, _ZSTD_LEVEL))
+        return bytes(zstd().compress(plain, level or _ZSTD_LEVEL))
     import lz4.block
 
-    return bytes(lz4.block.compress(plain, "high_compression", compression=_LZ4_LEVEL, store_size=False))
+    level = min(level or _LZ4_LEVEL, _LZ4_MAX_LEVEL)
+    return bytes(lz4.block.compress(plain, "high_compression", compression=level, store_size=False))
 
 
 def _decompress_zstd(stored: bytes, size: int) -> bytes | None:
-    zstd = _zstd()
     try:
-        return bytes(zstd.ZstdDecompressor().decompress(stored, size + 1))
-    except zstd.ZstdError:
+        return bytes(zstd().ZstdDecompressor().decompress(stored, size + 1))
+    except zstd().ZstdError:
         return None
 
 
@@ -72,11 +72,3 @@ def _decompress_lz4(stored: bytes, size: int) -> bytes | None:
         return bytes(lz4.block.decompress(stored, size))
     except (lz4.block.LZ4BlockError, OverflowError):
         return None
-
-
-def _zstd() -> ModuleType:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return zstd

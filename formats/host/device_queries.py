@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from fatpack.formats import elf
 from fatpack.formats.host import x86
+from fatpack.formats.host.hidden import FATBIN_SECTIONS
 from fatpack.formats.host.loader_tables import relocation_sections
 from fatpack.formats.host.reader import FatbinSection
 from fatpack.formats.host.relocations import relocation_rows
@@ -19,7 +20,7 @@ from fatpack.formats.source import Extent
 
 QUERY = b"hipGetDeviceProperties"
 _LONGEST_NAME = 64
-_GPU_NAME = re.compile(rb"gfx[1-9][0-9a-f]{0,3}(?![0-9a-z])")
+_GPU_NAMES = (re.compile(rb"gfx[1-9][0-9a-f]{0,3}(?![0-9a-z])"), re.compile(rb"sm_[1-9][0-9]{1,2}[af]?\b"))
 GGML_PREFIXES = (b"ggml_backend_cuda_", b"ggml_cuda_")
 
 # Offsets in hipDeviceProp_t, whose layout the function's suffix selects.
@@ -77,23 +78,33 @@ def imported_queries(hip: FatbinSection) -> list[Query]:
     return queries
 
 
-def has_ggml(hip: FatbinSection) -> bool:
+def has_ggml(tables: ElfTables) -> bool:
     """Its log messages name its functions too, so a stripped copy with hidden symbols is still known."""
-    names = [hip.tables.content(section) for section in hip.tables.of_type(elf.SHT_STRTAB)]
-    return any(contains(extent, prefix) for extent in names + _constants(hip) for prefix in GGML_PREFIXES)
+    return mentions(tables, GGML_PREFIXES)
 
 
-def gpu_names(hip: FatbinSection) -> list[str]:
-    """The gfx names in read-only data, the fat binary aside."""
-    windows = (window for extent in _constants(hip) for _, window in search_windows(extent, _LONGEST_NAME))
-    return sorted({name.decode() for window in windows for name in _GPU_NAME.findall(window)})
+def has_list_of_targets(tables: ElfTables) -> bool:
+    """ggml and rocPRIM build the list into their host code, as numbers."""
+    return mentions(tables, (*GGML_PREFIXES, b"target_arch"))
 
 
-def _constants(hip: FatbinSection) -> list[Extent]:
+def mentions(tables: ElfTables, words: Sequence[bytes]) -> bool:
+    names = [tables.content(section) for section in tables.of_type(elf.SHT_STRTAB)]
+    return any(contains(extent, word) for extent in names + _constants(tables) for word in words)
+
+
+def gpu_names(tables: ElfTables) -> list[str]:
+    """The gfx and sm_ names in read-only data, the fat binaries aside."""
+    windows = (window for extent in _constants(tables) for _, window in search_windows(extent, _LONGEST_NAME))
+    return sorted({name.decode() for it in windows for pattern in _GPU_NAMES for name in pattern.findall(it)})
+
+
+def _constants(tables: ElfTables) -> list[Extent]:
     return [
-        hip.tables.content(section)
-        for section in hip.tables.loaded_data()
-        if not section.flags & (elf.SHF_WRITE | elf.SHF_EXECINSTR) and section != hip.section
+        tables.content(section)
+        for section in tables.loaded_data()
+        if not section.flags & (elf.SHF_WRITE | elf.SHF_EXECINSTR)
+        and tables.name(section) not in FATBIN_SECTIONS
     ]
 
 

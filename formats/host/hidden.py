@@ -6,9 +6,10 @@ import struct
 from dataclasses import dataclass
 
 from fatpack.formats import elf
-from fatpack.formats.host.loader_tables import DT_STRSZ, DT_STRTAB
+from fatpack.formats.host.loader_tables import DT_STRSZ
 from fatpack.formats.host.search import contains
 from fatpack.formats.host.tables import (
+    DT_STRTAB,
     SHN_XINDEX,
     SHT_NULL,
     ElfTables,

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from fatpack.formats import elf
-from fatpack.formats.host.tables import DynamicEntry, ElfTables
+from fatpack.formats.host.tables import DT_STRTAB, DynamicEntry, ElfTables
 
-DT_PLTRELSZ, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_STRSZ = 2, 4, 5, 6, 7, 8, 10
+DT_PLTRELSZ, DT_HASH, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_STRSZ = 2, 4, 6, 7, 8, 10
 DT_REL, DT_RELSZ, DT_JMPREL, DT_RELRSZ, DT_RELR = 17, 18, 23, 35, 36
 DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
 SHT_HASH, SHT_GNU_HASH = 5, 0x6FFFFFF6

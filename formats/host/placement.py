@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from fatpack.core.errors import RefusedError
@@ -47,7 +48,7 @@ def place(code: FatbinSection, size: int) -> Placement:
         raise tables.source.error(tables.section_header_offset(code.index), "the alignment is impossible")
     before, after = _parts(code, holder)
     placement = None if after or _anchors_headers(code) else _resize(code, holder, size)
-    placement = placement or _move(code, holder, before, after, size)
+    placement = placement or _move_or_stay(code, holder, before, after, size)
     if placement.sections[code.index].address + size > ADDRESS_LIMIT:
         raise refusal(tables.source, "there are no free addresses for the fat binary")
     return placement
@@ -137,6 +138,22 @@ def _resize(code: FatbinSection, holder: elf.Segment, size: int) -> Placement | 
     sections = _spliced_sections(tables, splices, splices)
     sections[code.index] = replace(fatbin, size=size)
     return Placement(splices, segments, tuple(sections))
+
+
+def _move_or_stay(
+    code: FatbinSection, holder: elf.Segment, before: elf.Segment | None, after: elf.Segment | None, size: int
+) -> Placement:
+    """A smaller fat binary stays where it is, with zeros after it, unless moving it shortens the file."""
+    if size >= code.section.size:
+        return _move(code, holder, before, after, size)
+    with suppress(RefusedError):
+        moved = _move(code, holder, before, after, size)
+        if sum(splice.growth for splice in moved.splices) < 0:
+            return moved
+    fatbin, sections = code.section, list(code.tables.sections)
+    sections[code.index] = replace(fatbin, size=size)
+    blank = Splice(fatbin.offset, fatbin.offset + fatbin.size, fatbin.size)
+    return Placement((blank,), code.tables.segments, tuple(sections))
 
 
 def _move(

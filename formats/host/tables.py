@@ -22,7 +22,8 @@ SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
 SHT_NULL = 0
 SHF_TLS = 0x400
 STT_SECTION, STT_TLS = 3, 6
-DT_NULL = 0
+DT_NULL, DT_NEEDED, DT_STRTAB, DT_SONAME = 0, 1, 5, 14
+_LONGEST_NAME = 256
 WORD = struct.Struct("<Q")
 DYNAMIC_ENTRY = struct.Struct("<QQ")
 
@@ -125,6 +126,15 @@ class ElfTables:
 
     def dynamic_value(self, tag: int) -> int | None:
         return next((entry.value for entry in reversed(self.dynamic) if entry.tag == tag), None)
+
+    def dynamic_strings(self, tag: int) -> list[str]:
+        """Such as the names of the libraries that it needs."""
+        table, names = self.dynamic_value(DT_STRTAB), []
+        for entry in self.dynamic if table is not None else ():
+            if entry.tag == tag and (start := self.loaded_at((table or 0) + entry.value, 1)):
+                text = self.source.read(start.offset, min(_LONGEST_NAME, self.source.size - start.offset))
+                names.append(text.partition(b"\0")[0].decode("ascii", "replace"))
+        return names
 
     def loaded_at(self, address: int, size: int) -> Extent | None:
         for load in self.loads:

@@ -41,6 +41,8 @@ def test_it_revives_rocrand(repository, way, library, tmp_path):
     judges.run(sys.executable, "-m", "pip", "--python", environment, "install", requirement)
     packages = Path(sysconfig.get_path("purelib", vars={"base": environment}))
     assert not any((packages / name).exists() for name in ("formats", "manifests", "recompile", "tests"))
+    installed = ("bin/dh_fatpack", "lib/rpm/macros.d/macros.fatpack", "share/man/man1/fatpack.1")
+    assert all((environment / name).exists() for name in installed)
 
     command = [environment / "bin/fatpack", "add-target", library, "gfx1100", "--no-cache"]
     subprocess.run(command, env={"PATH": ""}, cwd=tmp_path, check=True)

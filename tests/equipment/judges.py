@@ -22,6 +22,14 @@ DEBIAN_PACKAGE_OF = {
     "g++": "build-essential",
     "git": "git",
     "hipcc": "hipcc",
+    "dh": "debhelper",
+    "rpmbuild": "rpm",
+    "find-debuginfo": "debugedit",
+    "cpio": "cpio",
+    "man": "man-db",
+    "unzip": "unzip",
+    "zsh": "zsh",
+    "fish": "fish",
 }
 HIP_VERSION = "6.3.3"
 
@@ -58,6 +66,10 @@ def nvidia_tool(name):
 def older_cuobjdump():
     """cuobjdump 13 rejects the device-linked cubins of CUDA 12.1."""
     return _conda_prefix("cuobjdump-12.2", "cuda-cuobjdump=12.2") / "bin" / "cuobjdump"
+
+
+def nvprune():
+    return _conda_prefix("nvprune-13.2", "cuda-nvprune=13.2") / "bin" / "nvprune"
 
 
 def cuda_home():

@@ -8,5 +8,6 @@ if __name__ == "__main__":
     judges.device_libraries()
     judges.spirv_translator()
     judges.older_cuobjdump()
+    judges.nvprune()
     for name in corpus.names("ci"):
         corpus.tree(name)

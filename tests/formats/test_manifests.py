@@ -17,7 +17,7 @@ from fatpack.core.errors import InputError
 from fatpack.formats.patchwork import whole
 from fatpack.formats.source import Source
 from fatpack.manifests.codec import encode_manifest, read_manifest
-from fatpack.manifests.schema import json_schema
+from fatpack.manifests.schema import WheelManifest, json_schema
 from fatpack.manifests.undo import apply_undo
 from tests.equipment import bundles
 from tests.equipment.damage import mutated
@@ -85,3 +85,8 @@ def test_a_damaged_recipe_cannot_make_more_than_the_input(manifest, changed, dat
     file = whole(Source.of_bytes("sample", changed.read_bytes()))
     result = apply_undo(damaged, file, [range(file.size)])
     assert result is None or len(b"".join(result.chunks())) == manifest.input.size
+
+
+def test_the_published_schema_of_a_wheel_s_manifest_is_current():
+    published = json.loads(files("fatpack.manifests").joinpath("wheel.schema.json").read_text())
+    assert published == json_schema(WheelManifest)

@@ -1,7 +1,7 @@
 """Compressed libraries and bare bundles under AMD's runtime, before and after they are given a GPU."""
 
-import shutil
 import sys
+import zipfile
 
 import pytest
 
@@ -27,17 +27,16 @@ print(*result)
 """
 
 
-def test_a_compressed_library_computes_on_its_new_gpu(tmp_path):
-    library = shutil.copy(corpus.file("bitsandbytes", "libbitsandbytes_rocm64.so"), tmp_path)
-
-    def dequantize():
+def test_a_compressed_library_computes_on_its_new_gpu_once_its_wheel_is_unpacked(tmp_path):
+    def dequantize(library):
         command = [sys.executable, "-c", DEQUANTIZE, library]
         return mock_gpu.run(command, "gfx1031", execute=emulate, environment=mock_gpu.dependencies(library))
 
-    before = dequantize()
+    before = dequantize(corpus.file("bitsandbytes", "libbitsandbytes_rocm64.so"))
     assert before.dispatches == [] and "invalid device function" in before.stderr
-    fatpack("add-target", library, "gfx1031", "--allow", "host-dispatch")
-    after = dequantize()
+    wheel = tmp_path / "new.whl"
+    fatpack("add-target", corpus.archive("bitsandbytes"), "gfx1031", "--exclude=*_rocm7*", "-o", wheel)
+    after = dequantize(zipfile.ZipFile(wheel).extract("bitsandbytes/libbitsandbytes_rocm64.so", tmp_path))
     assert list(map(float, after.stdout.split())) == [2 * code for code in range(256)], after.stderr
 
 

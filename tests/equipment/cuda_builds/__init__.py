@@ -49,6 +49,12 @@ def build(architecture, *arguments, code="sm_{0},compute_{0}", name="library.so"
     )
 
 
+def for_many_gpus(name="library.so", *options):
+    codes = "sm_80 compute_80 sm_86 sm_90 compute_90 sm_90a compute_90a sm_100f sm_100a"
+    flags = (f"-gencode=arch=compute_{code.partition('_')[2]},code={code}" for code in codes.split())
+    return build(75, *flags, *options, *PLAIN, code="sm_{0}", name=name)
+
+
 def cuobjdump_for(path):
     return judges.older_cuobjdump() if "cuda121" in Path(path).name else judges.nvidia_tool("cuobjdump")
 

@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+import fatpack
+from fatpack.cli import options
+from fatpack.cli.output import Output
+from fatpack.cli.render import changes
+
+if TYPE_CHECKING:
+    from fatpack import Settings
+
+
+@click.command("batch")
+@options.paths_and_targets
+@options.destination
+@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster, not local workers.")
+@options.settings()
+@options.caching
+@options.jobs
+@options.reporting
+def command(
+    output: Output,
+    paths: tuple[str, ...],
+    settings: Settings,
+    out: str | None,
+    scheduler: str | None,
+    cache: bool | str,
+    jobs: int | None,
+) -> int:
+    """Apply the settings to every wheel and .deb in some directories.
+
+    Run it again to go on after an interruption or a failure.
+    """
+    if not out:
+        raise click.UsageError("say where the packages go, with -o DIR")
+    with output.progress() as progress:
+        report = fatpack.batch(
+            paths, settings, out, scheduler=scheduler, jobs=jobs, cache=cache, progress=progress
+        )
+    return output.finish(report, changes.batch)

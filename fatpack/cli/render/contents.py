@@ -1,0 +1,130 @@
+"""The reports on what a file holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from fatpack.cli.output import as_json
+from fatpack.cli.render import MADE, NO_CODE, no_files
+from fatpack.cli.terminal import Block, Line, Table
+from fatpack.operations.report import Report, Status, counted, size_text
+
+if TYPE_CHECKING:
+    from fatpack.operations.extract import ExtractedFile
+    from fatpack.operations.inspect import InspectedFile, InspectedImage
+    from fatpack.operations.manifest import ManifestFile
+
+_FILES_SHOWN = 20
+_SIZES = ("Size", "Compressed")
+
+
+def inspect_targets(report: Report[InspectedFile], verbose: bool) -> Iterator[Block]:
+    packages: dict[str, list[InspectedFile]] = {}
+    for file in report.files:
+        packages.setdefault(file.package or file.path, []).append(file)
+    for name, files in packages.items():
+        for file in files if verbose or len(files) <= _FILES_SHOWN else ():
+            yield _summary(file)
+            yield from _target_table([file])
+            yield from [_image_table(file)] if verbose and file.fatbins else ()
+        if len(files) > 1:
+            yield Line(f"{name}: {counted(len(files), 'file')} with GPU code, in all", "bold")
+            yield from _target_table(files)
+    yield from no_files(report.files)
+
+
+def _target_table(files: Sequence[InspectedFile]) -> Iterator[Block]:
+    fatbins = [fatbin for file in files for fatbin in file.fatbins]
+    groups: dict[tuple[str, str, str], list[tuple[int, InspectedImage]]] = {}
+    for index, fatbin in enumerate(fatbins):
+        for image in fatbin.images:
+            groups.setdefault((image.target, _kind(image), _origin(image)), []).append((index, image))
+    rows = []
+    for (target, kind, origin), group in sorted(groups.items(), key=lambda item: _order(item[0][0])):
+        sizes = sum(image.size for _, image in group), sum(image.compressed_size for _, image in group)
+        rows.append((target, kind, f"{len(dict(group))}/{len(fatbins)}", *map(size_text, sizes), origin))
+    if rows:
+        yield Table(("Target", "Kind", "Fat binaries", *_SIZES, "Origin"), rows, ("Fat binaries", *_SIZES))
+
+
+def inspect_files(report: Report[InspectedFile], verbose: bool) -> Iterator[Block]:
+    rows = []
+    for file in report.files:
+        images = [image for fatbin in file.fatbins for image in fatbin.images]
+        names = sorted({image.target for image in images}, key=_order)
+        everywhere = [
+            all(any(i.target == name for i in each.images) for each in file.fatbins) for name in names
+        ]
+        listed = [name if full else f"{name}(some)" for name, full in zip(names, everywhere, strict=True)]
+        size = size_text(sum(image.size for image in images))
+        rows.append((file.path, str(len(file.fatbins)), size, " ".join(listed) or NO_CODE))
+    yield Table(("File", "Fat binaries", "GPU code", "Targets"), rows, ("Fat binaries", "GPU code"))
+
+
+def inspect_kernels(report: Report[InspectedFile], verbose: bool) -> Iterator[Block]:
+    for file in report.files:
+        yield _summary(file)
+        rows = []
+        for index, fatbin in enumerate(file.fatbins):
+            targets_of: dict[str, list[str]] = {}
+            for image in sorted(fatbin.images, key=lambda image: _order(image.target)):
+                for kernel in image.kernels or ():
+                    targets_of.setdefault(kernel, []).append(image.target)
+            rows += [(str(index), " ".join(names), kernel) for kernel, names in targets_of.items()]
+        if rows:
+            yield Table(("Fat binary", "Targets", "Kernel"), rows, ("Fat binary",))
+
+
+def extract(report: Report[ExtractedFile], verbose: bool) -> Iterator[Block]:
+    for file in report.files:
+        if not file.images:
+            yield Line(f"{file.path}: nothing to do: no image to extract")
+            continue
+        planned = report.status is Status.PLANNED
+        total = f"{counted(len(file.images), 'image')}, {size_text(sum(image.size for image in file.images))}"
+        yield Line(f"{file.path}: {'would extract' if planned else 'extracted'} {total}")
+        if verbose or planned:
+            yield from (Line(f"  {image.path}") for image in file.images)
+
+
+def manifest(report: Report[ManifestFile], verbose: bool) -> Iterator[Block]:
+    """One document: the manifest, or a list of an archive's members with theirs."""
+    first, *others = report.files
+    return map(Line, as_json(report.files if others else first.manifest).splitlines())
+
+
+def _summary(file: InspectedFile) -> Line:
+    if not file.fatbins:
+        return Line(f"{file.path}: {NO_CODE}")
+    formats = ", ".join(dict.fromkeys(fatbin.compression or "uncompressed" for fatbin in file.fatbins))
+    stored = size_text(sum(fatbin.size for fatbin in file.fatbins))
+    kinds = " and ".join(dict.fromkeys(fatbin.kind.upper() for fatbin in file.fatbins))
+    fatbins = counted(len(file.fatbins), f"{kinds} fat binary", f"{kinds} fat binaries")
+    if any(fatbin.format == "embedded" for fatbin in file.fatbins):
+        formats += "; one is of bare code objects, and cannot be rewritten"
+    return Line(f"{file.path}: {fatbins} ({formats}), {stored} of {size_text(file.size)}", "bold")
+
+
+def _image_table(file: InspectedFile) -> Table:
+    rows = [
+        (str(index), "" if image.offset is None else f"{image.offset:#x}", str(image.size), image.id)
+        for index, fatbin in enumerate(file.fatbins)
+        for image in fatbin.images
+    ]
+    return Table(("Fat binary", "Offset", "Bytes", "Entry"), rows, ("Fat binary", "Offset", "Bytes"))
+
+
+def _kind(image: InspectedImage) -> str:
+    if image.code_object_version is None:
+        return image.kind.value
+    return f"code object v{image.code_object_version}" + ("" if image.loadable else ", not loadable")
+
+
+def _origin(image: InspectedImage) -> str:
+    return MADE[image.added_by] if image.added_by else "original"
+
+
+def _order(target: str) -> tuple[int, str]:
+    """gfx906 before gfx1030."""
+    return len(target.partition(":")[0]), target

@@ -1,0 +1,120 @@
+"""`fatpack apply`: add, prune and compress in one rewrite, as a project's settings say."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fatpack.core.errors import UsageError
+from fatpack.core.target import Target
+from fatpack.core.target_names import parse_targets
+from fatpack.operations import arguments
+from fatpack.operations.add_target import ChangedFile, add_to, make_policy
+from fatpack.operations.additions import Addition
+from fatpack.operations.arguments import PathLike, Paths
+from fatpack.operations.check import oversize
+from fatpack.operations.compress import Bounds, CompressedFile, compress_item, make_bounds
+from fatpack.operations.draft import Draft, Item, open_draft
+from fatpack.operations.prune import PrunedFile, prune_item
+from fatpack.operations.report import Changes, Status, distinct, status_of
+from fatpack.operations.selection import Mode, Name, Ptx, Selection
+from fatpack.operations.settings import TARGETS_VARIABLE, Settings
+from fatpack.progress import Progress, silent
+from fatpack.recompile.recipe import Policy
+
+NO_TARGETS = f"no targets are set: give --target, set {TARGETS_VARIABLE}, or put them under [tool.fatpack]"
+
+
+@dataclass(frozen=True)
+class AppliedFile:
+    path: str
+    output: str
+    added: tuple[Addition, ...]
+    pruned: PrunedFile | None
+    compressed: CompressedFile | None
+
+
+@dataclass(frozen=True)
+class Orders:
+    """Settings that have been checked."""
+
+    wanted: tuple[Target, ...]
+    policy: Policy
+    prunes: bool
+    ptx: Ptx | None
+    bounds: Bounds | None
+    max_size: int | None
+
+    @property
+    def lack_targets(self) -> bool:
+        return not self.wanted and (self.prunes or not (self.ptx or self.bounds or self.max_size))
+
+
+@arguments.system_errors()
+def apply(
+    paths: Paths,
+    settings: Settings,
+    *,
+    output: PathLike | None = None,
+    dry_run: bool = False,
+    jobs: int | None = None,
+    cache: bool | PathLike = True,
+    progress: Progress = silent,
+) -> Changes[AppliedFile]:
+    """A package with no code for the targets' vendor passes. One above `max_size` fails, and is not written.
+
+    A dry run stops after the first step that has work, since the next would need its result.
+    """
+    orders = check_settings(settings)
+    with open_draft(
+        paths, output, settings.exclude, jobs, dry_run, progress, settings.local_version
+    ) as draft:
+        if orders.lack_targets and any(item.package.inputs for item in draft.items):
+            raise UsageError(NO_TARGETS, "settings")
+        files = tuple(file for item in draft.items for file in _apply_to(draft, item, orders, cache))
+        draft.pack()
+        sizes = () if dry_run else ((item.destination.name, item.new_size) for item in draft.items)
+        if too_large := [
+            problem for name, size in sizes if (problem := oversize(name, size, orders.max_size))
+        ]:
+            return Changes(Status.FAILED, distinct([*too_large, *draft.problems]), files, ())
+        outputs = draft.finish()
+    has_work = any(file.added or file.pruned or file.compressed for file in files)
+    return Changes(status_of(has_work=has_work, dry_run=dry_run), distinct(draft.problems), files, outputs)
+
+
+def check_settings(settings: Settings) -> Orders:
+    bounds = make_bounds(settings.min_rocm, settings.min_driver, settings.level)
+    if settings.local_version is not None:
+        arguments.version_label(settings.local_version)
+    return Orders(
+        parse_targets(settings.targets) if settings.targets else (),
+        make_policy(settings.source, settings.methods or None, settings.allow),
+        settings.prune,
+        None if settings.ptx is None else arguments.choice(Ptx, settings.ptx),
+        bounds if settings.compress else None,
+        None if settings.max_size is None else arguments.byte_count(settings.max_size),
+    )
+
+
+def _apply_to(draft: Draft, item: Item, orders: Orders, cache: bool | PathLike) -> list[AppliedFile]:
+    vendors = {vendor for input in item.package.inputs for vendor in input.vendors}
+    wanted, waivers = [it for it in orders.wanted if it.vendor in vendors], orders.policy.waivers
+    added: dict[str, ChangedFile] = {}
+    pruned: dict[str, PrunedFile] = {}
+    compressed: dict[str, CompressedFile] = {}
+    if wanted:
+        added = {it.path: it for it in add_to(draft, [item], wanted, orders.policy, cache)[0] if it.added}
+    kept_for = tuple(map(Name, wanted)) if orders.prunes else ()
+    if (kept_for or orders.ptx) and not (draft.dry_run and added):
+        draft.advance(item)
+        selection = Selection(Mode.FOR if kept_for else Mode.REMOVE, kept_for, orders.ptx)
+        pruned = {it.path: it for it in prune_item(draft, item, selection, waivers) if it.removed}
+    if orders.bounds and not (draft.dry_run and (added or pruned)):
+        draft.advance(item)
+        compressed = {it.path: it for it in compress_item(draft, item, orders.bounds, waivers) if it.fatbins}
+    return [
+        AppliedFile(
+            it, item.output_of(it), added[it].added if it in added else (), pruned.get(it), compressed.get(it)
+        )
+        for it in {**added, **pruned, **compressed} or [item.package.name]
+    ]

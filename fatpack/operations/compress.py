@@ -1,0 +1,244 @@
+"""`fatpack compress`: store the same images in fewer bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from fatpack.core.errors import RefusedError, UsageError
+from fatpack.core.model import Problem, Waiver
+from fatpack.core.pool import map_in_order
+from fatpack.formats.fatbin import cuda
+from fatpack.formats.fatbin.compressed import Codec, Compression
+from fatpack.formats.fatbin.model import Fatbin, Format, Image
+from fatpack.formats.fatbin.payload import PayloadCodec
+from fatpack.formats.source import Extent
+from fatpack.formats.spool import Spool
+from fatpack.formats.streams import zstd
+from fatpack.manifests.schema import Reduction
+from fatpack.operations import arguments
+from fatpack.operations.arguments import PathLike, Paths, Words
+from fatpack.operations.donors import awaits_linking
+from fatpack.operations.draft import Draft, Item, open_draft
+from fatpack.operations.guards import licence_bar
+from fatpack.operations.recording import digest_of
+from fatpack.operations.reducing import check_can_rewrite, reduced
+from fatpack.operations.report import Changes, distinct, status_of
+from fatpack.progress import Progress, silent
+from fatpack.rewrite.entries import Edit, edited
+from fatpack.runtime import COMPRESSION_FLOORS, ZSTD_DRIVER, Floor, Version, format_floor, linked_hip_major
+from fatpack.scan.inputs import Input
+from fatpack.scan.loose import is_kernel_file
+from fatpack.scan.model import LONE_IMAGES, ScannedFile, code_header
+from fatpack.version import VERSION
+
+DEFAULT_LEVEL, _MAX_LEVEL = 15, 22
+_NARROW, _WIDE = 2, 3  # The versions of a compressed bundle with 32-bit and 64-bit sizes.
+_NARROW_LIMIT = (1 << 32) - (1 << 20)
+# What a manifest and its alignment may cost. A smaller gain is not worth a change.
+_LEAST_GAIN = 8192
+
+
+@dataclass(frozen=True)
+class Bounds:
+    min_rocm: Version | None
+    min_driver: Version | None
+    level: int
+
+    def allows(self, version: int) -> bool:
+        return self.min_rocm is None or COMPRESSION_FLOORS[version].version <= self.min_rocm
+
+    @property
+    def codec(self) -> PayloadCodec:
+        return PayloadCodec.LZ4 if self.min_driver and self.min_driver[0] < ZSTD_DRIVER else PayloadCodec.ZSTD
+
+
+@dataclass(frozen=True)
+class CompressedFile:
+    path: str
+    output: str
+    compression: tuple[str, ...]  # What its changed fat binaries now have.
+    fatbins: int  # How many changed.
+    size: int  # Of those, before.
+    new_size: int
+    min_runtime: str | None  # The oldest ROCm that reads the result's formats.
+    min_driver: str | None  # The oldest NVIDIA driver that reads its compression. None if any does.
+
+
+@arguments.system_errors()
+def compress(
+    paths: Paths,
+    *,
+    output: PathLike | None = None,
+    in_place: bool = False,
+    min_rocm: str | None = None,
+    min_driver: str | None = None,
+    level: int | None = None,
+    allow: Words = (),
+    exclude: Words = (),
+    local_version: str | None = None,
+    dry_run: bool = False,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> Changes[CompressedFile]:
+    """The result still loads under `min_rocm` and `min_driver`, as far as compression decides that."""
+    bounds, waivers = make_bounds(min_rocm, min_driver, level), arguments.choices(Waiver, allow)
+    arguments.check_told_where(output, in_place, dry_run)
+    with open_draft(paths, output, exclude, jobs, dry_run, progress, local_version) as draft:
+        files = [file for item in draft.items for file in compress_item(draft, item, bounds, waivers)]
+        outputs = draft.finish()
+    status = status_of(has_work=any(file.fatbins for file in files), dry_run=dry_run)
+    return Changes(status, distinct(draft.problems), tuple(files), outputs)
+
+
+def make_bounds(min_rocm: str | None, min_driver: str | None, level: int | None) -> Bounds:
+    if level is not None and not 1 <= level <= _MAX_LEVEL:
+        raise UsageError(f"the level must be from 1 to {_MAX_LEVEL}, not {level}")
+    driver = None if min_driver is None else arguments.release(min_driver, "driver", "535")
+    if driver and driver[0] < 100:
+        raise UsageError(f"{min_driver!r} looks like a CUDA version; give the driver's, such as 535")
+    rocm = None if min_rocm is None else arguments.release(min_rocm, "ROCm", "6.2")
+    return Bounds(rocm, driver, level or DEFAULT_LEVEL)
+
+
+def compress_item(
+    draft: Draft, item: Item, bounds: Bounds, waivers: Collection[Waiver]
+) -> list[CompressedFile]:
+    files, barred = [], []
+    inputs = [it for it in item.package.inputs if not is_kernel_file(it) and it.kind not in LONE_IMAGES]
+    for done, input in enumerate(inputs):
+        draft.progress("compressing", done, len(inputs))
+        if bar := licence_bar(input, waivers):
+            draft.problems.append(bar)
+            continue
+        if not bounds.allows(_NARROW) and any(_is_bundle(it) for file in input.files for it in file.fatbins):
+            floor = COMPRESSION_FLOORS[_NARROW].release
+            barred.append(f"{input.name}: compressed HIP code needs ROCm {floor} or later, above --min-rocm")
+        files.append(_compress_input(draft, item, input, bounds, waivers))
+    if barred and len(barred) == len(files) and not any(file.fatbins for file in files):
+        raise RefusedError(barred[0], "floor")
+    draft.problems += (Problem("floor", f"{message}; it stays as it is") for message in barred)
+    return files or [CompressedFile(item.package.name, str(item.destination), (), 0, 0, 0, None, None)]
+
+
+def _compress_input(
+    draft: Draft, item: Item, input: Input, bounds: Bounds, waivers: Collection[Waiver]
+) -> CompressedFile:
+    rewritten, reports = {}, []
+    for index, file in enumerate(input.files):
+        edits = _edits(file, bounds, draft.spool, draft.jobs)
+        reports.append(report := _report(file, edits, bounds))
+        if edits:
+            check_can_rewrite(file, edits)
+        if edits and not draft.dry_run:
+            used = tuple(sorted({Waiver.VENDOR_LICENSED}.intersection(waivers)))
+            tools = {"fatpack": VERSION, "zstd": zstd().zstd_version}
+            floors = report.min_runtime, report.min_driver
+            reduction = Reduction("compress", digest_of(file), (), report.compression, *floors, used, tools)
+            rewritten[index] = reduced(file, edits, reduction, draft.spool, draft.jobs)
+    item.change(input, rewritten)
+    total = CompressedFile(
+        input.name,
+        item.output_of(input.name),
+        tuple(dict.fromkeys(name for report in reports for name in report.compression)),
+        sum(report.fatbins for report in reports),
+        sum(report.size for report in reports),
+        sum(report.new_size for report in reports),
+        max((report.min_runtime for report in reports if report.min_runtime), default=None),
+        max((report.min_driver for report in reports if report.min_driver), default=None),
+    )
+    draft.problems += _floor_warnings(input, total, bounds)
+    return total
+
+
+def _edits(file: ScannedFile, bounds: Bounds, spool: Spool, jobs: int | None) -> dict[int, Edit]:
+    """None at all, unless they pay for the manifest or a bound demands them."""
+
+    def edit_of(fatbin: Fatbin) -> Edit:
+        if fatbin.format is Format.CUDA:
+            edit = _recompressed_entries(fatbin, bounds, spool)
+        elif _is_bundle(fatbin) and (compression := _compression_for(fatbin, bounds)):
+            edit = Edit(compression=compression)
+            edit = replace(edit, result=edited(file, fatbin, edit, spool))
+        else:
+            return Edit()
+        is_smaller = edit.result is not None and edit.result.size < fatbin.stored.size
+        return edit if is_smaller or _is_above_bounds(fatbin, bounds) else Edit()
+
+    edits = {index: edit for index, edit in enumerate(map_in_order(edit_of, file.fatbins, jobs)) if edit}
+    gain = sum(
+        file.fatbins[index].stored.size - edit.result.size for index, edit in edits.items() if edit.result
+    )
+    is_due = any(_is_above_bounds(file.fatbins[index], bounds) for index in edits)
+    return edits if is_due or gain >= min(_LEAST_GAIN, file.source.size // 4) else {}
+
+
+def _is_bundle(fatbin: Fatbin) -> bool:
+    """Bitcode is left alone, since it is a linker that reads it."""
+    return fatbin.format is Format.BUNDLE and not awaits_linking(fatbin)
+
+
+def _compression_for(fatbin: Fatbin, bounds: Bounds) -> Compression | None:
+    """The oldest version that every later runtime reads too. A newer one is kept if it is allowed."""
+    is_wide = fatbin.compression is not None and fatbin.compression.version == _WIDE and bounds.allows(_WIDE)
+    version = _WIDE if is_wide or max(it.end for it in fatbin.entries) > _NARROW_LIMIT else _NARROW
+    return Compression(version, Codec.ZSTD, bounds.level) if bounds.allows(version) else None
+
+
+def _is_above_bounds(fatbin: Fatbin, bounds: Bounds) -> bool:
+    if fatbin.compression:
+        return not bounds.allows(fatbin.compression.version)
+    return bounds.codec is PayloadCodec.LZ4 and _has_zstd(fatbin)
+
+
+def _has_zstd(fatbin: Fatbin) -> bool:
+    return any(image.payload.codec is PayloadCodec.ZSTD for image in fatbin.images)
+
+
+def _recompressed_entries(fatbin: Fatbin, bounds: Bounds, spool: Spool) -> Edit:
+    def smallest(image: Image) -> Extent | None:
+        if cuda.is_opaque(fatbin, image.entry):
+            return None
+        new = cuda.recompressed(fatbin, image, bounds.codec, bounds.level)
+        is_barred = image.payload.codec is PayloadCodec.ZSTD and bounds.codec is PayloadCodec.LZ4
+        return spool.keep(new) if is_barred or len(new) < image.entry.size else None
+
+    new = {entry: smallest(image) for entry, image in {it.entry: it for it in fatbin.images}.items()}
+    contents = fatbin.open()
+    return Edit(result=cuda.lay_out([new.get(entry) or contents.extent(entry) for entry in fatbin.entries]))
+
+
+def _report(file: ScannedFile, edits: Mapping[int, Edit], bounds: Bounds) -> CompressedFile:
+    floors: list[Floor] = []
+    has_zstd = False
+    for index, fatbin in enumerate(file.fatbins):
+        compression = edits.get(index, Edit()).compression or fatbin.compression
+        versions = [code.version for image in fatbin.images if (code := code_header(image))]
+        floor = format_floor(max(versions, default=0), compression.version if compression else None)
+        floors += [floor] if floor else []
+        is_recoded = index in edits and fatbin.format is Format.CUDA
+        has_zstd |= bounds.codec is PayloadCodec.ZSTD if is_recoded else _has_zstd(fatbin)
+    return CompressedFile(
+        file.name,
+        file.name,
+        tuple(dict.fromkeys(str(edit.compression or bounds.codec) for edit in edits.values())),
+        len(edits),
+        sum(file.fatbins[index].stored.size for index in edits),
+        sum(edit.result.size for edit in edits.values() if edit.result),
+        max(floors).release if floors else None,
+        str(ZSTD_DRIVER) if has_zstd else None,
+    )
+
+
+def _floor_warnings(input: Input, result: CompressedFile, bounds: Bounds) -> Iterator[Problem]:
+    if result.min_runtime is None:
+        return
+    needed = tuple(map(int, result.min_runtime.split(".")))
+    if bounds.min_rocm and bounds.min_rocm < needed and bounds.allows(_NARROW):
+        yield Problem("floor", f"{input.name}: its code objects need ROCm {result.min_runtime} in any case")
+    majors = [major for file in input.files if file.host and (major := linked_hip_major(file.host))]
+    if result.fatbins and majors and min(majors) < needed[0]:
+        problem = f"links libamdhip64.so.{min(majors)}, which crashes on a compressed bundle"
+        yield Problem(
+            "old-runtime", f"{input.name} {problem}; it now needs HIP {result.min_runtime} or later"
+        )

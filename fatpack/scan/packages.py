@@ -1,0 +1,114 @@
+"""What a path names: one binary, or a wheel, Debian package or directory with binaries in it."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from fnmatch import translate
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fatpack.core.errors import InputError
+from fatpack.core.model import Problem
+from fatpack.formats.archives import ar
+from fatpack.formats.archives.package import Members
+from fatpack.formats.source import Source
+from fatpack.formats.spool import Spool
+from fatpack.scan.inputs import Input, scan_input
+from fatpack.scan.model import FileKind
+
+if TYPE_CHECKING:
+    from fatpack.scan.members import Contents
+
+_KIND_OF_MAGIC = {b"PK\x03\x04": FileKind.WHEEL, b"!<arch>\ndebian-binary": FileKind.DEB}
+_HEAD_SIZE = max(map(len, _KIND_OF_MAGIC))
+
+
+@dataclass(frozen=True, eq=False)
+class Package:
+    """A lone binary counts as a package of one."""
+
+    path: Path
+    kind: FileKind
+    inputs: tuple[Input, ...]  # A lone binary, or the members that have GPU code.
+    source: Source | None = None  # None for a directory.
+    members: Members | None = None
+    notes: tuple[Problem, ...] = ()  # On what was not looked into.
+    unreadable: tuple[InputError, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return os.fspath(self.path)
+
+    @property
+    def size(self) -> int:
+        return self.source.size if self.source else sum(self.members.sizes.values() if self.members else ())
+
+    def stored_size(self, input: Input, span: range) -> int:
+        return self.members.stored_size(input.path, span) if self.members and input.path else len(span)
+
+
+class Exclusions:
+    """A pattern may match a whole path, or any run of its names."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        bare = [pattern.replace(os.sep, "/").removeprefix("./").strip("/") for pattern in patterns]
+        shapes = (shape for it in bare for shape in (it, f"{it}/*", f"*/{it}", f"*/{it}/*"))
+        self._pattern = re.compile("|".join(map(translate, shapes))) if bare else None
+
+    def __contains__(self, path: object) -> bool:
+        return bool(self._pattern and self._pattern.match(str(path)))
+
+
+def package_kind(path: Path) -> FileKind | None:
+    """None for a lone binary, and for what cannot be read."""
+    if not path.is_file():
+        return FileKind.TREE if path.is_dir() else None
+    with path.open("rb") as stream:
+        head = stream.read(_HEAD_SIZE)
+    if path.suffix == ".deb" and head.startswith(
+        ar.MAGIC
+    ):  # If it is damaged, it is still no static archive.
+        return FileKind.DEB
+    return next((kind for magic, kind in _KIND_OF_MAGIC.items() if head.startswith(magic)), None)
+
+
+@contextmanager
+def open_package(
+    path: Path,
+    exclude: Sequence[str] = (),
+    jobs: int | None = None,
+    *,
+    spool: Spool | None = None,
+    tolerant: bool = False,
+) -> Iterator[Package]:
+    """With `tolerant`, a member of a kind that cannot be read is listed, and is no error."""
+    mode = path.stat().st_mode  # Before opening it: opening a pipe would wait for a writer.
+    if stat.S_ISDIR(mode):
+        from fatpack.scan.members import scan_tree
+
+        yield _package(path, FileKind.TREE, None, scan_tree(path, Exclusions(exclude)), tolerant)
+        return
+    if not stat.S_ISREG(mode):
+        raise InputError(f"{path}: this is not a regular file", "unsupported")
+    with path.open("rb") as stream, closing(Spool()) as own_spool:
+        source = Source(os.fspath(path), stream)
+        if kind := package_kind(path):
+            from fatpack.scan.members import scan_archive
+
+            contents = scan_archive(source, kind, spool or own_spool, Exclusions(exclude), jobs)
+            yield _package(path, kind, source, contents, tolerant)
+        else:
+            input = scan_input(source)
+            yield Package(path, input.kind, (input,), source)
+
+
+def _package(path: Path, kind: FileKind, source: Source | None, found: Contents, tolerant: bool) -> Package:
+    for error in found.unreadable:
+        if not tolerant or error.code != "unsupported":
+            raise InputError(f"{error}; --exclude leaves it out", error.code)
+    return Package(path, kind, found.inputs, source, found.members, found.notes, found.unreadable)

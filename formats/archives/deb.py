@@ -1,0 +1,177 @@
+"""Debian packages: an ar archive of a version, a tar of control files, and a tar of what is installed."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from fatpack.formats import streams
+from fatpack.formats.archives import ar, tar
+from fatpack.formats.archives.names import normal
+from fatpack.formats.archives.package import HEAD_SIZE, MemberEdits
+from fatpack.formats.fatbin.walk import Allowance
+from fatpack.formats.patchwork import Patchwork, part, window
+from fatpack.formats.source import Source, align_up
+from fatpack.formats.spool import Spool
+from fatpack.formats.streams import Codec, Profile
+
+_CODECS = {"": None, ".gz": Codec.GZIP, ".xz": Codec.XZ, ".zst": Codec.ZSTD}
+_CODECS |= {".bz2": Codec.BZIP2, ".lzma": Codec.LZMA}
+_SIGNATURE_PREFIXES = ("_gpg", "sigs.tar")
+_INSTALLED_SIZE = re.compile(rb"^(Installed-Size:[ \t]*)(\d{1,18})", re.MULTILINE | re.IGNORECASE)
+_MD5_LINE = re.compile(rb"([0-9a-fA-F]{32})( [ *]?)(.+)")
+_MAX_CONTROL_FILE_SIZE = 256 << 20
+_KIB = 1024
+
+
+@dataclass(frozen=True)
+class Part:
+    member: ar.Member
+    codec: Codec | None
+    tar: tar.Tar
+    profile: Profile
+
+
+@dataclass(frozen=True)
+class Repacked:
+    content: Patchwork
+    tars: Mapping[str, Patchwork]  # What each member that was compressed anew must expand to.
+    signatures: tuple[str, ...]  # They were dropped.
+
+
+@dataclass(frozen=True)
+class Deb:
+    source: Source
+    members: tuple[ar.Member, ...]
+    control: Part
+    data: Part
+    spool: Spool
+
+    @property
+    def sizes(self) -> Mapping[str, int]:
+        return self.data.tar.sizes
+
+    def title(self, member: str) -> str:
+        return f"{self.source.name}({member})"
+
+    def head(self, member: str) -> bytes:
+        content = self.data.tar.content(member)
+        return part(content, 0, min(content.size, HEAD_SIZE)).read()
+
+    def open(self, member: str) -> Source:
+        return window(self.title(member), self.data.tar.content(member))
+
+    def stored_size(self, member: str, span: range) -> int:
+        start = self.data.tar.content(member).offset + span.start
+        return len(self.data.profile.stored_between(start, start + len(span)) if self.data.codec else span)
+
+    def control_file(self, name: str) -> bytes | None:
+        if name not in self.control.tar.sizes:
+            return None
+        content = self.control.tar.content(name)
+        if content.size > _MAX_CONTROL_FILE_SIZE:
+            raise content.source.error(content.offset, f"{name} has more than {_MAX_CONTROL_FILE_SIZE} bytes")
+        return content.read()
+
+    def wrong_md5sums(self) -> list[str]:
+        links = self.data.tar.hard_links()
+        recorded = (match for match, _ in _md5_lines(self.control_file("md5sums") or b"") if match)
+        return [
+            name
+            for match in recorded
+            if (file := links.get(name := _listed_name(match), name)) in self.sizes
+            if _md5(self.data.tar.content(file).chunks()) != match[1].lower()
+        ]
+
+
+def read_deb(source: Source, spool: Spool) -> Deb:
+    members = ar.read_members(source)
+    names = [member.name for member in members]
+    if len(set(names)) < len(names):
+        raise source.error(0, "two of its ar members have the same name", "duplicate-member")
+    if names[:1] != ["debian-binary"]:
+        raise source.error(len(ar.MAGIC), "a Debian package starts with the member debian-binary")
+    if part(members[0].content, 0, min(members[0].content.size, 2)).read() != b"2.":
+        raise source.error(members[0].offset, "only Debian packages of format 2 can be read", "unsupported")
+    control, data = (_read_part(source, members, stem, spool) for stem in ("control.tar", "data.tar"))
+    return Deb(source, members, control, data, spool)
+
+
+def expanded(source: Source, member: ar.Member, profile: Profile) -> Iterator[bytes]:
+    codec, stored = _CODECS[member.name.partition(".tar")[2]], member.content
+    named = window(f"{source.name}({member.name})", stored).extent(0, stored.size, "a member")
+    allowance, size = Allowance(), 0
+    for chunk in streams.expand(named, codec, profile) if codec else stored.chunks():
+        size += len(chunk)
+        allowance.check(named, stored.size, size)
+        yield chunk
+
+
+def repack(deb: Deb, edits: MemberEdits, jobs: int | None) -> Repacked:
+    control = {"md5sums": _new_md5sums(deb, edits), "control": _new_control(deb, edits)}
+    control_edits = MemberEdits(
+        {name: Patchwork.of(text) for name, text in control.items() if text is not None}
+    )
+    tars, replacements = {}, {}
+    for each, changes in ((deb.control, control_edits), (deb.data, edits)):
+        plain = tars[each.member.name] = tar.lay_out(each.tar, changes)
+        stored = deb.spool.keep_all(streams.compress(plain, each.codec, jobs)) if each.codec else plain
+        replacements[each.member] = stored
+    signatures = tuple(it.name for it in deb.members if it.name.startswith(_SIGNATURE_PREFIXES))
+    kept = tuple(member for member in deb.members if member.name not in signatures)
+    return Repacked(ar.lay_out(kept, replacements), tars, signatures)
+
+
+def _read_part(source: Source, members: Iterable[ar.Member], stem: str, spool: Spool) -> Part:
+    found = [member for member in members if member.name.startswith(stem)]
+    if len(found) != 1:
+        raise source.error(0, f"a Debian package has one {stem}, and this has {len(found)}")
+    (member,), profile = found, Profile()
+    if (suffix := member.name.removeprefix(stem)) not in _CODECS:
+        raise source.error(member.offset, f"{member.name!r} is compressed in an unknown way", "unsupported")
+    codec = _CODECS[suffix]
+    plain = spool.keep_all(expanded(source, member, profile)) if codec else Patchwork.of(member.content)
+    return Part(member, codec, tar.read_tar(plain.as_source(f"{source.name}({member.name})")), profile)
+
+
+def _md5(chunks: Iterable[bytes]) -> bytes:
+    digest = hashlib.md5(usedforsecurity=False)
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest().encode()
+
+
+def _md5_lines(text: bytes) -> Iterator[tuple[re.Match[bytes] | None, bytes]]:
+    return ((_MD5_LINE.match(line), line) for line in text.splitlines(keepends=True))
+
+
+def _listed_name(line: re.Match[bytes]) -> str:
+    return normal(line[3].decode("utf-8", "surrogateescape"))
+
+
+def _new_md5sums(deb: Deb, edits: MemberEdits) -> bytes | None:
+    old = deb.control_file("md5sums")
+    if old is None:
+        return None
+    digests = {name: _md5(content.chunks()) for name, content in edits.contents.items()}
+    digests |= {name: digests[file] for name, file in deb.data.tar.hard_links().items() if file in digests}
+    lines = []
+    for match, line in _md5_lines(old):
+        name = _listed_name(match) if match else ""
+        if name not in edits.removed:
+            lines.append(digests[name] + line[len(digests[name]) :] if name in digests else line)
+    if edits.models and lines and not lines[-1].endswith(b"\n"):
+        lines.append(b"\n")
+    lines += (b"%s  %s\n" % (digests[name], name.encode("utf-8", "surrogateescape")) for name in edits.models)
+    return b"".join(lines)
+
+
+def _new_control(deb: Deb, edits: MemberEdits) -> bytes | None:
+    """dpkg-gencontrol rounds each file up to a KiB."""
+    old = deb.control_file("control")
+    gained = sum(align_up(content.size, _KIB) for content in edits.contents.values())
+    lost = sum(align_up(deb.sizes.get(name, 0), _KIB) for name in (*edits.contents, *edits.removed))
+    growth = (gained - lost) // _KIB
+    return old and _INSTALLED_SIZE.sub(lambda it: b"%s%d" % (it[1], max(int(it[2]) + growth, 1)), old, 1)

@@ -1,0 +1,48 @@
+"""A Python distribution's RECORD: each file's path, digest and size."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import hashlib
+import io
+from collections.abc import Iterable, Mapping
+
+from fatpack.formats.source import Source
+
+MAX_SIZE = 256 << 20
+Row = tuple[str, str]  # The digest and the size, as they are written.
+UNCHECKED: Row = ("", "")
+
+
+def row_for(chunks: Iterable[bytes]) -> Row:
+    digest, size = hashlib.sha256(), 0
+    for chunk in chunks:
+        digest.update(chunk)
+        size += len(chunk)
+    return f"sha256={base64.urlsafe_b64encode(digest.digest()).rstrip(b'=').decode()}", str(size)
+
+
+def read_record(source: Source) -> tuple[dict[str, Row], str]:
+    """The rows by path, and the line ending."""
+    if source.size > MAX_SIZE:
+        raise source.error(0, f"it is larger than the limit of {MAX_SIZE >> 20} MiB")
+    text = source.read(0, source.size).decode("utf-8", "surrogateescape")
+    try:
+        rows = [[*row, *UNCHECKED] for row in csv.reader(io.StringIO(text, newline="")) if row]
+    except csv.Error as error:
+        raise source.error(0, f"it is not CSV: {error}") from None
+    return {path: (digest, size) for path, digest, size, *_ in rows}, "\r\n" if "\r\n" in text else "\n"
+
+
+def encode_record(rows: Mapping[str, Row], line_ending: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator=line_ending).writerows((path, *row) for path, row in rows.items())
+    return text.getvalue().encode("utf-8", "surrogateescape")
+
+
+def contradicts(recorded: Row | None, actual: Row) -> bool:
+    """A digest of another kind is not compared."""
+    if recorded is None or not recorded[0]:
+        return True
+    return recorded[0].startswith("sha256=") and recorded[0].rstrip("=") != actual[0]

@@ -1,0 +1,1 @@
+eval "$(_FATPACK_COMPLETE=bash_source fatpack)"

@@ -1,0 +1,1 @@
+_FATPACK_COMPLETE=fish_source fatpack | source
