@@ -18,6 +18,7 @@ from fatpack.formats.source import Extent
 if TYPE_CHECKING:
     from fatpack.formats.device.code_object import CodeObject
     from fatpack.formats.host.reader import FatbinSection, HostElf
+    from fatpack.formats.pe.reader import PeFile
 
 # Loading a pointer, storing through it and ending take 20 bytes. An empty kernel has up to 28 on
 # targets that need a prologue, so sizes between these two say nothing.
@@ -66,6 +67,16 @@ def rate_unlinked(content: Extent, fatbins: Iterable[Iterable[CodeObject]]) -> R
     if reasons := _signs(fatbins):
         return Rating(Level.REQUIRED, reasons)
     return Rating(Level.ADVISED, ("it asks for the GPU's properties, and is not linked yet",))
+
+
+def rate_pe(file: PeFile, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
+    if not any(name.startswith(device_queries.QUERY.decode()) for name in file.linkage.imports):
+        return Rating(Level.NONE)
+    if any(contains(data, prefix) for data in file.host_data for prefix in device_queries.GGML_PREFIXES):
+        return Rating(Level.REQUIRED, (_GGML,))
+    if reasons := _signs(fatbins):
+        return Rating(Level.REQUIRED, reasons)
+    return Rating(Level.ADVISED, ("it asks for the GPU's properties, and its calls are not examined",))
 
 
 def _signs(fatbins: Iterable[Iterable[CodeObject]]) -> tuple[str, ...]:

@@ -10,8 +10,8 @@ from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import sha256
 from fatpack.manifests.schema import Change, Manifest
 from fatpack.manifests.undo import apply_undo
-from fatpack.scan.host import changeable_spans
 from fatpack.scan.model import ScannedFile
+from fatpack.scan.spans import changeable_spans
 
 
 def original_checksums(file: ScannedFile, changes: Sequence[Change] | None = None) -> tuple[int, ...]:
@@ -37,7 +37,23 @@ def first_input(file: ScannedFile, manifest: Manifest) -> Patchwork | None:
 
 
 def mismatches(file: ScannedFile, manifest: Manifest) -> list[Problem]:
-    return [*added_mismatches(file, manifest), *original_mismatches(file, manifest)]
+    return [
+        *added_mismatches(file, manifest),
+        *original_mismatches(file, manifest),
+        *view_mismatches(file, manifest),
+    ]
+
+
+def view_mismatches(file: ScannedFile, manifest: Manifest) -> Iterator[Problem]:
+    if (view := manifest.host_view) is None:
+        return
+    from fatpack.formats.host.view import install, patches
+
+    tables = file.host.tables if file.host else None
+    if not tables or not install.is_intact(
+        tables, view.donors, view.code_sha256, patches.decode(view.patches, tables)
+    ):
+        yield Problem("host-view-changed", f"{file.name}: its host view is not the one that was added")
 
 
 def original_mismatches(file: ScannedFile, manifest: Manifest) -> Iterator[Problem]:

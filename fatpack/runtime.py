@@ -15,8 +15,8 @@ from fatpack.formats.host.tables import DT_NEEDED
 
 Version = tuple[int, ...]
 
-_LIBRARY_NAME = re.compile(r"libamdhip64(?:-[0-9a-f]+)?\.so\.(\d+)\.(\d+)\b.*")
-_SONAME = re.compile(r"libamdhip64(?:-[0-9a-f]+)?\.so\.(\d+).*")
+RUNTIME_NAME = re.compile(r"lib(?:amdhip64|hsa-runtime64)(?:-[0-9a-f]+)?\.so[-.\w]*|amdhip64(?:_\d+)?\.dll")
+_HIP_VERSION = re.compile(r"(?:lib)?amdhip64(?:(?:-[0-9a-f]+)?\.so\.|_)(\d+(?:\.\d+)?)")
 _LOADER_CONFIGURATION = "/etc/ld.so.conf.d/*.conf"
 _SYSTEM_DIRECTORIES = ("/opt/rocm/lib", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib")
 
@@ -63,7 +63,13 @@ def format_floor(code_version: int, compression_version: int | None) -> Floor | 
 
 def linked_hip_major(host: HostElf) -> int | None:
     needed = host.tables.dynamic_strings(DT_NEEDED) if host.tables else []
-    return next((int(match[1]) for name in needed if (match := _SONAME.fullmatch(name))), None)
+    return next((version[0] for name in needed if (version := runtime_version(name))), None)
+
+
+def runtime_version(name: str) -> Version | None:
+    """As much of HIP's as a file's name gives."""
+    match = _HIP_VERSION.match(name)
+    return tuple(map(int, match[1].split("."))) if match else None
 
 
 def installed_runtimes(library: Path) -> list[InstalledRuntime]:
@@ -72,8 +78,8 @@ def installed_runtimes(library: Path) -> list[InstalledRuntime]:
     for directory in _search_path(library):
         for name in sorted(glob.glob("libamdhip64*.so*", root_dir=directory)):
             path = Path(os.path.realpath(os.path.join(directory, name)))
-            if (match := _LIBRARY_NAME.fullmatch(path.name)) and os.path.isfile(path):
-                found.setdefault(path, InstalledRuntime(path, tuple(map(int, match.groups()))))
+            if (version := runtime_version(path.name)) and len(version) > 1 and os.path.isfile(path):
+                found.setdefault(path, InstalledRuntime(path, version))
     return list(found.values())
 
 

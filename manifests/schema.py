@@ -11,6 +11,7 @@ from fatpack.core.model import Method, Waiver
 SCHEMA_VERSION: Literal[1] = 1
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
+Processor = Annotated[str, msgspec.Meta(pattern="^gfx[0-9]{1,2}[0-9a-f]{2}$")]
 Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 
 
@@ -78,6 +79,16 @@ class Reduction(msgspec.Struct, frozen=True):
     toolchain: dict[str, str]
 
 
+class HostView(msgspec.Struct, frozen=True):
+    """Code that shows the file its donor's name on each added GPU."""
+
+    donors: dict[Processor, Processor]
+    call_sites: Count | None
+    hidden_symbols: Count
+    code_sha256: Sha256
+    patches: bytes
+
+
 class Undo(msgspec.Struct, frozen=True):
     """How to rebuild the input from the file as fatpack wrote it."""
 
@@ -96,6 +107,8 @@ class Manifest(msgspec.Struct, frozen=True):
     original_crc32: tuple[Count, ...]
     undo: Undo | None
     reductions: tuple[Reduction, ...] = ()
+    host_view: HostView | None = None
+    created: dict[str, str] = {}
 
 
 class WheelInput(msgspec.Struct, frozen=True):

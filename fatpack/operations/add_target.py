@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from fatpack.core.errors import UsageError
-from fatpack.core.model import Method, Waiver
+from fatpack.core.errors import RefusedError, UsageError
+from fatpack.core.model import Method, Problem, Waiver
 from fatpack.core.pool import thread_pool
 from fatpack.core.target import Target
 from fatpack.core.target_names import parse_target, parse_targets
@@ -15,14 +16,17 @@ from fatpack.execute.cache import JobCache
 from fatpack.execute.jobs import open_runner
 from fatpack.operations import arguments
 from fatpack.operations.additions import Addition, Outcome, notices, said_once, sum_up
+from fatpack.operations.agreement import donor_of, shown_names
 from fatpack.operations.arguments import PathLike, Paths, Words
-from fatpack.operations.building import Made, build_all
+from fatpack.operations.building import Made, TaskRefusedError, build_all
 from fatpack.operations.draft import Draft, Item, open_draft
-from fatpack.operations.package_plans import InputPlan, plan_package
+from fatpack.operations.package_plans import PackagePlan, plan_package
+from fatpack.operations.planning import InputPlan
 from fatpack.operations.recording import read_history, with_additions
 from fatpack.operations.report import Changes, distinct, status_of
 from fatpack.progress import Progress, silent
 from fatpack.recompile.recipe import Policy
+from fatpack.rewrite.views import with_view
 from fatpack.scan.model import LONE_IMAGES
 
 
@@ -32,6 +36,7 @@ class ChangedFile:
     output: str
     added: tuple[Addition, ...]
     covered: tuple[str, ...]  # The wanted targets for which it had code already.
+    host_view: dict[str, str] = field(default_factory=dict)  # By GPU, the name that it now sees instead.
 
 
 @arguments.system_errors()
@@ -55,7 +60,9 @@ def add_target(
     with open_draft(paths, output, exclude, jobs, dry_run, progress, local_version) as draft:
         files = [file for item in add_to(draft, draft.items, wanted, policy, cache) for file in item]
         outputs = draft.finish()
-    has_work = any(file.added for file in files) or any(item.repacking.version for item in draft.items)
+    has_work = any(file.added or file.host_view for file in files) or any(
+        item.repacking.version for item in draft.items
+    )
     return Changes(
         status_of(has_work=has_work, dry_run=dry_run), distinct(draft.problems), tuple(files), outputs
     )
@@ -72,19 +79,43 @@ def add_to(
     draft: Draft, items: Sequence[Item], wanted: Sequence[Target], policy: Policy, cache: bool | PathLike
 ) -> list[list[ChangedFile]]:
     """For each item, its files."""
-    plans = []
-    for item in items:
-        plan = plan_package(item.package, wanted, policy)
-        _check_can_change_in_place(item, plan.inputs)
-        draft.problems += plan.notes
-        plans.append(plan)
-    work = [(item, it) for item, plan in zip(items, plans, strict=True) for it in plan.inputs if it.changing]
-    made = {} if draft.dry_run or not work else _make(draft, work, cache)
+    plans, made = _plan_and_make(draft, items, wanted, policy, cache)
+    draft.problems += (note for plan in plans for note in plan.notes)
     return [
         [_sum_up(draft, item, it, made.get(it), wanted) for it in plan.inputs]
         or [ChangedFile(item.package.name, str(item.destination), (), tuple(map(str, plan.covered)))]
         for item, plan in zip(items, plans, strict=True)
     ]
+
+
+def _plan_and_make(
+    draft: Draft, items: Sequence[Item], wanted: Sequence[Target], policy: Policy, cache: bool | PathLike
+) -> tuple[list[PackagePlan], dict[InputPlan, list[Made]]]:
+    """If one kernel of a library's one donor is refused, the whole library starts again from the next."""
+    barred: dict[tuple[str, str], RefusedError] = {}
+    while True:
+        try:
+            plans = [plan_package(item.package, wanted, policy, barred) for item in items]
+        except RefusedError as error:
+            raise next(iter(barred.values()), error) from None
+        for item, plan in zip(items, plans, strict=True):
+            _check_can_change_in_place(item, plan.inputs)
+        work = [
+            (item, it) for item, plan in zip(items, plans, strict=True) for it in plan.inputs if it.changing
+        ]
+        try:
+            made = {} if draft.dry_run or not work else _make(draft, work, cache)
+        except TaskRefusedError as error:
+            recipe = error.task.step.recipes[0]
+            pair = recipe.result.processor, donor_of(recipe.source.processor, recipe.result.processor)
+            if not error.task.is_bound or pair in barred:
+                raise next(iter(barred.values()), RefusedError(error.message, error.code)) from None
+            barred[pair] = RefusedError(error.message, error.code)
+        else:
+            draft.problems += (
+                Problem("fallback", f"{it}; so another donor was taken") for it in barred.values()
+            )
+            return plans, made
 
 
 def _make(
@@ -103,9 +134,15 @@ def _make(
             for index, file in plan.changing.items():
                 images = [next(results) for _ in file.tasks]
                 made.setdefault(plan, []).extend(images)
-                history = next(histories).result()
-                rewritten[index] = with_additions(file.file, images, history, draft.spool, draft.jobs)
+                shown = shown_names(plan.input) if plan.shown is None else plan.shown
+                past, viewed = next(histories).result(), with_view(file.file, shown, plan.view)
+                rewritten[index] = with_additions(
+                    file.file, images, past, viewed, plan.created, draft.spool, draft.jobs
+                )
             item.change(plan.input, rewritten)
+    for item, plan in work:  # Last, since they say that the rest is there.
+        for name, model in plan.created.items():
+            item.copy(*(posixpath.join(posixpath.dirname(plan.input.path or ""), it) for it in (name, model)))
     return made
 
 
@@ -118,7 +155,9 @@ def _sum_up(
     draft.problems += notices(name, Path(output), added)
     served = {target for file in plan.files for target in file.served}
     needed = {target for file in plan.files for target in file.needed}
-    return ChangedFile(name, output, added, tuple(str(it) for it in wanted if it in served - needed))
+    return ChangedFile(
+        name, output, added, tuple(str(it) for it in wanted if it in served - needed), plan.shown or {}
+    )
 
 
 def _check_can_change_in_place(item: Item, plans: Iterable[InputPlan]) -> None:

@@ -29,6 +29,7 @@ class AppliedFile:
     path: str
     output: str
     added: tuple[Addition, ...]
+    host_view: dict[str, str]
     pruned: PrunedFile | None
     compressed: CompressedFile | None
 
@@ -78,7 +79,7 @@ def apply(
         ]:
             return Changes(Status.FAILED, distinct([*too_large, *draft.problems]), files, ())
         outputs = draft.finish()
-    has_work = any(file.added or file.pruned or file.compressed for file in files)
+    has_work = any(file.added or file.host_view or file.pruned or file.compressed for file in files)
     return Changes(status_of(has_work=has_work, dry_run=dry_run), distinct(draft.problems), files, outputs)
 
 
@@ -103,7 +104,11 @@ def _apply_to(draft: Draft, item: Item, orders: Orders, cache: bool | PathLike) 
     pruned: dict[str, PrunedFile] = {}
     compressed: dict[str, CompressedFile] = {}
     if wanted:
-        added = {it.path: it for it in add_to(draft, [item], wanted, orders.policy, cache)[0] if it.added}
+        added = {
+            it.path: it
+            for it in add_to(draft, [item], wanted, orders.policy, cache)[0]
+            if it.added or it.host_view
+        }
     kept_for = tuple(map(Name, wanted)) if orders.prunes else ()
     if (kept_for or orders.ptx) and not (draft.dry_run and added):
         draft.advance(item)
@@ -114,7 +119,12 @@ def _apply_to(draft: Draft, item: Item, orders: Orders, cache: bool | PathLike) 
         compressed = {it.path: it for it in compress_item(draft, item, orders.bounds, waivers) if it.fatbins}
     return [
         AppliedFile(
-            it, item.output_of(it), added[it].added if it in added else (), pruned.get(it), compressed.get(it)
+            it,
+            item.output_of(it),
+            added[it].added if it in added else (),
+            added[it].host_view if it in added else {},
+            pruned.get(it),
+            compressed.get(it),
         )
         for it in {**added, **pruned, **compressed} or [item.package.name]
     ]

@@ -18,6 +18,14 @@ from fatpack.rewrite.entries import new_entry
 from fatpack.version import VERSION
 
 
+class TaskRefusedError(RefusedError):
+    task: Task
+
+    def of(self, task: Task) -> TaskRefusedError:
+        self.task = task
+        return self
+
+
 @dataclass(frozen=True)
 class Made:
     task: Task
@@ -54,7 +62,7 @@ def _make(task: Task, runner: Runner, spool: Spool) -> Made:
     try:
         built = runner.build(task.step.recipes, donor_of)
     except RefusedError as error:
-        raise RefusedError(f"{task.fatbin.name}: {error}", error.code) from None
+        raise TaskRefusedError(f"{task.fatbin.name}: {error}", error.code).of(task) from None
     recipe, product, floor = built.recipe, built.product, task.floor(built.recipe)
     change = Change(
         fatbin=task.index,

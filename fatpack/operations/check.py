@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
 
+from fatpack import integrity
 from fatpack.core.errors import InputError, RefusedError, UsageError
 from fatpack.core.model import Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.core.target_names import parse_targets
-from fatpack.coverage import Support, support
-from fatpack.operations import arguments, obstacles
+from fatpack.formats.fatbin.model import Format, ImageKind
+from fatpack.operations import arguments, blockers, obstacles
 from fatpack.operations.arguments import Paths, Words
+from fatpack.operations.findings import Finding, State
 from fatpack.operations.report import Report, Status, counted, distinct, size_text
+from fatpack.scan.coverage import Support, support
+from fatpack.scan.host import KpackError
 from fatpack.scan.inputs import Input
-from fatpack.scan.loose import is_kernel_file, kernel_folders
+from fatpack.scan.loose import folder_support, is_kernel_file, kernel_folders
 from fatpack.scan.packages import Package, open_package
+from fatpack.scan.tensile import Folder, find_folders, is_of_another_user, is_rocblas
 
 _CAVEATS = {
     (Support.GENERIC, Vendor.AMD): "by generic code, which needs ROCm 6.4 or later",
@@ -28,21 +31,6 @@ _CAVEATS = {
 }
 
 
-class State(StrEnum):
-    COVERED = "covered"
-    FIXABLE = "fixable"  # By `add-target`, unless a kernel is refused.
-    BLOCKED = "blocked"
-
-
-@dataclass(frozen=True)
-class Finding:
-    path: str
-    target: str
-    state: State
-    code: str
-    detail: str
-
-
 @arguments.system_errors()
 def check(
     paths: Paths,
@@ -52,17 +40,20 @@ def check(
     exclude: Words = (),
     jobs: int | None = None,
 ) -> Report[Finding]:
-    """The status is `ok` only if each GPU has code, and has it in every fat binary of its vendor."""
+    """The status is `ok` only if each GPU has code in every fat binary of its vendor, and no blocker."""
     if targets is None and max_size is None:
         raise UsageError("say what to check: --target TARGETS, --max-size SIZE or both")
     wanted = () if targets is None else parse_targets(targets)
     limit = None if max_size is None else arguments.byte_count(max_size)
     arguments.check_jobs(jobs)
-    findings, faults, notes = list[Finding](), list[Problem](), list[Problem]()
+    findings, faults, notes, cuda = list[Finding](), list[Problem](), list[Problem](), list[Problem]()
     inputs = arguments.input_paths(paths, exclude)
     for path in inputs:
         with open_package(path, arguments.words(exclude), jobs, tolerant=True) as package:
-            findings += (finding for gpu in wanted for finding in _findings(package, gpu))
+            for gpu in wanted:
+                findings += _findings(package, gpu)
+                notes += _warnings(package, gpu)
+            cuda += _zluda(package) if any(gpu.vendor is Vendor.AMD for gpu in wanted) else ()
             faults += filter(None, [] if limit is None else [oversize(package.name, package.size, limit)])
             faults += (note for note in package.notes if note.code == "interrupted")
             notes += package.notes
@@ -72,11 +63,10 @@ def check(
             findings.append(
                 Finding(where, str(gpu), State.BLOCKED, "no-code", f"no code for {gpu.vendor} GPUs")
             )
-    faults += (_as_problem(finding) for finding in findings if finding.state is not State.COVERED)
-    notes += (
-        _as_problem(finding) for finding in findings if finding.state is State.COVERED and finding.detail
-    )
-    return Report(Status.FAILED if faults else Status.OK, distinct([*faults, *notes]), tuple(findings))
+        findings += blockers.leftover_override(gpu) if gpu.vendor is Vendor.AMD else ()
+    faults += (finding.problem for finding in findings if finding.state is not State.COVERED)
+    notes += (finding.problem for finding in findings if finding.state is State.COVERED and finding.detail)
+    return Report(Status.FAILED if faults else Status.OK, distinct([*faults, *notes, *cuda]), tuple(findings))
 
 
 def oversize(name: str, size: int, limit: int | None) -> Problem | None:
@@ -86,71 +76,133 @@ def oversize(name: str, size: int, limit: int | None) -> Problem | None:
     return Problem("too-large", f"{name} has {size_text(size)}, which is {excess}")
 
 
-def _as_problem(finding: Finding) -> Problem:
-    return Problem(finding.code, f"{finding.path}: {finding.target}: {finding.detail}")
-
-
 def _findings(package: Package, gpu: Target) -> Iterator[Finding]:
+    is_amd = gpu.vendor is Vendor.AMD
     for error in package.unreadable:
-        yield Finding(package.name, str(gpu), State.BLOCKED, error.code, error.message)
+        if is_amd or not isinstance(error, KpackError):
+            code = "kpack" if isinstance(error, KpackError) else error.code
+            yield Finding(package.name, str(gpu), State.BLOCKED, code, error.message)
+    folders = find_folders(package)
     for input in package.inputs:
         if gpu.vendor in input.vendors and not is_kernel_file(input):
-            yield _input_finding(input, gpu)
-    for folder, files in kernel_folders(package.inputs).items():
-        fatbins = [it for input in files for it in input.files[0].fatbins if gpu.vendor in it.vendors]
-        level = max((support(fatbin.images, gpu) for fatbin in fatbins), default=None)
-        where = package.members.title(folder) if package.members else package.name
-        if level is Support.NONE:
-            detail = f"none of its {counted(len(files), 'kernel file')} is for this GPU"
-            yield Finding(where, str(gpu), State.BLOCKED, "kernel-files", detail)
-        elif level:
-            yield _covered(where, gpu, level)
+            yield _binary(input, gpu, folders)
+            if is_amd and not folders and "rocblas" in input.name.lower() and is_rocblas(input):
+                detail = "its kernel files are not beside it; check the directory that holds both"
+                yield Finding(input.name, str(gpu), State.BLOCKED, "kernel-files", detail)
+    yield from (_rocblas_files(folder, gpu) for folder in folders if is_amd)
+    others = set(package.inputs).difference(*(folder.code for folder in folders))
+    for name, files in kernel_folders(input for input in package.inputs if input in others).items():
+        if (level := folder_support(files, gpu)) is not None:
+            yield _kernel_files(package.members.title(name) if package.members else name, files, gpu, level)
+    yield from blockers.blockers(package, gpu) if is_amd else ()
 
 
-def _input_finding(input: Input, gpu: Target) -> Finding:
-    levels = [
-        support(fatbin.images, gpu)
+def _binary(input: Input, gpu: Target, folders: Sequence[Folder]) -> Finding:
+    fatbins = [
+        fatbin
         for file in input.files
         for fatbin in file.fatbins
         if gpu.vendor in fatbin.vendors and not obstacles.is_linked_by_the_driver(file, fatbin)
     ]
-    if min(levels, default=Support.NATIVE):
-        return _covered(input.name, gpu, min(levels, default=Support.NATIVE))
-    lack = f"no code in {levels.count(Support.NONE)} of {counted(len(levels), 'fat binary', 'fat binaries')}"
-    try:
-        return Finding(input.name, str(gpu), State.FIXABLE, "not-covered", f"{lack}; {_remedy(input, gpu)}")
-    except (RefusedError, InputError) as error:
-        reason = error.message.removeprefix(input.name).lstrip(": ")
-        return Finding(input.name, str(gpu), State.BLOCKED, error.code, f"{lack}; {reason}")
-
-
-def _covered(path: str, gpu: Target, level: Support) -> Finding:
-    caveat = _CAVEATS.get((level, gpu.vendor))
-    return Finding(
-        path,
-        str(gpu),
-        State.COVERED,
-        level.name.lower().replace("_", "-"),
-        f"covered {caveat}" if caveat else "",
+    levels = [support(fatbin.images, gpu) for fatbin in fatbins]
+    for file in input.files:
+        for damage in integrity.view_mismatches(file, file.manifest) if file.manifest else ():
+            return Finding(
+                input.name, str(gpu), State.BLOCKED, damage.code, "its host view is damaged; restore it"
+            )
+    if level := min(levels, default=Support.NATIVE):
+        return _covered(input.name, gpu, level)
+    lacking = [fatbin for fatbin, level in zip(fatbins, levels, strict=True) if not level]
+    if bare := next((fatbin for fatbin in lacking if fatbin.format is Format.EMBEDDED), None):
+        detail = f"none of the {counted(len(bare.images), 'bare code object')} embedded in its data is for this GPU"
+        return Finding(input.name, str(gpu), State.BLOCKED, "embedded", detail)
+    lack = f"no code in {len(lacking)} of {counted(len(levels), 'fat binary', 'fat binaries')}"
+    return _with_remedy(
+        input.name, gpu, lack, [input], [it for it in folders if input in it.libraries], [input]
     )
 
 
-def _remedy(input: Input, gpu: Target) -> str:
-    """Raises what `add-target` would."""
-    from fatpack.operations.guards import guard, licence_bar
-    from fatpack.operations.package_plans import plan_input
-    from fatpack.recompile.recipe import Policy
+def _rocblas_files(folder: Folder, gpu: Target) -> Finding:
+    manifests = (library.files[0].manifest for library in folder.libraries)
+    views = [it.host_view.donors if it and it.host_view else {} for it in manifests] or [{}]
+    lacks = (folder.lack(view.get(gpu.processor, gpu.processor), gpu) for view in views)
+    if (lack := next(filter(None, lacks), None)) is None:
+        return _covered(folder.title, gpu, Support.NATIVE)
+    if not folder.libraries:
+        detail = f"{lack}; another GPU's count only with their library, so check both together"
+        return Finding(folder.title, str(gpu), State.BLOCKED, "kernel-files", detail)
+    return _with_remedy(folder.title, gpu, lack, folder.libraries, [folder], folder.code)
 
-    plan = plan_input(input, [gpu], Policy())
-    fixed = [note for file in plan.files for note in file.notes if note.code == "not-rewritable"]
-    for problem in filter(None, [*fixed, licence_bar(input, ())]):
-        raise RefusedError(problem.message, problem.code)
-    guard(input, plan.files, Policy())
-    recipes: Sequence[str] = [
-        f"{task.step.recipes[0].method} {task.step.recipes[0].source}"
-        for file in plan.files
-        for task in file.tasks
-    ]
-    if not recipes:
-        raise RefusedError("the entry that the runtime would pick cannot load", "shadowed")
-    return f"add-target can {' and '.join(dict.fromkeys(recipes))}"
+
+def _kernel_files(path: str, files: Sequence[Input], gpu: Target, level: Support) -> Finding:
+    if level:
+        return _covered(path, gpu, level)
+    code, detail = "kernel-files", f"none of its {counted(len(files), 'kernel file')} is for this GPU"
+    if is_of_another_user(path):
+        code = "hipblaslt"
+        detail += ". PyTorch can do without hipBLASLt and hipSPARSELt; to accept that, use --exclude"
+    return Finding(path, str(gpu), State.BLOCKED, code, detail)
+
+
+def _covered(path: str, gpu: Target, level: Support) -> Finding:
+    caveat, code = _CAVEATS.get((level, gpu.vendor)), level.name.lower().replace("_", "-")
+    return Finding(path, str(gpu), State.COVERED, code, f"covered {caveat}" if caveat else "")
+
+
+def _with_remedy(
+    path: str,
+    gpu: Target,
+    lack: str,
+    binaries: Sequence[Input],
+    folders: Sequence[Folder],
+    about: Sequence[Input],
+) -> Finding:
+    from fatpack.operations.remedies import remedy
+
+    try:
+        return Finding(
+            path, str(gpu), State.FIXABLE, "not-covered", f"{lack}; {remedy(binaries, folders, gpu, about)}"
+        )
+    except (RefusedError, InputError) as error:
+        reason = error.message.removeprefix(path).lstrip(": ")
+        return Finding(path, str(gpu), State.BLOCKED, error.code, f"{lack}; {reason}")
+
+
+def _warnings(package: Package, gpu: Target) -> Iterator[Problem]:
+    for file in (file for input in package.inputs for file in input.files if file.manifest):
+        changes = file.manifest.changes if file.manifest else ()
+        own = [
+            change
+            for change in changes
+            if change.target.partition(":")[0].rstrip("af") == gpu.processor.rstrip("af")
+        ]
+        if waivers := sorted({waiver for change in own for waiver in change.waivers}):
+            traps = sum(len(change.trapped) for change in own)
+            aborting = f", and {counted(traps, 'kernel')} will abort when launched" if traps else ""
+            yield Problem(
+                "waiver", f"{file.name}: {gpu} was added with --allow {','.join(waivers)}{aborting}"
+            )
+    if gpu.vendor is Vendor.AMD and any(Vendor.AMD in input.vendors for input in package.inputs):
+        yield from blockers.runtime_warnings(package, gpu)
+
+
+def _zluda(package: Package) -> Iterator[Problem]:
+    """ZLUDA reads only PTX."""
+    for input in package.inputs:
+        if input.vendors == {Vendor.NVIDIA} and not is_kernel_file(input):
+            fatbins = [
+                it
+                for file in input.files
+                for it in file.fatbins
+                if not obstacles.is_linked_by_the_driver(file, it)
+            ]
+            count = sum(any(image.kind is ImageKind.PTX for image in fatbin.images) for fatbin in fatbins)
+            if not count:
+                verdict = "has no PTX, so ZLUDA cannot run it either"
+            elif count < len(fatbins):
+                verdict = (
+                    f"has PTX in only {count} of {len(fatbins)} fat binaries, so ZLUDA can run only a part"
+                )
+            else:
+                verdict = "has PTX throughout, so ZLUDA may be able to run it"
+            yield Problem("zluda", f"{input.name} is built for CUDA, and {verdict}")

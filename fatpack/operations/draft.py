@@ -21,7 +21,7 @@ from fatpack.operations.arguments import PathLike, Paths, Words
 from fatpack.operations.report import Written
 from fatpack.progress import Progress
 from fatpack.rewrite import archives, journal
-from fatpack.rewrite.results import Rewritten, as_it_is, with_files
+from fatpack.rewrite.results import Rewritten, as_it_is, signature_dropped, with_files
 from fatpack.rewrite.transaction import Transaction, is_same_file
 from fatpack.rewrite.trees import stage_tree
 from fatpack.scan.inputs import Input, scan_input
@@ -39,6 +39,7 @@ class Item:
     manifests: dict[str, Manifest | None] = field(default_factory=dict)  # Of the changed files in it.
     models: dict[str, str] = field(default_factory=dict)
     removed: set[str] = field(default_factory=set)
+    unsigned: list[str] = field(default_factory=list)  # The files that lose their signatures.
     packed: Rewritten | None = None  # The whole, unless it is a directory.
 
     def change(self, input: Input, files: Mapping[int, Rewritten]) -> None:
@@ -46,10 +47,14 @@ class Item:
         if files:
             self.files[input.path] = with_files(input, files)
         for index, new in files.items():
+            if (pe := input.files[index].pe) and pe.is_signed:
+                self.unsigned.append(input.name)
             self.manifests[f"{input.path}{input.files[index].name.removeprefix(input.name)}"] = new.manifest
 
-    def create(self, member: str, model: str, content: Patchwork) -> None:
-        self.files[member], self.models[member] = as_it_is(content), model
+    def copy(self, member: str, model: str) -> None:
+        assert self.package.members
+        self.files[member] = as_it_is(Patchwork.of(whole(self.package.members.open(model))))
+        self.models[member] = model
 
     def remove(self, member: str) -> None:
         self.files.pop(member, None)
@@ -122,6 +127,8 @@ class Draft:
             )
             for it in self.items
         )
+        for name in (name for item in self.items for name in item.unsigned):
+            self.problems.append(signature_dropped(name, "Authenticode"))
         has_work = any(item.files or item.removed for item in self.items)
         for done, item in enumerate(() if self.dry_run else self.items):
             self.progress("writing", done, len(self.items) * has_work)

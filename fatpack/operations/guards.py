@@ -1,27 +1,15 @@
-"""The risks of changing a file at all, each of which has a waiver."""
+"""Reasons to leave a file or a package alone altogether."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
-from fatpack import dispatch
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem, Waiver
-from fatpack.core.target import Target, Vendor
-from fatpack.formats.device.code_object import CodeObject, read_code_object
-from fatpack.formats.patchwork import whole
+from fatpack.core.target import Target
 from fatpack.licences import nvidia_library
-from fatpack.operations.planning import FilePlan
-from fatpack.recompile.recipe import Policy
 from fatpack.scan.inputs import Input
-from fatpack.scan.model import ScannedFile, loadable_target
 from fatpack.scan.packages import Package
-
-
-def guard(input: Input, plans: Sequence[FilePlan], policy: Policy) -> list[Problem]:
-    """Refuse a change that needs a waiver. Returns warnings."""
-    vendors = {task.step.result.vendor for plan in plans for task in plan.tasks}
-    return _guard_host_dispatch(input, policy) if Vendor.AMD in vendors else []
 
 
 def licence_bar(input: Input, waivers: Collection[Waiver]) -> Problem | None:
@@ -48,36 +36,3 @@ def foreign_targets(package: Package, wanted: Sequence[Target]) -> Problem | Non
     if len(foreign) == len(wanted):
         raise RefusedError(message, "other-vendor")
     return Problem("other-vendor", message)
-
-
-def _guard_host_dispatch(input: Input, policy: Policy) -> list[Problem]:
-    """Refuse, or warn about, a library whose host code may choose kernels by the GPU's name."""
-    host = input.files[0].host
-    code = (_original_code(file, index) for file in input.files for index in range(len(file.fatbins)))
-    if host is None and input.members is None:
-        return []
-    is_linked = host and not host.is_object and input.members is None
-    rating = (
-        dispatch.rate(host, code) if host and is_linked else dispatch.rate_unlinked(whole(input.source), code)
-    )
-    reasons = "; ".join(rating.reasons)
-    if rating.level is dispatch.Level.REQUIRED:
-        risk = (
-            f"{input.name} chooses its kernels by the GPU's name ({reasons}), so on an added GPU it may "
-            "report success and compute garbage"
-        )
-        if Waiver.HOST_DISPATCH not in policy.waivers:
-            advice = "Use a build made for the GPU, or accept the risk with --allow host-dispatch"
-            raise RefusedError(f"{risk}. {advice}", "host-dispatch")
-        return [Problem("host-dispatch", risk)]
-    if rating.level is dispatch.Level.ADVISED:
-        message = f"{input.name} may act on the GPU's name ({reasons}); check its results on the added GPU"
-        return [Problem("host-dispatch", message)]
-    return []
-
-
-def _original_code(file: ScannedFile, index: int) -> Iterator[CodeObject]:
-    contents = file.fatbins[index].open()
-    return (
-        read_code_object(contents.source(image)) for image in file.originals(index) if loadable_target(image)
-    )

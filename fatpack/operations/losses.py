@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from fatpack.core.model import Problem
 from fatpack.core.target import Vendor
-from fatpack.coverage import Support, known_gpus, support
 from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
 from fatpack.formats.host import device_queries
 from fatpack.operations.report import counted, first_of
 from fatpack.operations.selection import Selection
+from fatpack.scan.coverage import Support, known_gpus, support
 from fatpack.scan.inputs import Input
 
 _PREFIXES = {ImageKind.PTX: "compute_", ImageKind.LTO_IR: "lto_"}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from fatpack.core.errors import RefusedError
+from fatpack.core.errors import InputError, RefusedError
 from fatpack.core.target import Target
 from fatpack.formats.device.cubin import read_cubin
 from fatpack.formats.fatbin import offload
@@ -12,7 +12,9 @@ from fatpack.formats.fatbin.bundle import MAX_ENTRIES, RUNTIME_HEADER_LIMIT, tab
 from fatpack.formats.fatbin.entry_id import device_id
 from fatpack.formats.fatbin.model import MANIFEST_ID, Fatbin, Format, ImageKind
 from fatpack.formats.host.hidden import CUDA_RELOCATABLE_SECTION
+from fatpack.formats.host.reader import FatbinSection
 from fatpack.formats.host.wrappers import Wrapper
+from fatpack.formats.pe.reader import PeSection
 from fatpack.operations.donors import awaits_linking
 from fatpack.recompile.recipe import Step
 from fatpack.scan.model import ScannedFile, loadable_target
@@ -23,7 +25,7 @@ def is_linked_by_the_driver(file: ScannedFile, fatbin: Fatbin) -> bool:
 
     Without -rdc it is an empty stub, whose wrapper a linker may have collected.
     """
-    host = file.host
+    host = file.host or file.pe
     if (
         host is None
         or fatbin.format is not Format.CUDA
@@ -33,7 +35,7 @@ def is_linked_by_the_driver(file: ScannedFile, fatbin: Fatbin) -> bool:
     wrappers = _wrappers(file, fatbin)
     if not all(wrapper.is_device_linked for wrapper in wrappers):
         return False
-    has_inputs = host.is_object or CUDA_RELOCATABLE_SECTION in host.sections
+    has_inputs = (file.host and file.host.is_object) or CUDA_RELOCATABLE_SECTION in host.sections
     return bool(wrappers and has_inputs) or _is_stub(fatbin)
 
 
@@ -84,15 +86,21 @@ def _check_one_module(fatbin: Fatbin) -> None:
         raise RefusedError(f"{fatbin.name}: {problem}", "several-modules")
 
 
+def check_is_supported(file: ScannedFile) -> None:
+    if (host := file.host or file.pe) and host.unsupported:
+        raise InputError(f"{file.name} cannot be rewritten: {host.unsupported}", "unsupported")
+
+
 def check_cuda_can_move(file: ScannedFile) -> None:
-    for fatbin in file.fatbins if file.host else ():
+    for fatbin in file.fatbins if file.host or file.pe else ():
         if fatbin.format is Format.CUDA and not _wrappers(file, fatbin) and not _is_stub(fatbin):
             problem = "no wrapper points at it, so the code finds it in some other way and it cannot be moved"
             raise RefusedError(f"{fatbin.name}: {problem}", "not-rewritable")
 
 
 def _wrappers(file: ScannedFile, fatbin: Fatbin) -> list[Wrapper]:
-    sections = file.host.sections.values() if file.host else ()
+    host = file.host or file.pe
+    sections: Iterable[FatbinSection | PeSection] = host.sections.values() if host else ()
     return [wrapper for section in sections for wrapper in section.wrappers_of(fatbin.stored)]
 
 

@@ -1,4 +1,4 @@
-"""Decide what `add-target` adds to each binary of a package."""
+"""Decide what `add-target` adds to each binary of a package, before anything is made."""
 
 from __future__ import annotations
 
@@ -8,24 +8,17 @@ from dataclasses import dataclass
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
 from fatpack.core.target import Target, Vendor
-from fatpack.coverage import Support, support
-from fatpack.operations.guards import foreign_targets, guard, licence_bar
-from fatpack.operations.planning import FilePlan, plan_file
+from fatpack.operations import agreement, tensile
+from fatpack.operations.agreement import Barred, Dispatcher
+from fatpack.operations.guards import foreign_targets, licence_bar
+from fatpack.operations.planning import InputPlan, plan_input
 from fatpack.operations.report import counted
 from fatpack.recompile.recipe import Policy
+from fatpack.scan.coverage import Support, support
 from fatpack.scan.inputs import Input
-from fatpack.scan.loose import is_kernel_file, kernel_folders
+from fatpack.scan.loose import folder_support, is_kernel_file, kernel_folders
 from fatpack.scan.packages import Package
-
-
-@dataclass(frozen=True, eq=False)
-class InputPlan:
-    input: Input
-    files: tuple[FilePlan, ...]
-
-    @property
-    def changing(self) -> dict[int, FilePlan]:
-        return {index: plan for index, plan in enumerate(self.files) if plan.tasks}
+from fatpack.scan.tensile import Folder, find_folders, is_rocblas
 
 
 @dataclass(frozen=True)
@@ -35,9 +28,58 @@ class PackagePlan:
     notes: tuple[Problem, ...]
 
 
-def plan_package(package: Package, wanted: Sequence[Target], policy: Policy) -> PackagePlan:
+def plan_package(
+    package: Package, wanted: Sequence[Target], policy: Policy, barred: Barred = ()
+) -> PackagePlan:
     """Code that cannot be rewritten is a warning if the package has some that can, and else a refusal."""
     notes = [note] if (note := foreign_targets(package, wanted)) else []
+    plans, left = _plan_binaries(package, wanted, policy)
+    folders = find_folders(package)
+    left += _missing_kernel_files(package, folders, wanted)
+    if left and not plans and not folders:
+        raise RefusedError(left[0].message, left[0].code)
+    amd = [gpu for gpu in wanted if gpu.vendor is Vendor.AMD]
+    plans, agreed = agree(plans, folders, amd, policy, barred)
+    notes += (note for plan in plans for file in plan.files for note in file.notes)
+    vendors = {vendor for input in filter(is_kernel_file, package.inputs) for vendor in input.vendors}
+    return PackagePlan(
+        tuple(plans), tuple(it for it in wanted if it.vendor in vendors), (*notes, *agreed, *left)
+    )
+
+
+def agree(
+    plans: Sequence[InputPlan],
+    folders: Sequence[Folder],
+    gpus: Sequence[Target],
+    policy: Policy,
+    barred: Barred,
+) -> tuple[list[InputPlan], list[Problem]]:
+    """Choose each GPU's donor, for the libraries that dispatch and for rocBLAS' kernel files."""
+    names = list(dict.fromkeys(gpu.processor for gpu in gpus))
+    dispatchers = [it for plan in plans if (it := agreement.find_dispatcher(plan, names))]
+    choices: dict[Dispatcher, dict[str, str | None]] = {dispatcher: {} for dispatcher in dispatchers}
+    for gpu in gpus:
+        for dispatcher, donor in _choose(dispatchers, folders, gpu, policy, barred):
+            choices[dispatcher][gpu.processor] = donor
+    settled, notes = {plan.input: plan for plan in plans}, []
+    for dispatcher, donors in choices.items():
+        settled[dispatcher.plan.input], warnings = agreement.settle(dispatcher, donors, policy)
+        notes += warnings
+        if not folders and is_rocblas(dispatcher.plan.input):
+            problem = (
+                "runs no GEMM on the new GPU without its kernel files; name the directory that holds both"
+            )
+            notes.append(Problem("kernel-files", f"{dispatcher.plan.input.name} {problem}"))
+    for folder in folders:
+        donors_here = dict(_folder_donors(folder, settled, gpus, policy, barred, notes))
+        settled |= {plan.input: plan for plan in tensile.plan_folder(folder, donors_here, policy)}
+    return list(settled.values()), notes
+
+
+def _plan_binaries(
+    package: Package, wanted: Sequence[Target], policy: Policy
+) -> tuple[list[InputPlan], list[Problem]]:
+    """And a word on each that is left as it is."""
     plans, left = [], []
     for input in package.inputs:
         if is_kernel_file(input) or (input.path and not input.vendors & {target.vendor for target in wanted}):
@@ -55,26 +97,66 @@ def plan_package(package: Package, wanted: Sequence[Target], policy: Policy) -> 
                     f"{error}. To change the rest, leave it out with --exclude", error.code
                 ) from None
             left.append(Problem(error.code, error.message))
-    left += _missing_kernel_files(package, wanted)
-    if left and not plans:
-        raise RefusedError(left[0].message, left[0].code)
-    for plan in plans:
-        notes += (note for file in plan.files for note in file.notes)
-        notes += guard(plan.input, plan.files, policy)
-    vendors = {vendor for input in filter(is_kernel_file, package.inputs) for vendor in input.vendors}
-    return PackagePlan(tuple(plans), tuple(it for it in wanted if it.vendor in vendors), (*notes, *left))
+    return plans, left
 
 
-def plan_input(input: Input, wanted: Sequence[Target], policy: Policy) -> InputPlan:
-    return InputPlan(input, tuple(plan_file(file, wanted, policy) for file in input.files))
+def _choose(
+    dispatchers: Sequence[Dispatcher], folders: Sequence[Folder], gpu: Target, policy: Policy, barred: Barred
+) -> Iterator[tuple[Dispatcher, str | None]]:
+    """Libraries may hand one another data that depends on the name, so they share a donor if they can."""
+    options: dict[Dispatcher, list[str]] = {}
+    for dispatcher in dispatchers:
+        if (donors := dispatcher.donors(gpu.processor)) is not None:
+            own = [it for it in folders if dispatcher.plan.input in it.libraries]
+            files = [_folder_options(folder, gpu, policy) for folder in own]
+            options[dispatcher] = [
+                it for it in agreement.common([donors, *files]) if (gpu.processor, it) not in barred
+            ]
+    required = [donors for dispatcher, donors in options.items() if dispatcher.is_required and donors]
+    shared = agreement.common(required)[:1] if required else []
+    for dispatcher, donors in options.items():
+        yield dispatcher, next(iter([*(it for it in shared if it in donors), *donors]), None)
 
 
-def folder_support(files: Sequence[Input], gpu: Target) -> Support | None:
-    """None if the folder has no code of the GPU's vendor."""
-    fatbins = [
-        it for input in files for file in input.files for it in file.fatbins if gpu.vendor in it.vendors
+def _folder_options(folder: Folder, gpu: Target, policy: Policy) -> list[str]:
+    is_covered = folder.lack(gpu.processor, gpu) is None
+    return [*tensile.possible_donors(folder, gpu, policy), *[agreement.ITSELF] * is_covered]
+
+
+def _folder_donors(
+    folder: Folder,
+    plans: dict[Input, InputPlan],
+    gpus: Sequence[Target],
+    policy: Policy,
+    barred: Barred,
+    notes: list[Problem],
+) -> Iterator[tuple[Target, str]]:
+    """Its files follow the name that its library will see."""
+    views = [
+        (plans[it].shown if it in plans else None) or agreement.shown_names(it) for it in folder.libraries
     ]
-    return max((support(fatbin.images, gpu) for fatbin in fatbins), default=None)
+    for gpu in gpus:
+        shown = [view[gpu.processor] for view in views if gpu.processor in view]
+        if shown and folder.code_for(shown[0]):
+            yield gpu, shown[0]
+        elif (lack := folder.lack(shown[0] if shown else gpu.processor, gpu)) is None:
+            continue
+        elif views:
+            problem = f"{lack}, and its rocBLAS would not open another GPU's, so it runs no GEMM on {gpu}"
+            if not any(plans[it].changing for it in folder.libraries if it in plans):
+                raise RefusedError(f"{folder.title}: {problem}", "kernel-files")
+            notes.append(Problem("kernel-files", f"{folder.title}: {problem}"))
+        else:
+            donors = [
+                it for it in tensile.possible_donors(folder, gpu, policy) if (gpu.processor, it) not in barred
+            ]
+            if not donors:
+                raise RefusedError(
+                    f"{folder.title}: no sound way to make {gpu} from {', '.join(folder.gpus)}", "no-route"
+                )
+            advice = f"it is of use once its rocBLAS has gained {gpu} with --from {donors[0]}"
+            notes.append(Problem("kernel-files", f"{folder.title} comes without its library; {advice}"))
+            yield gpu, donors[0]
 
 
 def _licence_bar(input: Input, wanted: Sequence[Target], policy: Policy) -> Problem | None:
@@ -84,8 +166,11 @@ def _licence_bar(input: Input, wanted: Sequence[Target], policy: Policy) -> Prob
     return licence_bar(input, policy.waivers) if lacks_code else None
 
 
-def _missing_kernel_files(package: Package, wanted: Sequence[Target]) -> Iterator[Problem]:
-    for folder, files in kernel_folders(package.inputs).items():
+def _missing_kernel_files(
+    package: Package, known: Sequence[Folder], wanted: Sequence[Target]
+) -> Iterator[Problem]:
+    others = set(package.inputs).difference(*(folder.code for folder in known))
+    for folder, files in kernel_folders(input for input in package.inputs if input in others).items():
         if missing := [str(gpu) for gpu in wanted if folder_support(files, gpu) is Support.NONE]:
             where = package.members.title(folder) if package.members else package.name
             problem = f"{counted(len(files), 'kernel file')}, and none is for {', '.join(missing)}"

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from fatpack.core.errors import InputError, RefusedError
+from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
 from fatpack.core.nvidia import cubin_runs_on
 from fatpack.core.target import Target, Vendor
 from fatpack.formats.fatbin import cuda
 from fatpack.formats.fatbin.model import Fatbin, Format, Image, ImageKind
+from fatpack.formats.host.view.install import Installed
 from fatpack.operations import obstacles
 from fatpack.operations.donors import Donors, find_donors
 from fatpack.operations.report import counted
@@ -18,6 +19,7 @@ from fatpack.recompile.cuda.planner import plan_cuda
 from fatpack.recompile.planner import plan_fatbin
 from fatpack.recompile.recipe import SPIRV_CODE_OBJECT_VERSION, FatbinPlan, Ir, Policy, Recipe, Step
 from fatpack.runtime import Floor, oldest_runtime
+from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile, code_header
 
 _PLAIN_CODE_OBJECT = 4  # The version that asks nothing of a runtime.
@@ -31,6 +33,7 @@ class Task:
     fatbin: Fatbin
     step: Step
     donors: dict[Target, Image]
+    is_bound: bool = False  # Whether its donor was chosen for a whole library, and not for it alone.
 
     def floor(self, recipe: Recipe) -> Floor | None:
         if recipe.result.vendor is Vendor.NVIDIA:
@@ -53,6 +56,23 @@ class FilePlan:
     served: frozenset[Target]  # The wanted targets for whose vendor it has code.
     needed: frozenset[Target]  # Those of them that it lacked.
     notes: tuple[Problem, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class InputPlan:
+    input: Input
+    files: tuple[FilePlan, ...]
+    shown: dict[str, str] | None = None  # The donors that its host view is to show, if they change.
+    view: Installed | None = None  # If it has none yet.
+    created: dict[str, str] = field(default_factory=dict)  # Copies to make beside it, and what of.
+
+    @property
+    def changing(self) -> dict[int, FilePlan]:
+        return {index: plan for index, plan in enumerate(self.files) if plan.tasks or self.shown}
+
+
+def plan_input(input: Input, wanted: Sequence[Target], policy: Policy) -> InputPlan:
+    return InputPlan(input, tuple(plan_file(file, wanted, policy) for file in input.files))
 
 
 def plan_file(file: ScannedFile, wanted: Sequence[Target], policy: Policy) -> FilePlan:
@@ -83,8 +103,8 @@ def plan_file(file: ScannedFile, wanted: Sequence[Target], policy: Policy) -> Fi
 
     if any(task.fatbin.format is Format.CUDA for task in tasks):
         obstacles.check_cuda_can_move(file)
-    if tasks and file.host and file.host.unsupported:
-        raise InputError(f"{file.name} cannot be rewritten: {file.host.unsupported}", "unsupported")
+    if tasks:
+        obstacles.check_is_supported(file)
     return FilePlan(file, tuple(tasks), frozenset(served), frozenset(needed), tuple(notes))
 
 

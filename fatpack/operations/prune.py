@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem, Waiver
 from fatpack.formats.fatbin.model import Entry, Fatbin, Image
 from fatpack.manifests.schema import Reduction, Removal
-from fatpack.operations import arguments, losses, obstacles
+from fatpack.operations import arguments, losses, obstacles, tensile
 from fatpack.operations.arguments import PathLike, Paths, Words
 from fatpack.operations.draft import Draft, Item, open_draft
 from fatpack.operations.guards import foreign_targets, licence_bar
@@ -23,6 +23,7 @@ from fatpack.rewrite.entries import Edit
 from fatpack.scan.inputs import Input
 from fatpack.scan.loose import is_kernel_file
 from fatpack.scan.model import ScannedFile
+from fatpack.scan.tensile import Folder, find_folders
 from fatpack.version import VERSION
 
 
@@ -73,24 +74,52 @@ def prune_item(
     draft.problems += filter(None, [foreign_targets(package, selection.gpus)])
     cuts = {input: [_cuts(file, selection) for file in input.files] for input in package.inputs}
     _check_something_stays(package.name, [cut for files in cuts.values() for file in files for cut in file])
-    draft.problems += _kernel_file_notes(package.name, cuts)
-
-    files = []
+    folders, files = find_folders(package), []
+    known = {input for folder in folders for input in folder.code}
+    draft.problems += _kernel_file_notes(package.name, {it: cuts[it] for it in cuts if it not in known})
+    for folder in folders:
+        files += _prune_folder(draft, item, folder, cuts)
     for done, input in enumerate(package.inputs):
         draft.progress("pruning", done, len(package.inputs))
         flat = [cut for file in cuts[input] for cut in file]
-        if is_kernel_file(input):
+        if is_kernel_file(input) and not (input in known and any(cut.wanted and cut.removed for cut in flat)):
             continue
         if any(cut.removed for cut in flat) and (bar := licence_bar(input, waivers)):
             draft.problems.append(bar)
             continue
-        draft.problems += losses.warnings(input, flat, selection)
+        draft.problems += () if input in known else losses.warnings(input, flat, selection)
         _rewrite(draft, item, input, cuts[input], waivers)
         kept = tuple(dict.fromkeys(losses.name_of(image) for cut in flat for image in cut.kept))
         files.append(
             PrunedFile(input.name, item.output_of(input.name), _removals(flat), kept, *losses.gpus(flat))
         )
     return files or [PrunedFile(package.name, str(item.destination), (), (), (), ())]
+
+
+def _prune_folder(
+    draft: Draft, item: Item, folder: Folder, cuts: dict[Input, list[list[Cut]]]
+) -> list[PrunedFile]:
+    """Delete rocBLAS' files for the GPUs that go. They are reported as one."""
+    own = {input: cuts[input][0] for input in folder.code}
+    kept = {
+        input: [it.label.target for cut in own[input] for it in cut.wanted if it.label.target]
+        for input in own
+    }
+    if not any(kept.values()):
+        draft.problems.append(Problem("would-be-empty", f"{folder.title} would be empty, and stays as it is"))
+        return []
+    for name in tensile.unneeded_files(folder, kept):
+        item.remove(name)
+    gone = [replace(cut, kept=()) for input in own if not kept[input] for cut in own[input]]
+    staying = tuple(dict.fromkeys(sorted(str(target) for targets in kept.values() for target in targets)))
+    lost = tuple(
+        gpu for gpu in losses.gpus(gone)[0] if not any(it.partition(":")[0] == gpu for it in staying)
+    )
+    return (
+        [PrunedFile(folder.title, item.output_of(folder.title), _removals(gone), staying, lost, ())]
+        if gone
+        else []
+    )
 
 
 def _cuts(file: ScannedFile, selection: Selection) -> list[Cut]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fatpack import integrity
@@ -19,9 +19,10 @@ from fatpack.operations.building import Made
 from fatpack.rewrite.compose import compose_with_manifest
 from fatpack.rewrite.entries import Edit, with_results
 from fatpack.rewrite.results import Rewritten
+from fatpack.rewrite.views import Viewed
 from fatpack.scan.files import scan
-from fatpack.scan.host import changeable_spans
 from fatpack.scan.model import ScannedFile, loadable_target
+from fatpack.scan.spans import changeable_spans
 from fatpack.version import VERSION
 
 
@@ -62,7 +63,13 @@ def sound_manifest(file: ScannedFile) -> Manifest | None:
 
 
 def with_additions(
-    file: ScannedFile, made: Sequence[Made], history: History, spool: Spool, jobs: int | None
+    file: ScannedFile,
+    made: Sequence[Made],
+    history: History,
+    viewed: Viewed,
+    created: Mapping[str, str],
+    spool: Spool,
+    jobs: int | None,
 ) -> Rewritten:
     edits: dict[int, Edit] = {}
     for each in made:
@@ -76,9 +83,11 @@ def with_additions(
         original_crc32=history.original_crc32,
         undo=None,
         reductions=history.reductions,
+        host_view=viewed.record,
+        created={**(file.manifest.created if file.manifest else {}), **created},
     )
     content = compose_with_manifest(
-        file, with_results(file, edits, spool, jobs), manifest, history.original, spool
+        file, with_results(file, edits, spool, jobs), manifest, history.original, spool, viewed
     )
     return Rewritten(content, lambda written: _faults(written, manifest, history.original), manifest)
 
@@ -92,7 +101,7 @@ def _faults(written: Source, expected: Manifest, original: Patchwork | None) -> 
         or len(file.fatbins) != len(expected.original_crc32)
     ):
         return [Problem("manifest-mismatch", f"{file.name} does not hold the manifest that was written")]
-    faults = list(integrity.added_mismatches(file, manifest))
+    faults = [*integrity.added_mismatches(file, manifest), *integrity.view_mismatches(file, manifest)]
     for change in manifest.changes:
         image = file.fatbins[change.fatbin].added_image(change.target)
         if image and image.kind is ImageKind.CODE_OBJECT and str(loadable_target(image)) != change.target:

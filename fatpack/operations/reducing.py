@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from fatpack import integrity
-from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
 from fatpack.core.pool import map_in_order
 from fatpack.formats.fatbin.model import Entry, Fatbin, Format
@@ -20,6 +19,7 @@ from fatpack.operations.recording import sound_manifest
 from fatpack.rewrite.compose import compose
 from fatpack.rewrite.entries import Edit, with_results
 from fatpack.rewrite.results import Rewritten
+from fatpack.rewrite.views import with_view
 from fatpack.scan.files import scan
 from fatpack.scan.model import ScannedFile
 from fatpack.version import VERSION
@@ -36,8 +36,7 @@ class _Fingerprint:
 def check_can_rewrite(file: ScannedFile, changed: Iterable[int]) -> None:
     if any(file.fatbins[index].format is Format.CUDA for index in changed):
         obstacles.check_cuda_can_move(file)
-    if file.host and file.host.unsupported:
-        raise InputError(f"{file.name} cannot be rewritten: {file.host.unsupported}", "unsupported")
+    obstacles.check_is_supported(file)
 
 
 def reduced(
@@ -53,6 +52,9 @@ def reduced(
         if (image := file.fatbins[change.fatbin].added_image(change.target))
         and image.entry not in gone[change.fatbin]
     )
+    donors = old.host_view.donors if old and old.host_view else {}
+    served = {change.target.partition(":")[0] for change in changes}
+    viewed = with_view(file, {gpu: donor for gpu, donor in donors.items() if gpu in served})
     # The checksums are of stored bytes, so they are taken from a draft of the result.
     draft = scan(compose(file, edits, None, spool).as_source(file.name))
     manifest = Manifest(
@@ -63,6 +65,8 @@ def reduced(
         original_crc32=integrity.original_checksums(draft, changes),
         undo=None,
         reductions=(*(old.reductions if old else ()), reduction),
+        host_view=viewed.record,
+        created=old.created if old else {},
     )
 
     def check(written: Source) -> list[Problem]:
@@ -73,9 +77,9 @@ def reduced(
             return [
                 Problem("original-changed", f"{new.name} does not hold exactly the images that were kept")
             ]
-        return []
+        return list(integrity.view_mismatches(new, manifest))
 
-    return Rewritten(compose(file, edits, encode_manifest(manifest), spool), check, manifest)
+    return Rewritten(compose(file, edits, encode_manifest(manifest), spool, viewed), check, manifest)
 
 
 def _fingerprints(fatbin: Fatbin, removed: Collection[Entry] = ()) -> list[_Fingerprint]:

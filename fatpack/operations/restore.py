@@ -14,7 +14,7 @@ from fatpack.formats.archives.wheel import Wheel
 from fatpack.formats.source import Source, sha256
 from fatpack.manifests.codec import encode_manifest
 from fatpack.manifests.schema import Manifest, WheelManifest
-from fatpack.operations import arguments
+from fatpack.operations import arguments, tensile
 from fatpack.operations.arguments import PathLike, Paths, Words
 from fatpack.operations.draft import Draft, Item, open_draft
 from fatpack.operations.report import Changes, distinct, status_of
@@ -23,6 +23,7 @@ from fatpack.rewrite.archives import wheel_manifest
 from fatpack.rewrite.compose import compose
 from fatpack.rewrite.entries import Edit, with_results
 from fatpack.rewrite.results import Rewritten, as_it_is
+from fatpack.rewrite.views import with_view
 from fatpack.scan.files import scan
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile
@@ -91,6 +92,7 @@ def _restore_input(draft: Draft, item: Item, input: Input) -> Iterator[RestoredF
             _check_originals_remain(file, manifest)
             draft.problems += _inexact_warnings(file, manifest)
             rewritten |= {} if draft.dry_run else {index: _without_additions(file, manifest, draft)}
+        tensile.remove_created(item, input, manifest)
         removed = tuple(dict.fromkeys(change.target for change in manifest.changes))
         yield RestoredFile(file.name, item.output_of(file.name), removed, original is not None)
     item.change(input, rewritten)
@@ -108,7 +110,9 @@ def _without_additions(file: ScannedFile, manifest: Manifest, draft: Draft) -> R
     edits = {index: Edit(removed=entries) for index, entries in enumerate(file.added)}
     expected, left = integrity.original_checksums(file), None
     if manifest.reductions:
-        left = msgspec.structs.replace(manifest, changes=(), original_crc32=expected, undo=None)
+        left = msgspec.structs.replace(
+            manifest, changes=(), original_crc32=expected, undo=None, host_view=None, created={}
+        )
 
     def check(written: Source) -> list[Problem]:
         restored = scan(written)
@@ -116,7 +120,9 @@ def _without_additions(file: ScannedFile, manifest: Manifest, draft: Draft) -> R
         return [] if same else [Problem("original-changed", f"{written.name} lacks the original images")]
 
     text = encode_manifest(left) if left else None
-    content = compose(file, with_results(file, edits, draft.spool, draft.jobs), text, draft.spool)
+    content = compose(
+        file, with_results(file, edits, draft.spool, draft.jobs), text, draft.spool, with_view(file, {})
+    )
     return Rewritten(content, check, left)
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from fatpack import coverage
 from fatpack.core.errors import UsageError
 from fatpack.core.nvidia import ptx_compiles_for
 from fatpack.core.target import Target, Vendor
@@ -16,6 +15,7 @@ from fatpack.formats.fatbin.model import Image, ImageKind
 from fatpack.operations import arguments
 from fatpack.operations.arguments import Words
 from fatpack.operations.donors import SPIRV
+from fatpack.scan import coverage
 
 _IR_OF_PREFIX = {"compute": ImageKind.PTX, "lto": ImageKind.LTO_IR}
 _IR_NAME = re.compile(r"(compute|lto)[_ -]?(.+)")

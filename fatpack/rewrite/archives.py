@@ -13,7 +13,7 @@ from fatpack.formats.source import Source, sha256
 from fatpack.formats.streams import Profile
 from fatpack.manifests.codec import WHEEL_MANIFEST, encode_wheel_manifest, read_wheel_manifest
 from fatpack.manifests.schema import SCHEMA_VERSION, Input, Manifest, WheelInput, WheelManifest
-from fatpack.rewrite.results import Rewritten, as_it_is
+from fatpack.rewrite.results import Rewritten, as_it_is, signature_dropped
 
 
 @dataclass(frozen=True)
@@ -94,5 +94,4 @@ def _not_as_packed(written: Source, names: Iterable[str]) -> list[Problem]:
 
 
 def _dropped(source: Source, signatures: Iterable[str]) -> list[Problem]:
-    problem = "would be false of the new content, and was dropped; sign it again"
-    return [Problem("signature-dropped", f"{source.name}: the signature {it} {problem}") for it in signatures]
+    return [signature_dropped(source.name, signature) for signature in signatures]

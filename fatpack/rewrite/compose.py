@@ -13,14 +13,17 @@ from fatpack.formats.fatbin.objects import SECTION_PREFIX
 from fatpack.formats.host.elf import HostElf, plan_rewrite, read_host
 from fatpack.formats.host.relocatable import NewContent, rewrite_object
 from fatpack.formats.patchwork import Patchwork, whole
+from fatpack.formats.pe.layout import rewrite_pe
+from fatpack.formats.pe.reader import PeFile
 from fatpack.formats.source import Extent, Piece, align_up
 from fatpack.formats.spool import Spool
 from fatpack.manifests.codec import encode_manifest
 from fatpack.manifests.schema import Manifest
 from fatpack.manifests.undo import make_undo
 from fatpack.rewrite.entries import Edit, edited
-from fatpack.scan.host import changeable_spans
+from fatpack.rewrite.views import Viewed
 from fatpack.scan.model import MANIFEST_SECTION, FileKind, ScannedFile
+from fatpack.scan.spans import changeable_spans
 
 _MANIFEST_GRAIN = 256
 _KEEP_MANIFEST_INSIDE = (FileKind.BUNDLE, FileKind.CODE_OBJECT)
@@ -29,30 +32,39 @@ Edits = Mapping[int, Edit]  # By the index of the fat binary.
 
 
 def compose_with_manifest(
-    file: ScannedFile, edits: Edits, manifest: Manifest, original: Patchwork | None, spool: Spool
+    file: ScannedFile,
+    edits: Edits,
+    manifest: Manifest,
+    original: Patchwork | None,
+    spool: Spool,
+    viewed: Viewed | None = None,
 ) -> Patchwork:
     """With a recipe that leads back to `original`, unless a bundle is recompressed on the way."""
     rewritten = {*edits, *([len(file.fatbins) - 1] if file.kind in _KEEP_MANIFEST_INSIDE else [])}
     if original is None or any(file.fatbins[index].compression for index in rewritten):
-        return compose(file, edits, encode_manifest(manifest), spool)
+        return compose(file, edits, encode_manifest(manifest), spool, viewed)
 
     # The recipe holds offsets that depend on its own size, so grow its room until it fits.
     text, room = b"", 0
     while len(text) > room or not room:
         room = align_up(max(len(text), 1), _MANIFEST_GRAIN)
-        draft = compose(file, edits, bytes(room), spool)
+        draft = compose(file, edits, bytes(room), spool, viewed)
         undo = make_undo(original, file.source, draft, changeable_spans(draft.as_source(file.name)))
         text = encode_manifest(msgspec.structs.replace(manifest, undo=undo))
-    return compose(file, edits, text.ljust(room), spool)
+    return compose(file, edits, text.ljust(room), spool, viewed)
 
 
-def compose(file: ScannedFile, edits: Edits, manifest: bytes | None, spool: Spool) -> Patchwork:
+def compose(
+    file: ScannedFile, edits: Edits, manifest: bytes | None, spool: Spool, viewed: Viewed | None = None
+) -> Patchwork:
     """The file's old manifest is left out."""
+    if file.pe:
+        return _compose_pe(file, file.pe, edits, manifest, spool)
     if file.host is None:
         return _compose_bare(file, edits, manifest, spool)
     if file.host.is_object:
         return _compose_object(file, file.host, edits, manifest, spool)
-    return _compose_linked(file, file.host, edits, manifest, spool)
+    return _compose_linked(file, file.host, edits, manifest, spool, viewed)
 
 
 def _compose_bare(file: ScannedFile, edits: Edits, manifest: bytes | None, spool: Spool) -> Patchwork:
@@ -70,15 +82,23 @@ def _compose_bare(file: ScannedFile, edits: Edits, manifest: bytes | None, spool
 
 
 def _compose_linked(
-    file: ScannedFile, host: HostElf, edits: Edits, manifest: bytes | None, spool: Spool
+    file: ScannedFile,
+    host: HostElf,
+    edits: Edits,
+    manifest: bytes | None,
+    spool: Spool,
+    viewed: Viewed | None,
 ) -> Patchwork:
     """Each section that changes takes a rewrite of its own. The first section has the manifest."""
-    content = None
+    content = viewed.content if viewed else None
     for number, (name, section) in enumerate(host.sections.items()):
         if number and not _is_edited(file, section.content, edits):
             continue
         new = _run(file, section.content, edits, None if number else manifest, spool)
-        current = host if content is None else read_host(content.as_source(file.name))
+        if number and content:
+            current = read_host(content.as_source(file.name))
+        else:
+            current = (viewed.host if viewed else None) or host
         layout = plan_rewrite(current, new.content.size, new.moved, name)
         around, start = Patchwork.stack(layout.pieces, layout.size), layout.fatbin_offset
         pieces = (
@@ -89,6 +109,17 @@ def _compose_linked(
         rewritten = Patchwork(pieces, layout.size)
         content = rewritten if content is None else rewritten.resolved(current.source, content)
     return content or Patchwork.of(whole(file.source))
+
+
+def _compose_pe(
+    file: ScannedFile, image: PeFile, edits: Edits, manifest: bytes | None, spool: Spool
+) -> Patchwork:
+    replaced = {
+        section.index: _run(file, section.content, edits, None if number else manifest, spool)
+        for number, section in enumerate(image.sections.values())
+        if not number or _is_edited(file, section.content, edits)
+    }
+    return rewrite_pe(image, replaced)
 
 
 def _compose_object(

@@ -46,3 +46,8 @@ def with_files(input: Input, files: Mapping[int, Rewritten]) -> Rewritten:
         return faults
 
     return Rewritten(content, check)
+
+
+def signature_dropped(name: str, signature: str) -> Problem:
+    problem = "would be false of the new content, and is dropped; sign it again"
+    return Problem("signature-dropped", f"{name}: the signature ({signature}) {problem}")

@@ -18,12 +18,12 @@ from fatpack.scan.model import FileKind, ScannedFile
 
 _FOREIGN_FORMATS = {
     b"!<thin>\n": "a thin archive; name its members, and run ranlib on it afterwards",
-    b"MZ": "a Windows (PE) file",
+    b"MZ": "a DOS or 32-bit Windows file",
     b"BC\xc0\xde": "LLVM bitcode",
     b"\x03\x02\x23\x07": "a SPIR-V module",
 }
 _READABLE = (
-    "fatpack reads ELF files, static archives, fat binaries, code objects, cubins, PTX, wheels and .debs"
+    "fatpack reads ELF and PE files, archives, wheels, .debs, fat binaries, code objects, cubins and PTX"
 )
 
 
@@ -57,6 +57,10 @@ def scan_if_known(source: Source) -> ScannedFile | None:
         return ScannedFile(source, FileKind.CUBIN, (cuda.describe_lone(source, ImageKind.CUBIN, target),))
     if head.startswith(elf.ELF_MAGIC):
         return scan_host(read_host(source))
+    if head.startswith(b"MZ"):
+        from fatpack.scan.windows import scan_pe
+
+        return scan_pe(source)
     if header := ptx.read_header(source.read(0, min(source.size, ptx.MAX_HEADER_SIZE))):
         return ScannedFile(source, FileKind.PTX, (cuda.describe_lone(source, ImageKind.PTX, header.target),))
     return None

@@ -2,33 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
+from fatpack.core.errors import InputError
 from fatpack.formats import elf
 from fatpack.formats.fatbin import cuda, hip, objects, offload
 from fatpack.formats.fatbin.model import Fatbin
 from fatpack.formats.host.hidden import FATBIN_SECTION, FATBIN_SECTIONS
 from fatpack.formats.host.reader import FatbinSection, HostElf
 from fatpack.formats.host.search import contains
-from fatpack.formats.host.tables import ElfTables, read_tables
+from fatpack.formats.host.tables import ElfTables
 from fatpack.formats.patchwork import whole
 from fatpack.formats.source import Source
 from fatpack.scan.model import MANIFEST_SECTION, FileKind, ScannedFile
 
+if TYPE_CHECKING:
+    from fatpack.formats.pe.reader import PeSection
+
 _DEVICE_TRIPLE = b"amdgcn-amd-amdhsa"
+
+
+class KpackError(InputError):
+    @classmethod
+    def of(cls, source: Source, offset: int) -> KpackError:
+        problem = "its kernels are kept in separate kpack files, which fatpack does not read"
+        return cls(source.error(offset, problem).message, "unsupported")
 
 
 def scan_host(host: HostElf) -> ScannedFile:
     source, tables = host.source, host.tables
     if host.kpack:
-        problem = "its kernels are kept in separate kpack files, which fatpack does not read"
-        raise source.error(host.fatbin.offset if host.fatbin else 0, problem, "unsupported")
-    fatbins: list[Fatbin] = []
-    carrier = None
-    for name, section in host.sections.items():
-        found = _read_section(name, section)
-        carrier = carrier or _unregistered_carrier(found, section)
-        fatbins += (fatbin for fatbin in found if fatbin is not carrier)
+        raise KpackError.of(source, host.fatbin.offset if host.fatbin else 0)
+    fatbins, carrier = read_sections(host.sections)
     if tables:
         fatbins += _other_fatbins(tables)
         carrier = _object_carrier(tables) if host.is_object else carrier
@@ -37,23 +43,22 @@ def scan_host(host: HostElf) -> ScannedFile:
     return ScannedFile(source, FileKind.HOST, tuple(fatbins), carrier, host)
 
 
+def read_sections(sections: Mapping[str, FatbinSection | PeSection]) -> tuple[list[Fatbin], Fatbin | None]:
+    """The fat binaries, and apart from them the one that carries the manifest."""
+    fatbins: list[Fatbin] = []
+    carrier = None
+    for name, section in sections.items():
+        found = _read_section(name, section)
+        carrier = carrier or _unregistered_carrier(found, section)
+        fatbins += (fatbin for fatbin in found if fatbin is not carrier)
+    return fatbins, carrier
+
+
 def find_carrier(fatbins: Sequence[Fatbin]) -> Fatbin | None:
     return next((fatbin for fatbin in reversed(fatbins) if fatbin.manifest_entry), None)
 
 
-def changeable_spans(source: Source) -> list[range]:
-    """The parts of a file that hold its manifest and its fat binary sections."""
-    if not source.read(0, len(elf.ELF_MAGIC)).startswith(elf.ELF_MAGIC):
-        return [range(source.size)]
-    tables = read_tables(source)
-    indices = (index for name in (*FATBIN_SECTIONS, MANIFEST_SECTION) for index in tables.indices_named(name))
-    return [
-        range(section.offset, section.offset + section.size)
-        for section in map(tables.sections.__getitem__, indices)
-    ]
-
-
-def _read_section(name: str, section: FatbinSection) -> tuple[Fatbin, ...]:
+def _read_section(name: str, section: FatbinSection | PeSection) -> tuple[Fatbin, ...]:
     region = section.content
     fatbins = tuple(hip.read_fatbins(region) if name == FATBIN_SECTION else cuda.read_fatbins(region))
     starts = {fatbin.stored.offset - region.offset for fatbin in fatbins}
@@ -64,7 +69,7 @@ def _read_section(name: str, section: FatbinSection) -> tuple[Fatbin, ...]:
     return fatbins
 
 
-def _unregistered_carrier(fatbins: Sequence[Fatbin], section: FatbinSection) -> Fatbin | None:
+def _unregistered_carrier(fatbins: Sequence[Fatbin], section: FatbinSection | PeSection) -> Fatbin | None:
     """A bare bundle that fatpack had changed may be linked in. Its manifest is not this file's."""
     carrier = find_carrier(fatbins)
     is_own = carrier and len(carrier.entries) == 1 and not section.wrappers_of(carrier.stored)

@@ -64,7 +64,7 @@ def has_signs_of_gpu_code(content: Extent) -> bool:
 
 def _scan_member(member: ar.Member) -> ScannedFile | None:
     source = member_source(member)
-    file = scan_if_known(source)
+    file = None if source.read(0, min(source.size, 2)) == b"MZ" else scan_if_known(source)
     if file is None and has_signs_of_gpu_code(member.content):
         problem = "this member holds GPU code but is no ELF object; was it built with -flto, or for Windows?"
         raise source.error(0, problem, "unsupported")

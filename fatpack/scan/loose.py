@@ -6,6 +6,8 @@ import posixpath
 import re
 from collections.abc import Iterable
 
+from fatpack.core.target import Target
+from fatpack.scan.coverage import Support, support
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import LONE_IMAGES, FileKind
 
@@ -26,3 +28,9 @@ def kernel_folders(inputs: Iterable[Input]) -> dict[str, list[Input]]:
     for input in filter(is_kernel_file, inputs):
         folders.setdefault(_GPU_NAME.sub("*", posixpath.dirname(input.path or "")), []).append(input)
     return folders
+
+
+def folder_support(files: Iterable[Input], gpu: Target) -> Support | None:
+    """None if the folder has no code of the GPU's vendor."""
+    fatbins = [it for input in files for it in input.files[0].fatbins if gpu.vendor in it.vendors]
+    return max((support(fatbin.images, gpu) for fatbin in fatbins), default=None)

@@ -18,6 +18,7 @@ from fatpack.formats.fatbin import bundle, cuda, hip
 from fatpack.formats.patchwork import whole
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
+from fatpack.scan.host import KpackError
 from fatpack.scan.inputs import Input, has_signs_of_gpu_code, scan_input
 from fatpack.scan.model import FileKind
 
@@ -35,6 +36,7 @@ class Contents:
     inputs: tuple[Input, ...]
     unreadable: tuple[InputError, ...]
     notes: tuple[Problem, ...]
+    excluded: Container[str]
 
 
 def scan_archive(
@@ -45,7 +47,9 @@ def scan_archive(
 
     members = wheel.read_wheel(source, spool) if kind is FileKind.WHEEL else deb.read_deb(source, spool)
     names = _candidates(members, excluded)
-    return _contents(members, names, map_in_order(lambda name: _scan(members, name), names, jobs), ())
+    return _contents(
+        members, excluded, names, map_in_order(lambda name: _scan(members, name), names, jobs), ()
+    )
 
 
 def scan_tree(root: Path, excluded: Container[str]) -> Contents:
@@ -55,7 +59,7 @@ def scan_tree(root: Path, excluded: Container[str]) -> Contents:
     for journal in tree.journals:
         problem = "a run of fatpack is changing it or was interrupted; run that command again"
         notes.append(Problem("interrupted", f"{os.path.dirname(tree.title(journal))}: {problem}"))
-    return _contents(tree, names, (_scan(tree, name) for name in names), notes)
+    return _contents(tree, excluded, names, (_scan(tree, name) for name in names), notes)
 
 
 def is_device_elf(head: bytes) -> bool:
@@ -69,6 +73,7 @@ def _candidates(members: Members, excluded: Container[str]) -> list[str]:
 
 def _contents(
     members: Members,
+    excluded: Container[str],
     names: Iterable[str],
     results: Iterable[Input | InputError | None],
     notes: Iterable[Problem],
@@ -81,7 +86,7 @@ def _contents(
     )
     inputs = tuple(result for result in found if isinstance(result, Input))
     errors = tuple(result for result in found if isinstance(result, InputError))
-    return Contents(members, inputs, errors, (*notes, *nested))
+    return Contents(members, inputs, errors, (*notes, *nested), excluded)
 
 
 def _scan(members: Members, name: str) -> Input | InputError | None:
@@ -95,7 +100,11 @@ def _scan(members: Members, name: str) -> Input | InputError | None:
     try:
         input = scan_input(source, name)
     except InputError as error:  # Packages hold all sorts of odd files. Only those with GPU code matter.
-        return error if is_device_code or has_signs_of_gpu_code(whole(source)) else None
+        return (
+            error
+            if is_device_code or isinstance(error, KpackError) or has_signs_of_gpu_code(whole(source))
+            else None
+        )
     return input if input.has_gpu_code else None
 
 

@@ -15,6 +15,7 @@ from fatpack.formats.host.reader import HostElf
 from fatpack.formats.source import Source
 
 if TYPE_CHECKING:
+    from fatpack.formats.pe.reader import PeFile
     from fatpack.manifests.schema import Change, Manifest
 
 MANIFEST_SECTION = ".fatpack.manifest"  # Of a relocatable object.
@@ -22,6 +23,7 @@ MANIFEST_SECTION = ".fatpack.manifest"  # Of a relocatable object.
 
 class FileKind(StrEnum):
     HOST = "elf"
+    PE = "pe"
     ARCHIVE = "archive"
     BUNDLE = "bundle"
     CUDA_FATBIN = "cuda-fatbin"
@@ -45,6 +47,7 @@ class ScannedFile:
     fatbins: tuple[Fatbin, ...]  # A lone image counts as one.
     carrier: Fatbin | None = None  # It has the manifest. Only in a bare bundle is it among `fatbins`.
     host: HostElf | None = None
+    pe: PeFile | None = None
 
     @property
     def name(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from fnmatch import translate
@@ -18,6 +18,7 @@ from fatpack.formats.archives import ar
 from fatpack.formats.archives.package import Members
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
+from fatpack.scan.host import KpackError
 from fatpack.scan.inputs import Input, scan_input
 from fatpack.scan.model import FileKind
 
@@ -39,6 +40,7 @@ class Package:
     members: Members | None = None
     notes: tuple[Problem, ...] = ()  # On what was not looked into.
     unreadable: tuple[InputError, ...] = ()
+    excluded: Container[str] = ()
 
     @property
     def name(self) -> str:
@@ -103,12 +105,23 @@ def open_package(
             contents = scan_archive(source, kind, spool or own_spool, Exclusions(exclude), jobs)
             yield _package(path, kind, source, contents, tolerant)
         else:
-            input = scan_input(source)
-            yield Package(path, input.kind, (input,), source)
+            yield _lone(path, source, tolerant)
+
+
+def _lone(path: Path, source: Source, tolerant: bool) -> Package:
+    try:
+        input = scan_input(source)
+    except KpackError as error:
+        if not tolerant:
+            raise
+        return Package(path, FileKind.HOST, (), source, unreadable=(error,))
+    return Package(path, input.kind, (input,), source)
 
 
 def _package(path: Path, kind: FileKind, source: Source | None, found: Contents, tolerant: bool) -> Package:
     for error in found.unreadable:
         if not tolerant or error.code != "unsupported":
             raise InputError(f"{error}; --exclude leaves it out", error.code)
-    return Package(path, kind, found.inputs, source, found.members, found.notes, found.unreadable)
+    return Package(
+        path, kind, found.inputs, source, found.members, found.notes, found.unreadable, found.excluded
+    )

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -15,7 +14,8 @@ from fatpack.formats.host.loader_tables import relocation_sections
 from fatpack.formats.host.reader import FatbinSection
 from fatpack.formats.host.relocations import relocation_rows
 from fatpack.formats.host.search import contains, search_windows
-from fatpack.formats.host.tables import ElfTables, read_name_table
+from fatpack.formats.host.tables import ElfTables
+from fatpack.formats.host.view.source import PROPERTIES
 from fatpack.formats.source import Extent
 
 QUERY = b"hipGetDeviceProperties"
@@ -23,17 +23,8 @@ _LONGEST_NAME = 64
 _GPU_NAMES = (re.compile(rb"gfx[1-9][0-9a-f]{0,3}(?![0-9a-z])"), re.compile(rb"sm_[1-9][0-9]{1,2}[af]?\b"))
 GGML_PREFIXES = (b"ggml_backend_cuda_", b"ggml_cuda_")
 
-# Offsets in hipDeviceProp_t, whose layout the function's suffix selects.
-_OLD_FIELDS = {"gcnArch": 392, "gcnArchName": 396}
-_FIELDS = {
-    "hipGetDeviceProperties": _OLD_FIELDS,
-    "hipGetDevicePropertiesR0000": _OLD_FIELDS,
-    "hipGetDevicePropertiesR0600": {"gcnArchName": 1160},
-}
 _CODE_BEFORE_CALL, _CODE_AFTER_CALL = 256, 1024
 _MAX_CALLS = 4096
-_STUB_PREFIX_SIZES = (0, 1, 4, 5)  # A PLT entry's jump may follow `bnd`, `endbr64` or both.
-_DISPLACEMENT = struct.Struct("<i")
 _LEA = re.compile(rb"([\x48\x49\x4c\x4d])\x8d(?=([\x00-\xbf])(.....))", re.DOTALL)
 _MOVE_TO_RDI = re.compile(rb"[\x48\x4c]\x89[\xc7\xcf\xd7\xdf\xe7\xef\xf7\xff]")
 _REX_R, _REX_B = 4, 1  # Each adds 8 to a register's number.
@@ -67,15 +58,12 @@ class _Address:
 
 def imported_queries(hip: FatbinSection) -> list[Query]:
     tables = hip.tables
-    queries = []
-    for table in (tables.of_type(elf.SHT_DYNSYM) or tables.of_type(elf.SHT_SYMTAB))[:1]:
-        strings = tables.linked(table, elf.SHT_STRTAB)
-        names = read_name_table(tables.source, strings.offset, strings.size)
-        for index, (name, _, _, section_index, _, _) in enumerate(tables.rows(table, elf.Symbol.LAYOUT)):
-            if section_index == elf.SHN_UNDEF and names.startswith(QUERY, name):
-                plain = re.match(rb"\w+", names[name : name + _LONGEST_NAME])
-                queries.append(Query((plain[0] if plain else QUERY).decode(), index))
-    return queries
+    kind = elf.SHT_DYNSYM if tables.of_type(elf.SHT_DYNSYM) else elf.SHT_SYMTAB
+    return [
+        Query(re.split(r"\W", name[:_LONGEST_NAME], maxsplit=1, flags=re.ASCII)[0], index)
+        for index, name, symbol in tables.named_symbols(kind, [QUERY.decode()])
+        if symbol.section_index == elf.SHN_UNDEF
+    ]
 
 
 def has_ggml(tables: ElfTables) -> bool:
@@ -93,9 +81,17 @@ def mentions(tables: ElfTables, words: Sequence[bytes]) -> bool:
     return any(contains(extent, word) for extent in names + _constants(tables) for word in words)
 
 
+def has_constant(tables: ElfTables, word: bytes) -> bool:
+    return any(contains(extent, word) for extent in _constants(tables))
+
+
 def gpu_names(tables: ElfTables) -> list[str]:
     """The gfx and sm_ names in read-only data, the fat binaries aside."""
-    windows = (window for extent in _constants(tables) for _, window in search_windows(extent, _LONGEST_NAME))
+    return gpu_names_in(_constants(tables))
+
+
+def gpu_names_in(data: Iterable[Extent]) -> list[str]:
+    windows = (window for extent in data for _, window in search_windows(extent, _LONGEST_NAME))
     return sorted({name.decode() for it in windows for pattern in _GPU_NAMES for name in pattern.findall(it)})
 
 
@@ -110,7 +106,7 @@ def _constants(tables: ElfTables) -> list[Extent]:
 
 def can_follow_calls(hip: FatbinSection, query: Query) -> bool:
     header = hip.tables.header
-    return header.machine == elf.EM_X86_64 and header.type != elf.ET_REL and query.name in _FIELDS
+    return header.machine == elf.EM_X86_64 and header.type != elf.ET_REL and query.name in PROPERTIES
 
 
 def calls(hip: FatbinSection, query: Query) -> Iterator[Call]:
@@ -121,7 +117,8 @@ def calls(hip: FatbinSection, query: Query) -> Iterator[Call]:
         start = max(section.offset, at - _CODE_BEFORE_CALL)
         before = tables.source.read(start, at - start)
         after = tables.source.read(at, min(_CODE_AFTER_CALL, section.offset + section.size - at))
-        yield _examine(before, after, _FIELDS[query.name])
+        fields = {"gcnArch": PROPERTIES[query.name].architecture, "gcnArchName": PROPERTIES[query.name].name}
+        yield _examine(before, after, {name: offset for name, offset in fields.items() if offset})
 
 
 def _examine(before: bytes, after: bytes, fields: dict[str, int]) -> Call:
@@ -133,7 +130,7 @@ def _examine(before: bytes, after: bytes, fields: dict[str, int]) -> Call:
     read = (
         field
         for field, offset in fields.items()
-        if any(start + offset < 1 << 31 and _DISPLACEMENT.pack(start + offset) in after for start in starts)
+        if any(start + offset < 1 << 31 and x86.DISTANCE.pack(start + offset) in after for start in starts)
     )
     return Call(next(read, None), any(not each.is_on_stack for each in argument))
 
@@ -147,12 +144,12 @@ def _call_addresses(tables: ElfTables, query: Query) -> Iterator[int]:
     }
     code = x86.code_sections(tables)
     jumps = x86.uses(tables, code, x86.JUMP_THROUGH, slots)
-    yield from x86.uses(tables, code, x86.CALL, {at - size for at in jumps for size in _STUB_PREFIX_SIZES})
+    yield from x86.uses(tables, code, x86.CALL, {at - size for at in jumps for size in x86.PLT_PRELUDE_SIZES})
     yield from x86.uses(tables, code, x86.CALL_THROUGH, slots)
 
 
 def _addresses(code: bytes) -> Iterator[_Address]:
-    for match in _LEA.finditer(code + bytes(_DISPLACEMENT.size + 1)):
+    for match in _LEA.finditer(code + bytes(x86.DISTANCE.size + 1)):
         (rex,), (operands,), rest = match.groups()
         mode, destination, base = operands >> 6, operands >> 3 & 7, operands & 7
         if base == _RSP:  # That number means that the next byte names the base.

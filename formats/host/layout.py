@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fatpack.formats import elf
 from fatpack.formats.host.hidden import FATBIN_SECTION
-from fatpack.formats.host.loader_tables import entries_for
-from fatpack.formats.host.placement import Placement, place, refusal
+from fatpack.formats.host.loader_tables import DT_RELASZ, entries_for
+from fatpack.formats.host.placement import Placement, extend, place, refusal
 from fatpack.formats.host.reader import FatbinSection, HostElf
-from fatpack.formats.host.references import PlacedSymbol
+from fatpack.formats.host.references import PlacedSymbol, symbols_in
 from fatpack.formats.host.splices import carried_pieces, spliced_offset
-from fatpack.formats.host.tables import DYNAMIC_ENTRY, STT_SECTION, WORD
-from fatpack.formats.source import Piece
+from fatpack.formats.host.tables import DYNAMIC_ENTRY, STT_SECTION, WORD, ElfTables
+from fatpack.formats.source import Piece, align_up
 
 
 @dataclass(frozen=True)
@@ -51,20 +51,69 @@ def plan_rewrite(
         raise refusal(host.source, problem)
 
     placement = place(code, size)
+    symbols = _moved_symbols(code, placement, moved)
+    return _laid_out(code, placement, symbols, list(_wrapper_edits(code, placement, moved, symbols)))
+
+
+def plan_extension(
+    code: FatbinSection, growth: Mapping[int, int], name: str, size: int, alignment: int
+) -> tuple[HostLayout, tuple[elf.Section, ...]]:
+    """Lay the file out with a new last section of code, and with more bytes for the sections in `growth`."""
+    tables, names_index = code.tables, code.tables.header.section_names_index
+    flags = elf.SHF_ALLOC | elf.SHF_EXECINSTR
+    placement = extend(
+        code, growth, elf.Section(len(tables.names), elf.SHT_PROGBITS, flags, 0, 0, size, 0, 0, alignment, 0)
+    )
+    grown = {index: tables.sections[index] for index in growth}
+    symbols = {
+        it: replace(
+            it.symbol,
+            value=it.symbol.value + placement.sections[index].address - tables.sections[index].address,
+        )
+        for it in (*code.references.symbols, *symbols_in(tables, grown))
+        if (index := it.section_index) != code.index
+    }
+    sizes = [
+        _Edit(
+            entry.offset, *(DYNAMIC_ENTRY.pack(entry.tag, entry.value + more) for more in (0, growth[index]))
+        )
+        for index in growth
+        if tables.sections[index].type == elf.SHT_RELA
+        for entry in tables.dynamic
+        if entry.tag == DT_RELASZ
+    ]
+    layout = _laid_out(code, replace(placement, sections=placement.sections[:-1]), symbols, sizes)
+
+    # The section headers and their names grow too, so they start anew at the end of the file.
+    names, sections = tables.names + name.encode() + b"\0", list(placement.sections)
+    sections[names_index] = replace(sections[names_index], offset=layout.size, size=len(names))
+    table = Piece(align_up(layout.size + len(names), WORD.size), elf.pack_table(sections))
+    header = replace(
+        _new_header(tables, placement), sections_offset=table.offset, section_count=len(sections)
+    )
+    pieces = (*layout.pieces, Piece(0, header.pack()), Piece(layout.size, names), table)
+    return HostLayout(pieces, layout.fatbin_offset, table.end), tuple(sections)
+
+
+def _laid_out(
+    code: FatbinSection,
+    placement: Placement,
+    symbols: Mapping[PlacedSymbol, elf.Symbol],
+    others: Sequence[_Edit],
+) -> HostLayout:
     tables = code.tables
-    pieces = list(carried_pieces(host.source, placement.splices))
+    pieces = list(carried_pieces(tables.source, placement.splices))
     pieces += (
         Piece(placement.sections[index].offset, tables.content(tables.sections[index]))
         for index in placement.displaced
     )
-    symbols = _moved_symbols(code, placement, moved)
     edits = (
         *_header_edits(code, placement),
-        *_wrapper_edits(code, placement, moved, symbols),
+        *others,
         *(_Edit(placed.offset, placed.symbol.pack(), symbol.pack()) for placed, symbol in symbols.items()),
     )
     pieces += (_patch(code, placement, edit) for edit in edits if edit.old != edit.new)
-    file_size = host.source.size + sum(splice.growth for splice in placement.splices)
+    file_size = tables.source.size + sum(splice.growth for splice in placement.splices)
     return HostLayout(tuple(pieces), placement.sections[code.index].offset, file_size)
 
 
@@ -80,15 +129,18 @@ def _patch(code: FatbinSection, placement: Placement, edit: _Edit) -> Piece:
     return Piece(offset + first, edit.new[first : last + 1])
 
 
-def _header_edits(code: FatbinSection, placement: Placement) -> Iterator[_Edit]:
-    tables, header = code.tables, code.tables.header
-    new_header = replace(
-        header,
-        segments_offset=spliced_offset(placement.splices, header.segments_offset),
-        sections_offset=spliced_offset(placement.splices, header.sections_offset),
+def _new_header(tables: ElfTables, placement: Placement) -> elf.Header:
+    return replace(
+        tables.header,
+        segments_offset=spliced_offset(placement.splices, tables.header.segments_offset),
+        sections_offset=spliced_offset(placement.splices, tables.header.sections_offset),
         segment_count=len(placement.segments),
     )
-    yield _Edit(0, header.pack(), new_header.pack())
+
+
+def _header_edits(code: FatbinSection, placement: Placement) -> Iterator[_Edit]:
+    tables, header = code.tables, code.tables.header
+    yield _Edit(0, header.pack(), _new_header(tables, placement).pack())
     yield _Edit(header.segments_offset, elf.pack_table(tables.segments), elf.pack_table(placement.segments))
     for index, (old, new) in enumerate(zip(tables.sections, placement.sections, strict=True)):
         yield _Edit(tables.section_header_offset(index), old.pack(), new.pack())

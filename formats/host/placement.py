@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from fatpack.core.errors import RefusedError
 from fatpack.formats import elf
+from fatpack.formats.host.frames import PT_GNU_EH_FRAME
 from fatpack.formats.host.header_room import Room, fits_in_memory, make_room
 from fatpack.formats.host.machines import MACHINES
 from fatpack.formats.host.reader import FatbinSection
@@ -168,36 +169,67 @@ def _move(
     if is_cut:
         start = file_map.padding_start(fatbin.offset)
         cut = file_map.splice(start if start >= room.end else fatbin.offset, fatbin_end, 0)
+    tail = {code.index: (replace(fatbin, size=size), max(BUNDLE_ALIGNMENT, fatbin.alignment))}
+    return _append(code, room, cut, tail, elf.PF_R)
 
+
+def extend(code: FatbinSection, growth: Mapping[int, int], new: elf.Section) -> Placement:
+    """Load a new code section from a segment after all the others. Sections that must grow move there too."""
+    tables = code.tables
+    room, _ = _first_room(code, [(tables.segments, False)])
+    tail = {
+        index: (replace(it, size=it.size + growth[index]), it.alignment)
+        for index, it in enumerate(tables.sections)
+        if index in growth
+    }
+    tail[len(tables.sections)] = new, new.alignment
+    placement = _append(code, room, Splice(0, 0, 0), tail, elf.PF_R | elf.PF_X)
+    moved = {tables.sections[index].address: placement.sections[index] for index in growth}
+    segments = tuple(
+        elf.Segment(it.type, it.flags, to.offset, to.address, to.address, to.size, to.size, it.alignment)
+        if it.type == PT_GNU_EH_FRAME and (to := moved.get(it.address))
+        else it
+        for it in placement.segments
+    )
+    return replace(
+        placement, segments=segments, displaced=tuple(dict.fromkeys([*placement.displaced, *growth]))
+    )
+
+
+def _append(
+    code: FatbinSection, room: Room, cut: Splice, tail: Mapping[int, tuple[elf.Section, int]], flags: int
+) -> Placement:
+    """A new last segment: the tables that made room, then the sections of `tail`, each with an alignment."""
+    tables, page_size = code.tables, _page_size(code.tables)
+    file_map = map_file(tables, code.index, room.segments, page_size)
     loads = [segment for segment in room.segments if segment.type == elf.PT_LOAD]
     insertion = max(cut.end, room.end, *(load.offset + load.file_size for load in loads if load.file_size))
     if insertion > tables.source.size or any(c.start < insertion < c.end for c in file_map.claims):
         raise tables.source.error(insertion, "a section lies partly inside and partly outside a segment")
     inserted_at = spliced_offset((cut,), insertion)
-    alignment = max(BUNDLE_ALIGNMENT, fatbin.alignment)
+    alignment = max(BUNDLE_ALIGNMENT, *(each for _, each in tail.values()))
     offset = align_up(inserted_at, alignment)
     segment_alignment = max(page_size, alignment)
+    size = tail[code.index][0].size if code.index in tail else code.section.size
     address = align_up(_first_free_address(code, loads, size), segment_alignment) + offset % segment_alignment
 
+    evicted = {index: (tables.sections[index], tables.sections[index].alignment) for index in room.evicted}
     appended, length = {}, 0
-    for index in (*room.evicted, code.index):
-        section = replace(fatbin, size=size) if index == code.index else tables.sections[index]
-        length = align_up(length, alignment if index == code.index else section.alignment)
+    for index, (section, step) in {**evicted, **tail}.items():
+        length = align_up(length, step)
         appended[index] = replace(section, offset=offset + length, address=address + length)
         length += section.size
     splices = (cut, file_map.splice(insertion, insertion, offset + length - inserted_at))
 
-    sections = _spliced_sections(tables, (cut,), splices)
+    sections = dict(enumerate(_spliced_sections(tables, (cut,), splices)))
     for index, distance in room.slid.items():
         section = sections[index]
         sections[index] = replace(
             section, offset=section.offset + distance, address=section.address + distance
         )
-    for index, section in appended.items():
-        sections[index] = section
-    load = elf.Segment(elf.PT_LOAD, elf.PF_R, offset, address, address, length, length, segment_alignment)
+    load = elf.Segment(elf.PT_LOAD, flags, offset, address, address, length, length, segment_alignment)
     segments = _with_load(_spliced_segments(_after_sliding(tables, room), (cut,)), load)
-    return Placement(splices, segments, tuple(sections), (*room.slid, *room.evicted))
+    return Placement(splices, segments, tuple((sections | appended).values()), (*room.slid, *room.evicted))
 
 
 def _find_room(
@@ -209,7 +241,11 @@ def _find_room(
     saves_space = not (before and after) or code.section.size >= max(holder.alignment, page_size)
     if saves_space and not _anchors_headers(code):
         choices.append((_substitute(tables.segments, holder, before, after), True))
-    choices.append((tables.segments, False))
+    return _first_room(code, [*choices, (tables.segments, False)])
+
+
+def _first_room(code: FatbinSection, choices: Sequence[tuple[Segments, bool]]) -> tuple[Room, bool]:
+    tables, page_size = code.tables, _page_size(code.tables)
     for segments, is_cut in choices:
         for remaining in _giving_up_notes(tables, segments):
             room = make_room(tables, remaining, code.references.pinned, page_size)

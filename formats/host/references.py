@@ -52,7 +52,7 @@ def find_references(tables: ElfTables, index: int, wrappers: Sequence[Wrapper]) 
         row for table in tables.of_type(elf.SHT_DYNSYM) for row in tables.rows(table, elf.Symbol.LAYOUT)
     )
     largest_export = max((size for *_, size in exports), default=0)
-    return References(stray, frozenset(pinned), tuple(_symbols_in(tables, watched)), largest_export)
+    return References(stray, frozenset(pinned), tuple(symbols_in(tables, watched)), largest_export)
 
 
 def _relocated_pointers(tables: ElfTables, ignored: set[int]) -> Iterator[tuple[int, int]]:
@@ -113,7 +113,7 @@ def _words_among(addresses: set[int], data: bytes, base: int) -> Iterator[int]:
             yield base + skipped + number * WORD.size
 
 
-def _symbols_in(tables: ElfTables, sections: dict[int, elf.Section]) -> Iterator[PlacedSymbol]:
+def symbols_in(tables: ElfTables, sections: dict[int, elf.Section]) -> Iterator[PlacedSymbol]:
     spans = _merged(sections)
     for table in tables.of_type(elf.SHT_DYNSYM, elf.SHT_SYMTAB):
         for row, fields in enumerate(tables.rows(table, elf.Symbol.LAYOUT)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -23,7 +23,7 @@ SHT_NULL = 0
 SHF_TLS = 0x400
 STT_SECTION, STT_TLS = 3, 6
 DT_NULL, DT_NEEDED, DT_STRTAB, DT_SONAME = 0, 1, 5, 14
-_LONGEST_NAME = 256
+_LONGEST_NAME, _LONGEST_SYMBOL = 256, 4096  # Longer ones are cut short.
 WORD = struct.Struct("<Q")
 DYNAMIC_ENTRY = struct.Struct("<QQ")
 
@@ -90,6 +90,19 @@ class ElfTables:
                 relocations.offset, f"a relocation names symbol {index}, which is missing"
             )
         return elf.Symbol.read(self.source, table.offset + start, "a symbol")
+
+    def named_symbols(
+        self, kind: int, prefixes: Sequence[str] = ("",)
+    ) -> Iterator[tuple[int, str, elf.Symbol]]:
+        """Those of the table of that type whose names start so, with their indices."""
+        starts = tuple(prefix.encode() for prefix in prefixes)
+        for table in self.of_type(kind)[:1]:
+            strings = self.linked(table, elf.SHT_STRTAB)
+            names = read_name_table(self.source, strings.offset, strings.size)
+            for index, row in enumerate(self.rows(table, elf.Symbol.LAYOUT)):
+                if names.startswith(starts, row[0]):
+                    name = names[row[0] : row[0] + _LONGEST_SYMBOL].partition(b"\0")[0]
+                    yield index, name.decode("ascii", "replace"), elf.Symbol(*row)
 
     @cached_property
     def segments(self) -> tuple[elf.Segment, ...]:

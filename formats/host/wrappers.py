@@ -9,6 +9,7 @@ from fatpack.formats import elf
 from fatpack.formats.host.loader_tables import relocation_sections
 from fatpack.formats.host.relocations import ADDEND_OFFSET, relocation_rows, signed
 from fatpack.formats.host.tables import WORD, ElfTables
+from fatpack.formats.source import Extent
 
 WRAPPER_SECTION, CUDA_WRAPPER_SECTION = ".hipFatBinSegment", ".nvFatBinSegment"
 MAX_WRAPPER_SECTION_SIZE = 1 << 22
@@ -61,7 +62,17 @@ def read_wrappers(tables: ElfTables, name: str) -> tuple[Wrapper, ...]:
 
 
 def _parse(tables: ElfTables, section: elf.Section) -> list[Wrapper]:
-    data = tables.content(section).read()
+    return parse_wrappers(tables.content(section), section.address, tables.name(section))
+
+
+def parse_wrappers(section: Extent, start: int, name: str) -> list[Wrapper]:
+    """As they lie in the file, in a section that is loaded at `start`."""
+    source = section.source
+    if section.size > MAX_WRAPPER_SECTION_SIZE:
+        raise source.error(
+            section.offset, f"{name} is larger than the limit of {MAX_WRAPPER_SECTION_SIZE} bytes"
+        )
+    data = section.read()
     wrappers, position = [], 0
     while position < len(data):
         at = section.offset + position
@@ -69,11 +80,11 @@ def _parse(tables: ElfTables, section: elf.Section) -> list[Wrapper]:
             position += WORD.size
             continue
         if position + _WRAPPER.size > len(data):
-            raise tables.source.error(at, f"{tables.name(section)} ends in the middle of a wrapper")
+            raise source.error(at, f"{name} ends in the middle of a wrapper")
         magic, version, pointer, _unused = _WRAPPER.unpack_from(data, position)
-        if magic not in _MAGICS[tables.name(section)]:
-            raise tables.source.error(at, f"a fat binary wrapper has the unknown magic {magic:#010x}")
-        address = section.address + position + _POINTER_OFFSET
+        if magic not in _MAGICS[name]:
+            raise source.error(at, f"a fat binary wrapper has the unknown magic {magic:#010x}")
+        address = start + position + _POINTER_OFFSET
         kinds = magic == KPACK_MAGIC, magic == CUDA_MAGIC and version == _DEVICE_LINKED
         wrappers.append(Wrapper(at, address, *kinds, signed(pointer), (at + _POINTER_OFFSET,)))
         position += _WRAPPER.size

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 def repository(tmp_path_factory):
     """The working tree, committed."""
     directory = tmp_path_factory.mktemp("repository")
-    for name in ("fatpack", "formats", "manifests", "recompile"):
+    for name in ("fatpack", "formats", "manifests", "recompile", "share"):
         shutil.copytree(ROOT / name, directory / name, symlinks=True)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, directory)

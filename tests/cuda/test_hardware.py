@@ -48,6 +48,17 @@ def test_it_matches_the_jit(gpu, arguments, tmp_path):
     assert run(library, jit=False) == expected
 
 
+@pytest.mark.parametrize("arguments", [PLAIN, RELOCATABLE], ids=["plain", "rdc"])
+def test_a_pruned_and_compressed_library_gives_the_same_results(gpu, arguments, tmp_path):
+    native = f"-gencode=arch={gpu.replace('sm', 'compute')},code={gpu}"
+    library = shutil.copy(cuda_builds.build(OLDEST, native, "--no-compress", *arguments), tmp_path)
+    expected = run(library, jit=False)
+    fatpack("prune", library, "--for", gpu, "--ptx=none", "--in-place")
+    assert expected[0] == 0 and run(library, jit=False) == expected
+    fatpack("compress", library, "--in-place")
+    assert run(library, jit=False) == expected
+
+
 def test_lowered_cub_matches_the_jit(gpu, tmp_path):
     expected = run(cuda_builds.build(OLDEST, *SORT), jit=True)
     library = shutil.copy(cuda_builds.build(NEWEST, *SORT), tmp_path)

@@ -28,6 +28,8 @@ DEBIAN_PACKAGE_OF = {
     "cpio": "cpio",
     "man": "man-db",
     "unzip": "unzip",
+    "mold": "mold",
+    "wine": "wine",
     "zsh": "zsh",
     "fish": "fish",
 }
@@ -89,23 +91,35 @@ def spirv_translator():
     return _conda_prefix("llvm-spirv-19", "llvm-spirv-19") / "bin" / "llvm-spirv-19"
 
 
-def _conda_prefix(name, spec):
-    return cached_directory(name, lambda prefix: _install_from_conda_forge(spec, prefix))
+def newer_c_library():
+    return _conda_prefix("glibc-2.39", "sysroot_linux-64=2.39", "libstdcxx>=14")
 
 
-def _install_from_conda_forge(spec, prefix):
+def windows_python():
+    return _conda_prefix("windows-python-3.11", "python=3.11", platform="win-64") / "python.exe"
+
+
+def _conda_prefix(name, *specs, platform="linux-64"):
+    return cached_directory(name, lambda prefix: _install_from_conda_forge(specs, platform, prefix))
+
+
+def _install_from_conda_forge(specs, platform, prefix):
     if shutil.which("micromamba"):
         prefix.rmdir()  # micromamba insists on creating it.
-        channel = ["--override-channels", "--channel=conda-forge"]
-        subprocess.run(
-            ["micromamba", "create", "--quiet", "--yes", f"--prefix={prefix}", *channel, spec], check=True
-        )
+        options = [
+            "--override-channels",
+            "--channel=conda-forge",
+            f"--platform={platform}",
+            f"--prefix={prefix}",
+        ]
+        subprocess.run(["micromamba", "create", "--quiet", "--yes", *options, *specs], check=True)
     else:
-        asyncio.run(_install_with_rattler(spec, prefix))
+        asyncio.run(_install_with_rattler(specs, platform, prefix))
 
 
-async def _install_with_rattler(spec, prefix):
+async def _install_with_rattler(specs, platform, prefix):
     import rattler
 
-    records = await rattler.solve(["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, prefix, show_progress=False)
+    machine = {"platforms": [platform, "noarch"], "virtual_packages": rattler.VirtualPackage.detect()}
+    records = await rattler.solve(["conda-forge"], list(specs), **machine)
+    await rattler.install(records, prefix, platform=rattler.Platform(platform), show_progress=False)

@@ -89,4 +89,4 @@ def test_a_damaged_recipe_cannot_make_more_than_the_input(manifest, changed, dat
 
 def test_the_published_schema_of_a_wheel_s_manifest_is_current():
     published = json.loads(files("fatpack.manifests").joinpath("wheel.schema.json").read_text())
-    assert published == json_schema(WheelManifest)
+    assert published == json.loads(json.dumps(json_schema(WheelManifest)))

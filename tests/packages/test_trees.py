@@ -1,6 +1,7 @@
 """Directories: all or nothing, in place or as a copy."""
 
 import base64
+import json
 import os
 import resource
 import shutil
@@ -54,7 +55,7 @@ def tree(tmp_path):
 def test_links_modes_and_record_are_right_and_restore_undoes_it_all(tree, tmp_path):
     os.link(tree / "bin/b", tmp_path / "in uv's cache")
     before = snapshot(tree)
-    assert report("add-target", tree, tree / "bin", "gfx1031")["problems"] == []
+    assert report("add-target", tree, tree / "bin", "gfx1031")["status"] == "ok"
     after = snapshot(tree)
     assert all("gfx1031" in each for each in targets(tree)) and targets(tmp_path / "in uv's cache") == [
         ["gfx1030", "gfx1100"]
@@ -121,8 +122,12 @@ def test_a_journal_that_came_with_the_tree_reaches_nothing_outside(tree, tmp_pat
     victim.write_text("mine")
     (tree / "out").symlink_to(tmp_path)
     for name in (b"../victim", b"out/victim"):
-        step = f'{{"path":"{base64.b64encode(name).decode()}","staged":null,"was":[4,{victim.stat().st_mtime_ns}]}}'
-        (tree / ".fatpack-journal").write_text(f'{{"schema":1,"steps":[{step}]}}\ncommitted\n')
+        step = {
+            "path": base64.b64encode(name).decode(),
+            "staged": None,
+            "was": [4, victim.stat().st_mtime_ns],
+        }
+        (tree / ".fatpack-journal").write_text(json.dumps({"schema": 1, "steps": [step]}) + "\ncommitted\n")
         assert "unsafe-name" in problems(report("add-target", tree, "gfx1031", exit_code=4))
     assert victim.exists()
 

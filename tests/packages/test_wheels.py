@@ -64,7 +64,9 @@ def install(path, tool, target):
     platform = path.stem.rpartition("-")[2].partition(".")[0]
     options = ["--no-deps", "--no-index", "--python-version=3.12", f"--target={target}", path]
     if tool == "pip":
-        packages.python_tool("pip", "install", "--no-compile", f"--platform={platform}", *options)
+        packages.python_tool(
+            "pip", "install", "--no-compile", "--ignore-requires-python", f"--platform={platform}", *options
+        )
     else:
         machine = f"--python={sys.executable}", "--python-platform=x86_64-manylinux_2_40"
         packages.python_tool("uv", "pip", "install", "--no-cache", "--offline", *machine, *options)

@@ -25,12 +25,13 @@ _TRAPS_SHOWN = 10
 def add_target(report: Changes[ChangedFile], verbose: bool) -> Iterator[Block]:
     for file in report.files:
         title = _title(file.path, file.output)
-        if not file.added:
+        if not file.added and not file.host_view:
             why = f"it has code for {', '.join(file.covered)}" if file.covered else NO_CODE
             yield Line(f"{title}: nothing to do: {why}")
             continue
         yield Line(title, "bold")
         yield from _additions(file.added, report, verbose)
+        yield from _view(file.host_view)
         if file.covered:
             yield Line(f"  already had code for {', '.join(file.covered)}")
     if report.status is Status.PLANNED:
@@ -65,9 +66,10 @@ def compress(report: Changes[CompressedFile], verbose: bool) -> Iterator[Block]:
 def apply(report: Changes[AppliedFile], verbose: bool) -> Iterator[Block]:
     for file in () if report.status is Status.FAILED else report.files:
         title = _title(file.path, file.output)
-        is_changed = file.added or file.pruned or file.compressed
+        is_changed = file.added or file.host_view or file.pruned or file.compressed
         yield Line(title, "bold") if is_changed else Line(f"{title}: nothing to do")
         yield from _additions(file.added, report, verbose)
+        yield from _view(file.host_view)
         yield from _removals(file.pruned, report) if file.pruned else ()
         yield from [_compression(file.compressed, report)] if file.compressed else ()
     yield from [Line("Nothing was written.")] if report.status is Status.FAILED else _sizes(report)
@@ -124,6 +126,10 @@ def _additions(added: Sequence[Addition], report: Report[Any], verbose: bool) ->
         yield from (Line(f"    traps: {kernel.name}: {kernel.reason}", "yellow") for kernel in shown)
         if len(shown) < len(each.trapped):
             yield Line(f"    and {len(each.trapped) - len(shown)} more, listed by `fatpack manifest`")
+
+
+def _view(donors: dict[str, str]) -> Iterator[Block]:
+    yield from (Line(f"  host view: on {gpu} it sees {donor}", "green") for gpu, donor in donors.items())
 
 
 def _removals(file: PrunedFile, report: Report[Any]) -> Iterator[Block]:

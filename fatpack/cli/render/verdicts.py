@@ -10,7 +10,7 @@ from fatpack.cli.terminal import Block, Line
 from fatpack.operations.report import Report, Status, counted
 
 if TYPE_CHECKING:
-    from fatpack.operations.check import Finding
+    from fatpack.operations.findings import Finding
     from fatpack.operations.verify import VerifiedFile
 
 _HEADINGS = {"covered": "Covered", "fixable": "add-target could fix", "blocked": "add-target cannot fix"}
@@ -46,7 +46,7 @@ def check(report: Report[Finding], verbose: bool) -> Iterator[Block]:
             Line(f"  {it.path}: {it.target}" + (f": {it.detail}" if it.detail else "")) for it in shown
         )
         yield from [Line(f"  and {len(found) - len(shown)} more (-v)")] if len(shown) < len(found) else ()
-    said = {f"{finding.path}: {finding.target}: {finding.detail}" for finding in report.files}
+    said = {finding.problem.message for finding in report.files}
     if others := [problem.message for problem in report.problems if problem.message not in said]:
         yield Line("Also:", "bold")
         yield from (Line(f"  {message}", "yellow") for message in others)

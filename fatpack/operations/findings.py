@@ -1,0 +1,27 @@
+"""What `check` has to say about one thing and one GPU."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from fatpack.core.model import Problem
+
+
+class State(StrEnum):
+    COVERED = "covered"
+    FIXABLE = "fixable"  # By `add-target`, unless a kernel is refused.
+    BLOCKED = "blocked"
+
+
+@dataclass(frozen=True)
+class Finding:
+    path: str
+    target: str
+    state: State
+    code: str
+    detail: str
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.code, f"{self.path}: {self.target}: {self.detail}")

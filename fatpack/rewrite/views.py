@@ -1,0 +1,54 @@
+"""A file with the host view that its manifest is to record."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+
+from fatpack.formats.host.reader import HostElf, read_host
+from fatpack.formats.host.tables import read_tables
+from fatpack.formats.host.view import install, patches
+from fatpack.formats.patchwork import Patchwork
+from fatpack.manifests.schema import HostView
+from fatpack.scan.model import ScannedFile
+
+
+@dataclass(frozen=True)
+class Viewed:
+    name: str
+    content: Patchwork | None  # None if the file stays as it is.
+    record: HostView | None
+
+    @cached_property
+    def host(self) -> HostElf | None:
+        return read_host(self.content.as_source(self.name)) if self.content else None
+
+
+def with_view(file: ScannedFile, donors: Mapping[str, str], new: install.Installed | None = None) -> Viewed:
+    """It shows exactly `donors`, by GPU, and has no view if there are none. A first view needs `new`."""
+    old = file.manifest.host_view if file.manifest else None
+    if donors == (old.donors if old else {}) or file.host is None or file.host.tables is None:
+        return Viewed(file.name, None, old)
+    tables = file.host.tables
+    if old and not donors:
+        return Viewed(file.name, install.removed(tables, patches.decode(old.patches, tables)), None)
+    if old:
+        return Viewed(
+            file.name, install.showing(tables, donors), msgspec.structs.replace(old, donors=dict(donors))
+        )
+
+    assert new
+    tables = read_tables(new.content.as_source(file.name))
+    section = install.section_of(tables)
+    assert section
+    record = HostView(
+        donors=dict(donors),
+        call_sites=sum(map(len, new.sites.viewed.values())) if new.sites else None,
+        hidden_symbols=new.hidden_symbols,
+        code_sha256=install.code_digest(section),
+        patches=patches.encode(new.patches),
+    )
+    return Viewed(file.name, install.showing(tables, donors).resolved(tables.source, new.content), record)

@@ -1,0 +1,32 @@
+"""Find the fat binaries of a Windows DLL or program."""
+
+from __future__ import annotations
+
+from fatpack.formats.fatbin import objects
+from fatpack.formats.host.search import contains
+from fatpack.formats.host.wrappers import WRAPPER_SIGNATURE
+from fatpack.formats.pe.headers import read_headers
+from fatpack.formats.pe.reader import read_pe
+from fatpack.formats.source import Source
+from fatpack.scan.host import KpackError, read_sections
+from fatpack.scan.model import FileKind, ScannedFile
+
+
+def scan_pe(source: Source) -> ScannedFile | None:
+    headers = read_headers(source)
+    if headers is None:
+        return None
+    image = read_pe(headers)
+    if image.kpack:
+        raise KpackError.of(source, headers.sections_offset)
+    fatbins, carrier = read_sections(image.sections)
+    for data in () if fatbins else image.host_data:
+        if contains(data, WRAPPER_SIGNATURE) and any(
+            contains(it, b"__hipRegisterFatBinary\0") for it in image.host_data
+        ):
+            raise source.error(
+                data.offset, "HIP code is registered, and has no section of its own", "unsupported"
+            )
+    if embedded := objects.embedded_code_objects(source, image.host_data):
+        fatbins.append(embedded)
+    return ScannedFile(source, FileKind.PE, tuple(fatbins), carrier, pe=image)

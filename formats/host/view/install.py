@@ -1,0 +1,193 @@
+"""Give a library a host view, change whom it shows, or take it out again."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fatpack.core.errors import RefusedError
+from fatpack.formats import elf
+from fatpack.formats.host import frames
+from fatpack.formats.host.layout import plan_extension
+from fatpack.formats.host.loader_tables import DT_RELA, entries_for
+from fatpack.formats.host.reader import FatbinSection, HostElf
+from fatpack.formats.host.tables import SHN_LORESERVE, WORD, ElfTables, read_tables
+from fatpack.formats.host.view import call_sites, code, patches, table
+from fatpack.formats.host.view.imports import (
+    R_X86_64_64,
+    R_X86_64_RELATIVE,
+    Import,
+    Use,
+    find_imports,
+    no_view,
+)
+from fatpack.formats.host.view.patches import Anchor, Patch
+from fatpack.formats.host.view.source import PROPERTIES
+from fatpack.formats.patchwork import Patchwork, part
+from fatpack.formats.source import Extent, Piece, sha256
+
+# Their templates cache the GPU's name, and every library that uses them exports a copy.
+_SHARED_TEMPLATES = re.compile(r"_Z(?!T[ISV]).*(rocprim|hipcub|6thrust)")
+_STB_WEAK, _STB_GNU_UNIQUE, _STV_HIDDEN = 2, 10, 2
+_SYMBOL_INFO, _SYMBOL_VALUE = 4, 8  # Offsets in a symbol.
+_WRAPPER_SPARE_WORD = WORD.size  # From its pointer. HIP reads it only in a kpack wrapper.
+_COUNT = struct.Struct("<I")
+
+
+@dataclass(frozen=True)
+class Installed:
+    """A library with a view whose table is empty."""
+
+    content: Patchwork
+    patches: tuple[Patch, ...]
+    sites: call_sites.CallSites | None  # None if the whole library has the view.
+    hidden_symbols: int
+
+
+def install(host: HostElf) -> Installed:
+    """Raises `RefusedError` with the reason why it can have none."""
+    hip = host.hip
+    if hip is None or host.is_object or hip.tables.header.machine != elf.EM_X86_64:
+        raise no_view("only linked x86-64 ELF files can have one")
+    tables = hip.tables
+    if section_of(tables) or not 0 < tables.header.section_count < SHN_LORESERVE - 1:
+        raise no_view(f"it has a {table.SECTION} section that no manifest describes, or too many sections")
+    imports = find_imports(tables)
+    sites = call_sites.dispatching_calls(tables, imports) if call_sites.uses_a_compiler(tables) else None
+    imports = [it for it in imports if sites is None or it.name in sites.viewed]
+    if not any(it.name in PROPERTIES for it in imports):
+        raise no_view("it does not get the GPU's properties from a shared HIP runtime")
+    try:
+        content, made = _with_code(hip, imports, sites.viewed if sites else None)
+    except RefusedError as error:
+        raise no_view(error.message.rpartition("cannot be rewritten: ")[2]) from None
+    except struct.error:
+        raise no_view("it spans more than 2 GiB, so its calls could not reach the view") from None
+    hidden = list(_hidden_symbols(tables))
+    extended = content.as_source(tables.source.name)
+    result = patches.patched(read_tables(extended), [*made, *hidden]).resolved(extended, content)
+    return Installed(result, (*made, *hidden), sites, len(hidden))
+
+
+def section_of(tables: ElfTables) -> Extent | None:
+    sections = (tables.sections[index] for index in tables.indices_named(table.SECTION))
+    return next((tables.content(section) for section in sections if section.size > table.SIZE), None)
+
+
+def code_digest(section: Extent) -> str:
+    return sha256(part(section, table.SIZE, section.size - table.SIZE).chunks())
+
+
+def is_intact(tables: ElfTables, donors: Mapping[str, str], digest: str, made: Sequence[Patch]) -> bool:
+    section = section_of(tables)
+    if section is None or part(section, 0, table.SIZE).read() != table.encode(donors):
+        return False
+    return code_digest(section) == digest and all(patches.is_applied(tables, patch) for patch in made)
+
+
+def showing(tables: ElfTables, donors: Mapping[str, str]) -> Patchwork:
+    section = section_of(tables)
+    assert section
+    return patches.patched(tables, (), [Piece(section.offset, table.encode(donors))])
+
+
+def removed(tables: ElfTables, made: Sequence[Patch]) -> Patchwork:
+    """Its segment stays, for the tables that moved into it, but is code no longer."""
+    pieces = []
+    for index in tables.indices_named(table.SECTION):
+        section = tables.sections[index]
+        blank = replace(section, name_offset=0, flags=elf.SHF_ALLOC)
+        pieces += [
+            Piece(section.offset, bytes(section.size)),
+            Piece(tables.section_header_offset(index), blank.pack()),
+        ]
+        for number, load in enumerate(tables.segments):
+            holds = [
+                it for it in tables.sections if load.address <= it.address < load.address + load.memory_size
+            ]
+            if load.type == elf.PT_LOAD and [it for it in holds if it.flags & elf.SHF_EXECINSTR] == [section]:
+                offset = tables.header.segments_offset + number * elf.Segment.LAYOUT.size
+                pieces.append(Piece(offset, replace(load, flags=elf.PF_R).pack()))
+    return patches.patched(tables, map(patches.reverse, made), pieces)
+
+
+def _with_code(
+    hip: FatbinSection, imports: Sequence[Import], viewed: Mapping[str, Sequence[Use]] | None
+) -> tuple[Patchwork, list[Patch]]:
+    """The file with the view's code in it, unused, and the patches that put it to use."""
+    tables, index = hip.tables, frames.read_frame_index(hip.tables)
+    slots, extra = _slots(hip, imports)
+    draft = code.link({name: replace(slot, address=0) for name, slot in slots.items()}, 0)
+    growth = {}
+    if index:
+        growth[_section_at(tables, index.address)] = len(draft.frames) * frames.ROW.size
+    if extra:
+        relocations = _section_at(tables, tables.dynamic_value(DT_RELA))
+        if not entries_for(tables, tables.sections[relocations]):
+            raise no_view("it needs one more relocation, and its table of them cannot move")
+        growth[relocations] = elf.Relocation.LAYOUT.size
+    layout, sections = plan_extension(hip, growth, table.SECTION, len(draft.content), code.ALIGNMENT)
+
+    linked = code.link(slots, sections[-1].address)
+    pieces = [*layout.pieces, Piece(sections[-1].offset, linked.content)]
+    made = [patch for found in imports for patch in _redirections(found, linked.entries[found.name], viewed)]
+    if index:
+        moved = sections[_section_at(tables, index.address)]
+        pieces.append(Piece(moved.offset, index.moved(moved.address, linked.frames)))
+        counts = len(index.rows), len(index.rows) + len(linked.frames)
+        made.append(Patch(Anchor.FRAME_INDEX, frames.COUNT_OFFSET, *map(_COUNT.pack, counts)))
+    if extra:
+        made.append(
+            Patch(
+                Anchor.RELOCATIONS, tables.sections[relocations].size, bytes(len(extra.pack())), extra.pack()
+            )
+        )
+    return Patchwork.stack(pieces, layout.size), made
+
+
+def _slots(
+    hip: FatbinSection, imports: Sequence[Import]
+) -> tuple[dict[str, code.Slot], elf.Relocation | None]:
+    """A function that is only ever stored in data has no slot. A wrapper has a word to spare for one."""
+    lacking = [found for found in imports if found.slot is None]
+    if len(lacking) > 1:
+        raise no_view(f"it keeps {lacking[0].name} and {lacking[1].name} only as pointers in its data")
+    spare = hip.wrappers[0].pointer_address + _WRAPPER_SPARE_WORD
+    if lacking and not any(it.flags & elf.SHF_WRITE and it.holds(spare) for it in hip.tables.sections):
+        raise no_view(f"it keeps {lacking[0].name} only as a pointer, and its wrappers are read-only")
+    slots = {found.name: found.slot or code.Slot(spare) for found in imports}
+    return slots, elf.Relocation(spare, R_X86_64_64, lacking[0].index, 0) if lacking else None
+
+
+def _section_at(tables: ElfTables, address: int | None) -> int:
+    for index, section in enumerate(tables.sections):
+        if section.address == address and section.holds(section.address):
+            return index
+    raise no_view("one of its loader's tables has no section header")
+
+
+def _redirections(found: Import, entry: int, viewed: Mapping[str, Sequence[Use]] | None) -> Iterator[Patch]:
+    yield from (use.redirected(entry) for use in (found.uses if viewed is None else viewed[found.name]))
+    if viewed is not None:
+        return
+    for offset, old in found.pointers:
+        yield Patch(
+            Anchor.RELOCATIONS,
+            offset,
+            old.pack(),
+            elf.Relocation(old.address, R_X86_64_RELATIVE, 0, entry).pack(),
+        )
+    if found.symbol.value:  # A fixed-address program offers its PLT entry to every library as the function.
+        offset = found.index * elf.Symbol.LAYOUT.size + _SYMBOL_VALUE
+        yield Patch(Anchor.SYMBOLS, offset, WORD.pack(found.symbol.value), bytes(WORD.size))
+
+
+def _hidden_symbols(tables: ElfTables) -> Iterator[Patch]:
+    """The loader binds a hidden symbol within its file, so no other library defeats or inherits the view."""
+    for index, name, symbol in tables.named_symbols(elf.SHT_DYNSYM, ("_Z",)):
+        is_shared = symbol.section_index and symbol.info >> 4 in (_STB_WEAK, _STB_GNU_UNIQUE)
+        if is_shared and _SHARED_TEMPLATES.match(name):
+            old, new = bytes([symbol.info, symbol.other]), bytes([_STB_WEAK << 4 | symbol.type, _STV_HIDDEN])
+            yield Patch(Anchor.SYMBOLS, index * elf.Symbol.LAYOUT.size + _SYMBOL_INFO, old, new)

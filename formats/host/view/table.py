@@ -1,0 +1,23 @@
+"""The table that starts the view's section: which GPU is shown as which. It has room for every GPU."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+
+SECTION = ".fatpack.text"
+SIZE = 4096
+NAME_SIZE, TITLE_SIZE = 12, 28
+# The GPU, the donor, the donor's three numbers, and a marketing name. An empty row ends the table.
+ROW = struct.Struct(f"<{NAME_SIZE}s{NAME_SIZE}siii{TITLE_SIZE}s")
+DONOR, MAJOR, MINOR, ARCHITECTURE, TITLE = (NAME_SIZE, *range(2 * NAME_SIZE, 2 * NAME_SIZE + 16, 4))
+
+
+def encode(donors: Mapping[str, str]) -> bytes:
+    rows = []
+    for gpu, donor in sorted(donors.items()):
+        digits = donor.removeprefix("gfx")
+        major, minor, stepping = int(digits[:-2]), int(digits[-2], 16), int(digits[-1], 16)
+        numbers = major, minor, 100 * major + 10 * minor + stepping
+        rows.append(ROW.pack(gpu.encode(), donor.encode(), *numbers, f"{gpu} as {donor}".encode()))
+    return b"".join(rows).ljust(SIZE, b"\0")

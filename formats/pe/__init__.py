@@ -1,0 +1,1 @@
+"""Windows DLLs and programs."""
