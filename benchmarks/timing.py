@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,8 @@ class Contest:
     rival: list[str]
     max_ratio: float
     max_megabytes: int = 300  # In any one process.
+    statuses: tuple[int, ...] = (0,)
+    before: Callable[[Path], None] | None = None  # Called with the input, before each run.
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,13 @@ class Sample:
     megabytes: float
 
 
-def measure(command, library):
+def measure(command, library, statuses=(0,), before=None):
     ROOT.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=ROOT) as directory, tempfile.TemporaryFile() as log:
         Path(directory, "in.so").symlink_to(library)
         os.sync()  # So that no run pays for the writes of the one before.
+        if before:
+            before(library)
         start = time.perf_counter()
         process = subprocess.Popen(
             command, cwd=directory, env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=log
@@ -46,7 +51,7 @@ def measure(command, library):
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
+        if process.returncode not in statuses:
             log.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{log.read().decode()}")
     return Sample(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
@@ -63,7 +68,8 @@ def summarise(name, samples):
 
 
 def run_contest(contest, library, runs):
-    rounds = [(measure(contest.ours, library), measure(contest.rival, library)) for _ in range(runs + 1)]
+    commands, settings = (contest.ours, contest.rival), (library, contest.statuses, contest.before)
+    rounds = [[measure(command, *settings) for command in commands] for _ in range(runs + 1)]
     ours, theirs = zip(*rounds[1:], strict=True)  # The first round warms the caches.
     ratio = summarise(f"fatpack {contest.name}", ours) / summarise(contest.rival_name, theirs)
     met = ratio <= contest.max_ratio and all(sample.megabytes < contest.max_megabytes for sample in ours)

@@ -124,5 +124,5 @@ def _aotriton(members: Members, names: Sequence[str], gpu: Target) -> Iterator[F
         ):
             detail = f"AOTriton has kernels for {', '.join(sorted(own))} only. PyTorch can do without it"
             yield _blocked(
-                members.title(folder), gpu, "aotriton", f"{detail}; to accept that, --exclude '*aotriton*'"
+                members.title(folder), gpu, "aotriton", f"{detail}; to accept that, --exclude aotriton.images"
             )

@@ -114,7 +114,7 @@ def _binary(input: Input, gpu: Target, folders: Sequence[Folder]) -> Finding:
         return _covered(input.name, gpu, level)
     lacking = [fatbin for fatbin, level in zip(fatbins, levels, strict=True) if not level]
     if bare := next((fatbin for fatbin in lacking if fatbin.format is Format.EMBEDDED), None):
-        detail = f"none of the {counted(len(bare.images), 'bare code object')} embedded in its data is for this GPU"
+        detail = f"none of the {counted(len(bare.images), 'bare code object')} in its data is for this GPU"
         return Finding(input.name, str(gpu), State.BLOCKED, "embedded", detail)
     lack = f"no code in {len(lacking)} of {counted(len(levels), 'fat binary', 'fat binaries')}"
     return _with_remedy(

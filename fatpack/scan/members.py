@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
 from fatpack.formats import elf
 from fatpack.formats.archives import ar
 from fatpack.formats.archives.package import Members
-from fatpack.formats.archives.tree import Tree, read_tree
+from fatpack.formats.archives.tree import Tree
 from fatpack.formats.device.cubin import EM_CUDA
 from fatpack.formats.fatbin import bundle, cuda, hip
 from fatpack.formats.patchwork import whole
@@ -52,8 +51,7 @@ def scan_archive(
     )
 
 
-def scan_tree(root: Path, excluded: Container[str]) -> Contents:
-    tree = read_tree(root)
+def scan_tree(tree: Tree, excluded: Container[str]) -> Contents:
     names = _candidates(tree, excluded)
     notes = [*_outside_links(tree, excluded)]
     for journal in tree.journals:

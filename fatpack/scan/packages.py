@@ -91,9 +91,11 @@ def open_package(
     """With `tolerant`, a member of a kind that cannot be read is listed, and is no error."""
     mode = path.stat().st_mode  # Before opening it: opening a pipe would wait for a writer.
     if stat.S_ISDIR(mode):
+        from fatpack.formats.archives.tree import read_tree
         from fatpack.scan.members import scan_tree
 
-        yield _package(path, FileKind.TREE, None, scan_tree(path, Exclusions(exclude)), tolerant)
+        with closing(read_tree(path)) as tree:
+            yield _package(path, FileKind.TREE, None, scan_tree(tree, Exclusions(exclude)), tolerant)
         return
     if not stat.S_ISREG(mode):
         raise InputError(f"{path}: this is not a regular file", "unsupported")

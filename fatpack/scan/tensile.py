@@ -129,7 +129,7 @@ def _folders(
 ) -> Iterator[Folder]:
     for path in paths:
         own = tuple(name for name in names if _folder_of(name) == path)
-        code = tuple(input for input in package.inputs if input.path in own)
+        code = tuple(sorted((it for it in package.inputs if it.path in own), key=lambda it: it.path or ""))
         nearness = {it: len(posixpath.commonpath([path, it.path or ""])) for it in libraries}
         yield Folder(
             members, path, own, code, tuple(it for it in libraries if nearness[it] == max(nearness.values()))

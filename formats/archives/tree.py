@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import BinaryIO
 
 from fatpack.formats.archives.package import HEAD_SIZE
 from fatpack.formats.patchwork import random_access
@@ -14,7 +16,30 @@ from fatpack.formats.source import Source
 
 STAGED_PREFIX = ".fatpack-"
 JOURNAL = f"{STAGED_PREFIX}journal"
+_OPEN_FILES = 8
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+
+class _Reader:
+    """Keeps the few files open that were read last."""
+
+    def __init__(self) -> None:
+        self._streams: dict[str, BinaryIO] = {}
+        self._lock = threading.Lock()
+
+    def read_at(self, path: str, offset: int, size: int) -> bytes:
+        with self._lock:
+            stream = self._streams.pop(path) if path in self._streams else open(path, "rb")  # noqa: SIM115
+            self._streams[path] = stream
+            if len(self._streams) > _OPEN_FILES:
+                self._streams.pop(next(iter(self._streams))).close()
+            stream.seek(offset)
+            return stream.read(size)
+
+    def close(self) -> None:
+        with self._lock:
+            while self._streams:
+                self._streams.popitem()[1].close()
 
 
 @dataclass(frozen=True)
@@ -27,6 +52,7 @@ class Tree:
     directories: tuple[str, ...]  # Parents first.
     journals: tuple[str, ...]  # Of runs that have not ended.
     opened: dict[str, os.stat_result] = field(default_factory=dict)  # Each file as it was then.
+    _reader: _Reader = field(default_factory=_Reader)
 
     @cached_property
     def sizes(self) -> Mapping[str, int]:
@@ -47,22 +73,14 @@ class Tree:
             os.close(descriptor)
 
     def open(self, member: str) -> Source:
-        """It holds no descriptor, since a tree may have thousands of kernel files."""
+        """It holds no descriptor of its own, since a tree may have thousands of kernel files."""
         path = self.title(member)
         status = self.opened.setdefault(member, os.stat(path))
 
-        def read_at(offset: int, size: int) -> bytes:
-            descriptor = os.open(path, _READ_ONLY)
-            try:
-                os.lseek(descriptor, offset, os.SEEK_SET)
-                data = os.read(descriptor, size)
-                while len(data) < size and (more := os.read(descriptor, size - len(data))):
-                    data += more
-                return data
-            finally:
-                os.close(descriptor)
+        return random_access(path, status.st_size, partial(self._reader.read_at, path))
 
-        return random_access(path, status.st_size, read_at)
+    def close(self) -> None:
+        self._reader.close()
 
     def stored_size(self, member: str, span: range) -> int:
         return len(span)

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from fatpack.formats import elf
@@ -126,16 +126,14 @@ class ElfTables:
         segment = next((segment for segment in self.segments if segment.type == elf.PT_DYNAMIC), None)
         if segment is None:
             return ()
-        entries = []
-        size = min(segment.file_size, CHUNK_SIZE)
-        for offset in range(
-            segment.offset, segment.offset + size - DYNAMIC_ENTRY.size + 1, DYNAMIC_ENTRY.size
-        ):
-            tag, value = self.source.unpack(DYNAMIC_ENTRY, offset, "a dynamic entry")
-            if tag == DT_NULL:
-                break
-            entries.append(DynamicEntry(offset, tag, value))
-        return tuple(entries)
+        size = min(segment.file_size, CHUNK_SIZE) // DYNAMIC_ENTRY.size * DYNAMIC_ENTRY.size
+        rows = DYNAMIC_ENTRY.iter_unpack(
+            self.source.read(segment.offset if size else 0, size, "a dynamic entry")
+        )
+        entries = takewhile(lambda row: row[0] != DT_NULL, rows)
+        return tuple(
+            DynamicEntry(segment.offset + n * DYNAMIC_ENTRY.size, *row) for n, row in enumerate(entries)
+        )
 
     def dynamic_value(self, tag: int) -> int | None:
         return next((entry.value for entry in reversed(self.dynamic) if entry.tag == tag), None)

@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from tests.equipment import bundles, corpus
+from tests.equipment import bundles, corpus, judges
 from tests.equipment.command import COMMAND, fatpack, problems, report
 from tests.equipment.emulator import snippet
 
@@ -95,12 +96,12 @@ def test_partial_lists_the_kernels_that_trap(bundle):
     assert "trapped" in problems(report("verify", bundle))
 
 
-def test_a_library_that_dispatches_on_the_gpus_name_needs_a_waiver(tmp_path):
-    library = shutil.copy(corpus.file("pyg-lib-rocm", "libpyg.so"), tmp_path)
-    refusal = report("add-target", library, "gfx902", exit_code=3)
-    assert "--allow host-dispatch" in problems(refusal)["host-dispatch"]
-    assert (
-        "garbage"
-        in problems(report("add-target", library, "gfx902", "--allow", "host-dispatch"))["host-dispatch"]
-    )
-    assert json.loads(fatpack("manifest", library))["changes"][0]["waivers"] == ["host-dispatch"]
+def test_a_library_that_dispatches_on_the_gpus_name_gets_a_host_view(tmp_path):
+    original = corpus.file("pyg-lib-rocm", "libpyg.so")
+    library = Path(shutil.copy(original, tmp_path))
+    assert report("add-target", library, "gfx902")["files"][0]["host_view"] == {"gfx902": "gfx900"}
+    symbols = judges.run("readelf", "-W", "--dyn-syms", library).splitlines()
+    assert {line.split()[5] for line in symbols if "arch_cache" in line} == {"HIDDEN"}
+    fatpack("verify", library)
+    fatpack("restore", library)
+    assert library.read_bytes() == original.read_bytes()

@@ -41,7 +41,9 @@ def test_the_verdict_comes_first_and_then_how_to_fix_it(library):
 
 
 def test_every_fat_binary_counts_and_so_do_the_settings(tmp_path):
-    first = bundles.small_bundle("gfx1030", "gfx906:xnack+")
+    first = bundles.bundle(
+        {it: snippet.build(it.partition(":")[0], "") for it in ("gfx1030", "gfx906:xnack+")}
+    )
     put(tmp_path, "k.hipfb", first + bytes(-len(first) % 4096) + bundles.small_bundle("gfx906"))
     assert "1 of 2" in problems(report("check", tmp_path, "-t", "gfx1030", exit_code=1))["no-route"]
     report("check", tmp_path, "-t", "gfx906", exit_code=1)
@@ -81,7 +83,7 @@ def test_aotriton(tree):
     put(tree, "lib/libaotriton_v2.so", b"gfx1100 gfx1151")
     assert blocked(tree) == blocked(tree, "gfx1030") == {"aotriton"}
     fatpack("check", tree, "-t", "gfx1151")
-    fatpack("check", tree, "-t", "gfx1103", "--exclude=*aotriton*")
+    fatpack("check", tree, "-t", "gfx1103", "--exclude=aotriton.images")
 
 
 def test_an_allow_list(tree):

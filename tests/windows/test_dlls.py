@@ -18,27 +18,6 @@ from tests.equipment import bundles, corpus, judges, packages, windows
 from tests.equipment.command import fatpack, problems, report
 from tests.equipment.packages import targets
 
-SMALL = """
-__declspec(dllimport) void *__hipRegisterFatBinary(const void *);
-__declspec(dllimport) int hipGetDevicePropertiesR0600(void *, int);
-__asm__(".section .hip_fatbin,\\"dr\\"\\n.balign 4096\\nbundle: .incbin \\"bundle\\"\\n"
-        ".section .hipFatBinSegment,\\"dw\\"\\n.globl wrapper\\nwrapper: .long 0x48495046, 1\\n.quad bundle, 0\\n" EXTRA ".text");
-extern char wrapper[];
-__declspec(dllexport) const char *ask(void *properties) { return hipGetDevicePropertiesR0600(properties, 0), TEXT; }
-int start(void *module, unsigned reason, void *reserved) { return reason != 1 || __hipRegisterFatBinary(wrapper); }
-"""
-
-
-def small_dll(folder, text="", extra=""):
-    (folder / "bundle").write_bytes(bundles.small_bundle("gfx906", "gfx1030"))
-    (folder / "small.c").write_text(SMALL.replace("TEXT", f'"{text}"').replace("EXTRA", f'"{extra}"'))
-    (folder / "hip.def").write_text(
-        "LIBRARY amdhip64_6.dll\nEXPORTS\n__hipRegisterFatBinary\nhipGetDevicePropertiesR0600"
-    )
-    judges.run("llvm-dlltool-22", "-m", "i386:x86-64", "-d", "hip.def", "-l", "hip.lib", cwd=folder)
-    windows.link(folder, "small.c", "/dll", "/entry:start", "/debug", "/out:small.dll", "hip.lib")
-    return folder / "small.dll"
-
 
 def assert_sound(path, original):
     new, old = lief.parse(path), lief.parse(original)
@@ -81,7 +60,8 @@ def test_hip_quant_s_dll_gains_gfx1151_and_hands_it_to_the_runtime(tmp_path):
 def test_hip_quant_s_whole_wheel(tmp_path):
     original, wheel = corpus.archive("hip-quant"), tmp_path / "new.whl"
     report("check", original, "-t", "gfx1151", exit_code=1)
-    fatpack("add-target", original, "gfx1151", "-o", wheel)
+    assert ".pyd" in problems(report("add-target", original, "gfx1151", "-n", exit_code=3))["host-dispatch"]
+    fatpack("add-target", original, "gfx1151", "--allow=host-dispatch", "-o", wheel)
     fatpack("check", wheel, "-t", "gfx1151")
     fatpack("verify", wheel)
     shutil.unpack_archive(wheel, tmp_path / "new", "zip")
@@ -102,7 +82,7 @@ def test_pruning_shrinks_it_in_its_place(tmp_path):
 
 @pytest.mark.parametrize("has_room", [True, False], ids=["room for a header", "none"])
 def test_repeated_rewrites_load(tmp_path, has_room):
-    original = small_dll(tmp_path)
+    original = windows.small_dll(tmp_path)
     if not has_room:
         content, headers = bytearray(original.read_bytes()), lief.parse(original)
         end = headers.dos_header.addressof_new_exeheader + 24 + 240 + 40 * len(headers.sections)
@@ -111,7 +91,7 @@ def test_repeated_rewrites_load(tmp_path, has_room):
     path = shutil.copy(original, tmp_path / "new.dll")
     for gpu in ("gfx1031", "gfx1032"):
         api.add_target(path, gpu)
-    assert (".vacated" in [section.name for section in lief.parse(path).sections]) == has_room
+    assert (".vacated" in judges.run("llvm-objdump-22", "-h", path)) == has_room
     api.restore(path, output=tmp_path / "restored.dll")
     assert (tmp_path / "restored.dll").read_bytes() == original.read_bytes()
     api.prune(path, remove="gfx906,gfx1031", in_place=True)
@@ -120,9 +100,9 @@ def test_repeated_rewrites_load(tmp_path, has_room):
 
 
 def test_a_signature_is_reported_dropped_and_restored(tmp_path):
-    path = small_dll(tmp_path)
+    path = windows.small_dll(tmp_path)
     content, certificate = bytearray(path.read_bytes()), struct.pack("<IHH", 64, 0x200, 2).ljust(64, b"x")
-    directory = lief.parse(path).dos_header.addressof_new_exeheader + 24 + 112 + 4 * 8
+    directory = content.index(b"PE\0\0") + 24 + 112 + 4 * 8
     struct.pack_into("<II", content, directory, len(content), len(certificate))
     path.write_bytes(content + certificate)
     assert "Authenticode" in problems(report("add-target", path, "gfx1031"))["signature-dropped"]
@@ -132,14 +112,14 @@ def test_a_signature_is_reported_dropped_and_restored(tmp_path):
 
 
 def test_a_dll_that_needs_a_host_view_needs_the_waiver(tmp_path):
-    path = small_dll(tmp_path, text="ggml_cuda_init")
+    path = windows.small_dll(tmp_path, text="ggml_cuda_init")
     assert "ELF" in problems(report("add-target", path, "gfx1031", exit_code=3))["host-dispatch"]
     fatpack("add-target", path, "gfx1031", "--allow=host-dispatch")
     assert targets(path) == [["gfx906", "gfx1030", "gfx1031"]]
 
 
 def test_another_pointer_into_the_fat_binary_is_refused(tmp_path):
-    path = small_dll(tmp_path, extra=".data\\n.quad bundle+8\\n")
+    path = windows.small_dll(tmp_path, extra=".data\\n.quad bundle+8\\n")
     assert "relocation" in problems(report("add-target", path, "gfx1031", exit_code=3))["host-layout"]
 
 
@@ -154,7 +134,7 @@ def test_the_checksum_does_not_depend_on_where_the_pieces_end(parts):
 
 @pytest.fixture(scope="module")
 def sound_dll(tmp_path_factory):
-    return small_dll(tmp_path_factory.mktemp("dll"))
+    return windows.small_dll(tmp_path_factory.mktemp("dll"))
 
 
 @settings(max_examples=300)
@@ -202,9 +182,10 @@ def test_fatpack_installs_and_relabels_on_windows_python(tmp_path):
     for command in (["check", "-t", "gfx1151"], ["verify"]):
         on_windows(*command, "hip_quantize.dll")
     assert targets(tmp_path / "on windows/a.whl") == targets(tmp_path / "on linux/a.whl")
-    assert (
-        len({(tmp_path / folder / "hip_quantize.dll").read_bytes() for folder in ("on windows", "on linux")})
-        == 1
+    for folder in ("on windows", "on linux"):
+        fatpack("extract", tmp_path / folder / "hip_quantize.dll", "-o", tmp_path / f"images {folder}")
+    assert packages.snapshot(tmp_path / "images on windows") == packages.snapshot(
+        tmp_path / "images on linux"
     )
     on_windows("restore", ".")
     assert packages.snapshot(tmp_path / "on windows")["hip_quantize.dll"][1] == before["hip_quantize.dll"][1]

@@ -9,7 +9,7 @@ from tests.equipment import judges
 from tests.equipment.cache import cached_directory
 
 HERE = Path(__file__).parent
-ROCM_PREFIXES = ("libamdhip64.", "libhip", "libroc")
+ROCM_PREFIXES = ("libamdhip64.", "libhip", "libroc", "libMIOpen")
 
 
 def hip_library():

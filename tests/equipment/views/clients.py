@@ -90,4 +90,5 @@ def sgemm(library, gpu):
         build.program(views.HERE / "sgemm.c"),
         library,
     ]
-    return mock_gpu.run(command, gpu)
+    files = next(library.parent.glob("rocblas/**/library"))
+    return mock_gpu.run(command, gpu, environment={"ROCBLAS_TENSILE_LIBPATH": files})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import lief
 
-from tests.equipment import judges
+from tests.equipment import bundles, judges
 from tests.equipment.cache import cached_directory
 
 HERE = Path(__file__).parent
@@ -26,10 +26,17 @@ def wine(*arguments, **options):
 
 
 def link(folder, source, *options):
-    (folder / "kernel32.def").write_text(f"LIBRARY kernel32.dll\nEXPORTS\n{_KERNEL32.replace(' ', chr(10))}")
-    judges.run("llvm-dlltool-22", "-m", "i386:x86-64", "-d", "kernel32.def", "-l", "kernel32.lib", cwd=folder)
+    _import_library(folder, "kernel32", _KERNEL32)
     judges.run(
-        "clang-22", "--target=x86_64-pc-windows-msvc", "-O1", "-c", source, "-o", "unit.obj", cwd=folder
+        "clang-22",
+        "--target=x86_64-pc-windows-msvc",
+        "-O1",
+        "-I.",
+        "-c",
+        source,
+        "-o",
+        "unit.obj",
+        cwd=folder,
     )
     judges.run("lld-link-22", "/nodefaultlib", *options, "unit.obj", "kernel32.lib", cwd=folder)
 
@@ -48,3 +55,17 @@ def registered_bundles(library, folder):
     wine("loader.exe", cwd=folder)
     with open(folder / "bundles", "rb") as stream:
         return [stream.read(*struct.unpack("<Q", size)) for size in iter(lambda: stream.read(8), b"")]
+
+
+def small_dll(folder, text="", extra=""):
+    """With the string `text` in its data, and the assembly `extra`."""
+    (folder / "bundle").write_bytes(bundles.small_bundle("gfx906", "gfx1030"))
+    (folder / "settings.h").write_text(f'#define TEXT "{text}"\n#define EXTRA "{extra}"\n')
+    _import_library(folder, "amdhip64_6", "__hipRegisterFatBinary hipGetDevicePropertiesR0600")
+    link(folder, HERE / "small.c", "/dll", "/entry:start", "/debug", "/out:small.dll", "amdhip64_6.lib")
+    return folder / "small.dll"
+
+
+def _import_library(folder, name, functions):
+    (folder / f"{name}.def").write_text("\n".join([f"LIBRARY {name}.dll", "EXPORTS", *functions.split()]))
+    judges.run("llvm-dlltool-22", "-m", "i386:x86-64", "-d", f"{name}.def", "-l", f"{name}.lib", cwd=folder)
