@@ -17,7 +17,7 @@ from tests.equipment import corpus
 WHEEL = str(Path(sys.executable).with_name("wheel"))
 REWRITES = {
     "bitsandbytes": ["add-target", "-t", "gfx1031"],
-    "onnxruntime-rocm": ["prune", "--for", "gfx1030"],
+    "cyllama-rocm": ["add-target", "-t", "gfx1101"],
 }
 PRUNED = {"bitsandbytes": "gfx1100,sm_89", "pyg-lib-rocm": "gfx1100", "torchvision": "sm_89"}
 
