@@ -1,6 +1,6 @@
 """Time fatpack beside the usual tools, on Debian's 1.3 GB rocSPARSE.
 
-    .venv/bin/python -m benchmarks.speed [--runs N] [--only inspect|extract|relabel|translate] [LIBRARY]
+    .venv/bin/python -m benchmarks.speed [--runs N] [--only inspect|extract|relabel|translate|rdna1] [LIBRARY]
 
 Runs are interleaved, with the library in the page cache. The exit status is 1 if a goal is missed.
 """
@@ -43,13 +43,18 @@ def contests(donors):
         ),
         Contest(
             "translate",
-            [FATPACK, "add-target", "in.so", "gfx1100", "-o", "out.so", "--no-cache"],
+            translation("gfx1100"),
             "llvm-objdump -d",
             ["llvm-objdump-22", "-d", *map(str, sorted(donors.iterdir()))],
             2,
             max_megabytes=1000,
         ),
+        Contest("rdna1", translation("gfx1010"), "to gfx1100", translation("gfx1100"), 2, max_megabytes=1000),
     ]
+
+
+def translation(target):
+    return [FATPACK, "add-target", "in.so", target, "-o", "out.so", "--no-cache"]
 
 
 def roc_obj_ls():
@@ -69,7 +74,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("library", nargs="?", type=Path, help="default: rocSPARSE, downloaded")
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--only", choices=["inspect", "extract", "relabel", "translate"])
+    parser.add_argument("--only", choices=["inspect", "extract", "relabel", "translate", "rdna1"])
     arguments = parser.parse_args()
     library = (arguments.library or corpus.rocsparse()).resolve()
 

@@ -43,9 +43,11 @@ def _descriptor_faults(code: CodeObject, method: Method, source: Target | None) 
 
 
 def _instruction_faults(code: CodeObject) -> Iterator[Fault]:
+    from fatpack.recompile.amdgpu.analysis.calls import reachable_functions
     from fatpack.recompile.amdgpu.errata import find_errata
     from fatpack.recompile.amdgpu.generations import generation_of
     from fatpack.recompile.amdgpu.module import decode_module
+    from fatpack.recompile.amdgpu.passes import alignment
 
     processor = processors()[code.target.processor]
     generation = generation_of(processor.name)
@@ -55,6 +57,13 @@ def _instruction_faults(code: CodeObject) -> Iterator[Fault]:
     if not code.code_sections:
         return
     module = decode_module(code, generation)
+    decoded = [function for function in module.functions if function not in module.failures]
+    is_affected = alignment.LDS_MISALIGNED in processor.errata and len(decoded) == len(module.functions)
+    for kernel, called in reachable_functions(decoded).items() if is_affected else ():
+        if access := alignment.wide_access(kernel, called, processor):
+            yield Fault(
+                kernel.name, alignment.LDS_MISALIGNED, f"`{access.text}` may be misaligned in WGP mode"
+            )
     for function in module.functions:
         if function in module.failures:
             yield Fault(function.name, "known-instructions", module.failures[function])

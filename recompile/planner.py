@@ -106,7 +106,7 @@ def _steps(
                 if (
                     donor.processor == route.source
                     and _allowed(route, donor, policy)
-                    and _fits(donor, result)
+                    and _fits(Target(donor.processor, **{**donor.features, **route.assumes}), result)
                 ):
                     recipe = Recipe(route.method, donor, result, _needs_llvm(route), policy.waivers)
                     (same_code if route.is_identity else others).append(recipe)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -25,6 +25,7 @@ class Route:
     checks: tuple[str, ...]
     basis: str  # Where the rule comes from.
     waiver: Waiver | None = None
+    assumes: Mapping[str, bool] = field(default_factory=dict)
 
     @property
     def is_identity(self) -> bool:
@@ -34,7 +35,8 @@ class Route:
     @property
     def conditions(self) -> tuple[str, ...]:
         waiver = (f"only under --allow {self.waiver}",) if self.waiver else ()
-        return (*waiver, *(_table().conditions[check] for check in self.checks))
+        settings = (f"the GPU runs with {name} {'on' if on else 'off'}" for name, on in self.assumes.items())
+        return (*waiver, *settings, *(_table().conditions[check] for check in self.checks))
 
 
 class _Row(msgspec.Struct, forbid_unknown_fields=True, rename={"sources": "from", "destinations": "to"}):
@@ -45,6 +47,7 @@ class _Row(msgspec.Struct, forbid_unknown_fields=True, rename={"sources": "from"
     generic: bool = False
     checks: tuple[str, ...] = ()
     waiver: Waiver | None = None
+    assumes: dict[str, bool] = {}
     basis: str = ""
     reason: str = ""
 
@@ -67,7 +70,7 @@ def _routes_to(destination: str) -> tuple[Route, ...]:
     for row in _table().routes:
         for source, basis in _donors(row, destination):
             checks = row.checks + (("d16-loads",) if _ecc_differs(source, destination) else ())
-            route = Route(row.method, source, destination, checks, basis, row.waiver)
+            route = Route(row.method, source, destination, checks, basis, row.waiver, row.assumes)
             routes.setdefault((row.method, source), route)
     return tuple(route for route in routes.values() if route.source != destination)
 

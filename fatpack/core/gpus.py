@@ -19,6 +19,7 @@ class Processor:
     members: tuple[str, ...] = ()
     vgprs: int | None = None
     errata: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
     min_runtime: str | None = None
     runtime_is_bound: bool = False
     products: tuple[str, ...] = ()

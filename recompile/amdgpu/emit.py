@@ -11,11 +11,13 @@ from fatpack.formats import elf
 from fatpack.formats.device.descriptor import Descriptor, Field
 from fatpack.formats.device.editor import Editor
 from fatpack.formats.device.notes import Metadata
+from fatpack.recompile.amdgpu.generations import Generation
 from fatpack.recompile.amdgpu.layout import Placement
 from fatpack.recompile.amdgpu.module import Module, dynamic_relocation_tables
 from fatpack.recompile.amdgpu.program import Function
 
 _PREFETCH_UNIT, _MOST_PREFETCH_UNITS = 128, 63
+_WGP_MODE = ".workgroup_processor_mode"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ def emit(
     code: bytes,
     placements: Mapping[Function, Placement],
     resources: Mapping[Function, Resources],
+    generation: Generation,
 ) -> bytes:
     editor = Editor(module.code)
     _repoint_symbols(editor, module, placements)
@@ -43,7 +46,9 @@ def emit(
         at, placement = function.kernel.descriptor_address, placements[function]
         prefetch = min(-(-placement.size // _PREFETCH_UNIT), _MOST_PREFETCH_UNITS)
         descriptor = replace(needs.descriptor, entry_offset=placement.address - at)
-        editor.patch_address(at, descriptor.having(Field.INSTRUCTION_PREFETCH, prefetch).pack())
+        if generation.has_prefetch_size:
+            descriptor = descriptor.having(Field.INSTRUCTION_PREFETCH, prefetch)
+        editor.patch_address(at, descriptor.pack())
         by_name[function.name] = needs
 
     def update_metadata(metadata: Metadata) -> None:
@@ -51,6 +56,8 @@ def emit(
             needs = by_name[kernel[".name"]]
             kernel[".vgpr_count"] = needs.vgpr_count
             kernel[".private_segment_fixed_size"] = needs.descriptor.scratch_size
+            if isinstance(mode := kernel.get(_WGP_MODE), int):
+                kernel[_WGP_MODE] = type(mode)(needs.descriptor[Field.WGP_MODE])
             if isinstance(sgpr_count := kernel.get(".sgpr_count"), int):
                 kernel[".sgpr_count"] = max(sgpr_count, needs.sgpr_count)
 

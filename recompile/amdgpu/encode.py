@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterable, Mapping
+from enum import Enum, auto
 
 from fatpack.core.errors import ToolError
 from fatpack.recompile.amdgpu.generations import Generation, llvm_features
+from fatpack.recompile.amdgpu.ignored_fields import first_instruction
 from fatpack.recompile.amdgpu.instruction import Instruction, parse
 from fatpack.recompile.amdgpu.module import MEMO_LIMIT
 from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
@@ -18,15 +20,22 @@ _FLOAT = re.compile(r"-?\d\.\d+")
 _NUMERIC = ("s_delay_alu", "s_waitcnt_depctr")
 
 
+class Keeping(Enum):
+    """Which decoded instructions keep their bytes."""
+
+    NONE = auto()
+    CHECKED = auto()  # Those that the destination reads the same way. The others are errors.
+    ALL = auto()
+
+
 class Encoder:
     """Remembers the encoding of each distinct instruction, for one generation and wave size."""
 
-    def __init__(self, generation: Generation, wave_size: int, keeps_encodings: bool) -> None:
-        """`keeps_encodings` says that decoded instructions are already of this generation."""
+    def __init__(self, generation: Generation, wave_size: int, keeping: Keeping) -> None:
         features = llvm_features(generation.assembler_features, wave_size)
         self._assembler = Assembler(generation.assembler_processor, features)
         self._disassembler = Disassembler(generation.assembler_processor, features)
-        self._keeps_encodings = keeps_encodings
+        self._keeping = keeping
         self._known: dict[Instruction, bytes] = {}
 
     def encode(
@@ -36,14 +45,23 @@ class Encoder:
         if len(self._known) > MEMO_LIMIT:
             self._known = {}
         by_text: dict[str, list[Instruction]] = {}
+        foreign = {}
         for each in instructions.difference(self._known):
-            if self._keeps_encodings and each.encoding:
+            if self._keeping is Keeping.NONE or not each.encoding:
+                by_text.setdefault(each.text, []).append(each)
+            elif self._keeping is Keeping.ALL or self._reads_the_same(each):
                 self._known[each] = each.encoding
             else:
-                by_text.setdefault(each.text, []).append(each)
+                foreign[each] = "the destination lacks it, or reads it differently"
         codes, errors = self._assemble(by_text) if by_text else ({}, {})
         self._known.update((each, code) for text, code in codes.items() for each in by_text[text])
-        return self._known, {each: error for text, error in errors.items() for each in by_text[text]}
+        return self._known, foreign | {
+            each: error for text, error in errors.items() for each in by_text[text]
+        }
+
+    def _reads_the_same(self, each: Instruction) -> bool:
+        encoding = each.encoding or b""
+        return first_instruction(self._disassembler, encoding) == (each.text, len(encoding))
 
     def _assemble(self, texts: Iterable[str]) -> tuple[dict[str, bytes], dict[str, str]]:
         lines = list(texts)
@@ -78,6 +96,6 @@ def _operand_value(operand: str, opcode: str) -> str | int:
     if opcode == "v_fma_f16" and _FLOAT.fullmatch(operand):  # v_fmaak_f16's constant may be an inline one.
         return int.from_bytes(struct.pack("<e", float(operand)), "little")
     try:
-        return int(operand, 0)
+        return int(operand, 0) & 0xFFFFFFFF
     except ValueError:
         return operand

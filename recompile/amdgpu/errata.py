@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 
 from fatpack.core.gpus import Processor
 from fatpack.recompile.amdgpu.instruction import Instruction
-from fatpack.recompile.amdgpu.passes import hazards, traps
+from fatpack.recompile.amdgpu.layout import BAD_BRANCH_DISTANCE
+from fatpack.recompile.amdgpu.passes import hazards, rdna1_hazards, traps
 from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.rules import multiply
+from fatpack.recompile.amdgpu.rules import multiply, rdna2_to_rdna1
 from fatpack.recompile.amdgpu.rules.rule import Rule
 
 _MULTIPLY_ADD = "mad-intra-fwd-bug"
@@ -21,6 +22,18 @@ WORKAROUNDS: dict[str, Callable[[Function], list[Instruction]]] = {
     "valu-trans-use-hazard": hazards.wait_for_transcendentals,
     "valu-partial-forwarding-hazard": hazards.wait_for_partial_forwarding,
     "valu-mask-write-hazard": hazards.wait_after_mask_writes,
+    "smem-to-vector-write-hazard": rdna1_hazards.separate_scalar_loads_from_vector_writes,
+    "vmem-to-scalar-write-hazard": rdna1_hazards.wait_before_scalar_writes,
+    "vcmpx-exec-war-hazard": rdna1_hazards.wait_before_compares_into_exec,
+    "lds-branch-vmem-war-hazard": rdna1_hazards.wait_between_lds_and_memory,
+}
+# Rules and the layout answer these, and one instruction shows each.
+_AFFECTS: dict[str, Callable[[Instruction], bool]] = {
+    _MULTIPLY_ADD: multiply.has_overlap,
+    "flat-segment-offset-bug": rdna2_to_rdna1.has_flat_offset,
+    "negative-unaligned-scratch-offset-bug": rdna2_to_rdna1.has_bad_scratch_offset,
+    "inst-fwd-prefetch-bug": lambda each: each.name == "s_inst_prefetch",
+    "offset-3f-bug": lambda each: each.opcode.is_branch and int(each.operands[0], 0) == BAD_BRANCH_DISTANCE,
 }
 
 
@@ -36,6 +49,7 @@ def work_around(function: Function, processor: Processor) -> list[tuple[str, Ins
 
 def find_errata(function: Function, processor: Processor) -> Iterator[tuple[str, Instruction]]:
     """What finished code has left undone. This spoils `function`."""
-    if _MULTIPLY_ADD in processor.errata:
-        yield from ((_MULTIPLY_ADD, each) for each in filter(multiply.has_overlap, function))
+    distinct = dict.fromkeys(function)
+    for name in filter(_AFFECTS.__contains__, processor.errata):
+        yield from ((name, each) for each in filter(_AFFECTS[name], distinct))
     yield from work_around(function, processor)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fatpack.core.gpus import processors
 
@@ -17,6 +17,7 @@ class Generation:
     has_architected_scratch: bool  # The hardware sets scratch up, and `scratch_*` instructions use it.
     has_delay_alu: bool
     longest_clause: int
+    has_prefetch_size: bool  # In its descriptor.
     cache_line: int  # Of the instruction cache, which reads three lines ahead.
 
 
@@ -29,8 +30,11 @@ RDNA2 = Generation(
     has_architected_scratch=False,
     has_delay_alu=False,
     longest_clause=63,
+    has_prefetch_size=False,
     cache_line=64,
 )
+
+RDNA1 = replace(RDNA2, name="gfx10.1", assembler_processor="gfx1012")
 
 RDNA3 = Generation(
     name="gfx11",
@@ -42,10 +46,11 @@ RDNA3 = Generation(
     has_architected_scratch=True,
     has_delay_alu=True,
     longest_clause=32,
+    has_prefetch_size=True,
     cache_line=128,
 )
 
-_BY_NAME = {generation.name: generation for generation in (RDNA2, RDNA3)}
+_BY_NAME = {generation.name: generation for generation in (RDNA1, RDNA2, RDNA3)}
 
 
 def generation_of(processor: str) -> Generation | None:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from fatpack.formats.source import align_up
 from fatpack.recompile.amdgpu.decode import LOOP_ALIGNMENT
 from fatpack.recompile.amdgpu.generations import Generation
 from fatpack.recompile.amdgpu.instruction import Instruction, Link, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.passes.rdna1_hazards import WAIT_FOR_STORES
 from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.splitter import WORD
 
 NOP, BRANCH, CODE_END = map(instruction, ("s_nop 0", "s_branch 0", "s_code_end"))
-FILLERS = {NOP, BRANCH, CODE_END}  # Layout adds these, so their encodings must be at hand.
+_WAIT = instruction(WAIT_FOR_STORES)
+FILLERS = {NOP, BRANCH, CODE_END, _WAIT}  # Layout adds these, so their encodings must be at hand.
+BAD_BRANCH_DISTANCE = 0x3F  # In words. Offset3fBug: gfx10.1 gets such a branch wrong.
 _KERNEL_ALIGNMENT = 256
 _PREFETCHED_LINES = 3
 _BRANCH_DISTANCE = struct.Struct("<h")
@@ -46,7 +49,7 @@ class Placement:
     size: int
 
 
-def lay_out_function(function: Function, encodings: Encodings) -> Body:
+def lay_out_function(function: Function, encodings: Encodings, errata: Collection[str]) -> Body:
     for block in function.blocks:
         if block.next is not None and block.next.is_aligned:  # Its old padding is replaced.
             while (
@@ -63,9 +66,14 @@ def lay_out_function(function: Function, encodings: Encodings) -> Body:
         too_far = [
             block for block, distance in distances.items() if not -_BRANCH_REACH <= distance < _BRANCH_REACH
         ]
-        if not too_far:
+        unlucky = [block for block, distance in distances.items() if distance == BAD_BRANCH_DISTANCE * WORD]
+        if too_far:
+            detour = [_WAIT, BRANCH] if "lds-branch-vmem-war-hazard" in errata else [BRANCH]
+            _add_stepping_stone(function, too_far, starts, ends, encodings, detour)
+        elif unlucky and "offset-3f-bug" in errata:
+            _lengthen(function, unlucky)
+        else:
             break
-        _add_stepping_stone(function, too_far, starts, ends, encodings)
     for block, distance in distances.items():
         _BRANCH_DISTANCE.pack_into(code, ends[block] - WORD, distance // WORD)
     return Body(bytes(code), starts, _find_fixups(function, starts, encodings))
@@ -85,14 +93,26 @@ def _concatenate(
     return code, starts, ends
 
 
+def _lengthen(function: Function, branches: Sequence[Block]) -> None:
+    """By a word after each. Where alignment swallows it, the next round adds another."""
+    for block in branches:
+        padding = Block([NOP], block.next)
+        block.next = block.next and padding
+        function.blocks.insert(function.blocks.index(block) + 1, padding)
+
+
 def _add_stepping_stone(
     function: Function,
     too_far: list[Block],
     starts: dict[Block, int],
     ends: dict[Block, int],
     encodings: Encodings,
+    detour: list[Instruction],
 ) -> None:
-    """Send a branch that no longer reaches through an `s_branch` on its way, which needs no register."""
+    """Send a branch that no longer reaches through an `s_branch` on its way, which needs no register.
+
+    `detour` takes the code that is there around it.
+    """
     first = too_far[0]
     destination = first.jump
     assert destination is not None
@@ -103,7 +123,7 @@ def _add_stepping_stone(
 
     rest = Block(host.instructions[index:], host.next, host.jump)
     stone = Block([BRANCH], jump=destination)
-    host.instructions[index:], host.next, host.jump = [BRANCH], None, rest
+    host.instructions[index:], host.next, host.jump = detour, None, rest
     at = function.blocks.index(host) + 1
     function.blocks[at:at] = [stone, rest]
     for block in too_far:

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import Descriptor
 from fatpack.recompile.amdgpu import errata
-from fatpack.recompile.amdgpu.encode import Encoder
-from fatpack.recompile.amdgpu.generations import RDNA2, RDNA3, Generation
+from fatpack.recompile.amdgpu.dialects import DIALECTS, Dialect
+from fatpack.recompile.amdgpu.encode import Encoder, Keeping
+from fatpack.recompile.amdgpu.generations import Generation
 from fatpack.recompile.amdgpu.passes import clauses, delays, entry, invalidation, scratch
 from fatpack.recompile.amdgpu.passes.rewrite import Rewriter
 from fatpack.recompile.amdgpu.passes.temporaries import Demand, Room
 from fatpack.recompile.amdgpu.program import Function, aborting_block
-from fatpack.recompile.amdgpu.rules import rdna2_to_rdna3
-
-# For each pair of different generations: its rules, and its names for the source's opcodes.
-_DIALECTS = {(RDNA2, RDNA3): (rdna2_to_rdna3.RULES, rdna2_to_rdna3.rename)}
 
 
 @dataclass(frozen=True)
@@ -30,10 +27,18 @@ class Pipeline:
     def changes_generation(self) -> bool:
         return self.source is not self.destination
 
+    @property
+    def dialect(self) -> Dialect | None:
+        return DIALECTS.get((self.source, self.destination))
+
     def run(self, function: Function, room: Room, callees_use_buffers: bool) -> Demand:
         """Raises `UnsupportedError`."""
         if self.destination.has_architected_scratch and not self.source.has_architected_scratch:
             scratch.check_scratch_use(function, callees_use_buffers)
+        if (
+            not self.destination.has_architected_scratch
+        ):  # Only there can a spill count on scratch being set up.
+            room = replace(room, spill_offset=None)
         demand = _rewriter(self, function.wave_size).rewrite(function, room)
         if function.kernel:
             descriptor = self.entry_descriptor(function.kernel.descriptor)
@@ -55,15 +60,18 @@ class Pipeline:
         return entry.entry_descriptor(old, self.destination, self.processor)
 
     def encoder(self, wave_size: int) -> Encoder:
-        return _encoder(self.destination, wave_size, not self.changes_generation)
+        if self.dialect and self.dialect.shares_encodings:
+            return _encoder(
+                replace(self.destination, assembler_processor=self.processor.name), wave_size, Keeping.CHECKED
+            )
+        return _encoder(self.destination, wave_size, Keeping.NONE if self.dialect else Keeping.ALL)
 
 
 @cache
 def _rewriter(pipeline: Pipeline, wave_size: int) -> Rewriter:
-    rules, rename = (
-        _DIALECTS[pipeline.source, pipeline.destination] if pipeline.changes_generation else ((), None)
-    )
-    return Rewriter((*rules, *errata.rules_for(pipeline.processor)), rename, wave_size)
+    dialect, processor = pipeline.dialect, pipeline.processor
+    rules = (*(dialect.rules_for(processor) if dialect else ()), *errata.rules_for(processor))
+    return Rewriter(rules, dialect.rename if dialect else None, wave_size)
 
 
 _encoder = cache(Encoder)

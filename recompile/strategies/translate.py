@@ -20,6 +20,7 @@ from fatpack.recompile.amdgpu.generations import generation_of
 from fatpack.recompile.amdgpu.instruction import UnsupportedError
 from fatpack.recompile.amdgpu.kernel_checks import over_vgpr_budget
 from fatpack.recompile.amdgpu.module import Module, decode_module
+from fatpack.recompile.amdgpu.passes import alignment
 from fatpack.recompile.amdgpu.passes.scratch import uses_buffers
 from fatpack.recompile.amdgpu.passes.temporaries import Demand
 from fatpack.recompile.amdgpu.pipeline import Pipeline
@@ -73,7 +74,7 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Pro
         for kernel, called in callees.items()
     }
     return Product(
-        image=emit(module, recipe.result, code, places, resources),
+        image=emit(module, recipe.result, code, places, resources, pipeline.destination),
         kernel_count=len(callees),
         checks=(
             *(["known-instructions"] * pipeline.changes_generation),
@@ -86,6 +87,12 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Pro
 
 def _run_passes(pipeline: Pipeline, module: Module, callees: Callees) -> dict[Function, Demand]:
     """Translate each function that a kernel can reach. Those that fail are added to the module's failures."""
+    for function, called in callees.items():
+        if function.kernel and (access := alignment.wide_access(function, called, pipeline.processor)):
+            if problem := alignment.why_not_cu_mode(function.kernel, access, pipeline.processor):
+                module.failures[function] = problem
+            else:
+                function.kernel = alignment.in_cu_mode(function.kernel)
     rooms = find_room(callees, pipeline.processor)
     buffer_users = {function for function in rooms if function.kernel is None and uses_buffers(function)}
     demands = {}
@@ -114,7 +121,7 @@ def _lay_out(
             try:
                 for each in filter(errors.__contains__, function) if errors else ():
                     raise UnsupportedError.at(each, errors[each])
-                bodies[function] = layout.lay_out_function(function, encodings)
+                bodies[function] = layout.lay_out_function(function, encodings, pipeline.processor.errata)
             except UnsupportedError as error:
                 failures[function] = str(error)
     return bodies

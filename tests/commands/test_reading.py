@@ -88,7 +88,8 @@ def test_inspect_prints_each_view(bundle, by, word):
         ("gfx1030", "gfx1030", "covered"),
         ("gfx1030", "RX 6700 XT", "relabel"),
         ("gfx1030", "gfx1100", "translate"),
-        ("gfx1030", "gfx1010", "refuse"),
+        ("gfx1030", "RX 5700 XT", "translate"),
+        ("gfx1010", "gfx1030", "refuse"),
     ],
 )
 def test_explain(source, target, method):

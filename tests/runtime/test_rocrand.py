@@ -26,11 +26,11 @@ def assert_fails(library, gpu):
 
 def assert_gives_philox(library, gpu, execute=FIRST_WORKGROUP):
     (reply,), (dispatch,) = rocrand.generate(library, gpu, [PHILOX], execute=execute)
-    assert [dispatch.code_object] == list(vendor_images(library, gpu))
+    assert [dispatch.code_object] == list(vendor_images(library, gpu + ":xnack-" * gpu.startswith("gfx101")))
     assert (reply.status, reply.words) == (rocrand.SUCCESS, rocrand_reference.philox(SEED, COUNT))
 
 
-@pytest.mark.parametrize("gpu", ["gfx1100", *OTHER_GFX11, "gfx1031"])
+@pytest.mark.parametrize("gpu", ["gfx1100", *OTHER_GFX11, "gfx1031", "gfx1010"])
 def test_it_fails_as_shipped_and_gives_the_known_answers_after(library, gpu):
     assert_fails(library, gpu)
     fatpack("add-target", library, gpu)

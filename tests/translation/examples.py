@@ -29,10 +29,11 @@ class Example:
 class Refusal:
     program: Program
     reason: str
+    target: str = "gfx1100"
 
     def check(self):
         with pytest.raises(RefusedError, match=f"snippet: .*{self.reason}"):
-            translate(self.program.build())
+            translate(self.program.build(), self.target)
 
 
 def example(body, has="", lacks="", **options):

@@ -27,20 +27,36 @@ PLANTED = {
     "mad-intra-fwd-bug": ("v_mad_u64_u32 v[0:1], s2, v1, v2, v[4:5]", {}),
     "priv-enabled-trap2-nop-bug": ("s_trap 2", {}),
     "user-sgpr-init16-bug": ("s_nop 0", {"user_sgpr_count": 2}),
+    "vmem-to-scalar-write-hazard": ("global_store_dword v0, v1, s[2:3]; s_mov_b32 s2, 0", {}),
+    "smem-to-vector-write-hazard": ("s_load_dword s4, s[2:3], 4; v_readfirstlane_b32 s2, v0", {}),
+    "vcmpx-exec-war-hazard": ("s_mov_b32 s2, exec_lo; v_cmpx_eq_u32 v0, v1", {}),
+    "lds-branch-vmem-war-hazard": (
+        "ds_read_b32 v1, v0; s_branch 1f; 1: global_load_dword v2, v0, s[0:1]",
+        {},
+    ),
+    "inst-fwd-prefetch-bug": ("s_inst_prefetch 1", {}),
+    "offset-3f-bug": ("s_cbranch_scc0 63; .rept 63; s_nop 0; .endr", {}),
+    "flat-segment-offset-bug": ("flat_load_dword v2, v[0:1] offset:4", {}),
+    "negative-unaligned-scratch-offset-bug": ("scratch_load_ubyte v1, v0, off offset:-1", {}),
+    "lds-misaligned-bug": ("ds_read_b64 v[0:1], v0", {"workgroup_processor_mode": 1}),
 }
 
 
-@pytest.mark.parametrize("erratum", processors()["gfx1100"].errata)
-def test_verify_finds_it_although_every_digest_matches(erratum, bundle, monkeypatch):
+@pytest.mark.parametrize(
+    ("gpu", "erratum"), [(gpu, each) for gpu in ("gfx1100", "gfx1010") for each in processors()[gpu].errata]
+)
+def test_verify_finds_it_although_every_digest_matches(gpu, erratum, bundle, monkeypatch):
     body, directives = PLANTED[erratum]
-    image = snippet.build("gfx1100", body.replace(";", "\n"), **{"user_sgpr_count": 15} | directives)
+    target = gpu + ":xnack-" * (gpu == "gfx1010")
+    image = snippet.build(target, body.replace(";", "\n"), **{"user_sgpr_count": 15} | directives)
     monkeypatch.setattr("fatpack.execute.workers.Workers.call", lambda *arguments: Product(image, 1, ()))
-    fatpack.add_target(bundle, "gfx1100", cache=False)
+    fatpack.add_target(bundle, gpu, cache=False)
     found = problems(report("verify", bundle, exit_code=1))
     assert list(found) == [erratum] and snippet.KERNEL in found[erratum]
 
 
-def test_llvm_finds_faults_in_rocrand_only_when_the_fix_up_is_off(monkeypatch):
-    assert hazards.inserted(translate(rocrand_launches.source())) == []
+@pytest.mark.parametrize("target", ["gfx1100", "gfx1010:xnack-"])
+def test_llvm_finds_faults_in_rocrand_only_when_the_fix_up_is_off(monkeypatch, target):
+    assert hazards.inserted(translate(rocrand_launches.source(), target)) == []
     monkeypatch.setattr(errata, "WORKAROUNDS", {})
-    assert len(hazards.inserted(translate(rocrand_launches.source()))) > 100
+    assert len(hazards.inserted(translate(rocrand_launches.source(), target))) > 100

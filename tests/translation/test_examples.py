@@ -1,6 +1,8 @@
 import pytest
 
-from tests.translation.examples import EXAMPLES
+from tests.translation import examples, rdna1_examples
+
+EXAMPLES = examples.EXAMPLES | rdna1_examples.EXAMPLES
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -5,19 +5,20 @@ from dataclasses import replace
 import pytest
 
 from fatpack.core.errors import RefusedError
-from fatpack.recompile.amdgpu import errata, pipeline
+from fatpack.recompile.amdgpu import errata, layout, pipeline
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
+from fatpack.recompile.amdgpu.dialects import DIALECTS
 from fatpack.recompile.amdgpu.passes import clauses, delays, entry, invalidation, scratch
-from fatpack.recompile.amdgpu.rules import memory, multiply, scalar, sdwa, vector
+from fatpack.recompile.amdgpu.rules import dots, memory, multiply, rdna2_to_rdna1, scalar, sdwa, vector
 from fatpack.recompile.amdgpu.rules.rule import Rule
 from tests.equipment.emulator import EmulationError
-from tests.translation.examples import EXAMPLES
 from tests.translation.test_entry import check_entry
+from tests.translation.test_examples import EXAMPLES
 
 FAILURES = (AssertionError, EmulationError, RefusedError, pytest.fail.Exception)
 RULES = {
     name: rule
-    for module in (memory, multiply, scalar, sdwa, vector)
+    for module in (dots, memory, multiply, rdna2_to_rdna1, scalar, sdwa, vector)
     for name, rule in vars(module).items()
     if isinstance(rule, Rule)
 }
@@ -39,6 +40,11 @@ RULE_WITNESSES = {
     "UNSIGNED_DOT": "negated dot",
     "FLOAT_DOT": "float dot",
     "SPLIT_DOT": "split dot",
+    "EXPAND_DOT": "byte dots",
+    "ADD_FLAT_OFFSET": "flat offset",
+    "ADDRESS_SCRATCH": "odd negative scratch offset",
+    "CHECK_HARDWARE_REGISTER": "cycle counter",
+    "REPLACE_PREFETCH_HINT": "prefetch that can hang",
 }
 WORKAROUND_WITNESSES = {
     "priv-enabled-trap2-nop-bug": "trap",
@@ -47,6 +53,10 @@ WORKAROUND_WITNESSES = {
     "valu-trans-use-hazard": "transcendental",
     "valu-partial-forwarding-hazard": "partial forwarding",
     "valu-mask-write-hazard": "mask write",
+    "smem-to-vector-write-hazard": "vector write after a scalar load",
+    "vmem-to-scalar-write-hazard": "scalar write after a store",
+    "vcmpx-exec-war-hazard": "compare after a read of EXEC",
+    "lds-branch-vmem-war-hazard": "LDS, a branch and a store",
 }
 PASS_WITNESSES = {
     (clauses, "resize_clauses"): "clause",
@@ -62,6 +72,8 @@ WITHOUT_EXPANSION = {
     "DROP_PREFETCH_HINT",
     "REFUSE_INLINE_PAIRS",
     "UNSIGNED_DOT",
+    "CHECK_HARDWARE_REGISTER",
+    "REPLACE_PREFETCH_HINT",
 }
 
 
@@ -81,10 +93,12 @@ def break_rule(monkeypatch, name, expand):
     rule = RULES[name]
     broken = replace(rule, expand=expand)
     monkeypatch.setattr(multiply, name, broken, raising=False)
-    for route, (rules, rename) in pipeline._DIALECTS.items():
-        monkeypatch.setitem(
-            pipeline._DIALECTS, route, ([broken if it is rule else it for it in rules], rename)
-        )
+    for route, dialect in DIALECTS.items():
+
+        def rules_for(processor, dialect=dialect):
+            return [broken if it is rule else it for it in dialect.rules_for(processor)]
+
+        monkeypatch.setitem(DIALECTS, route, replace(dialect, rules_for=rules_for))
 
 
 @pytest.mark.parametrize("name", RULES)
@@ -121,6 +135,11 @@ def test_without_half_of_the_prologue(monkeypatch, part):
     monkeypatch.setattr(entry, part, lambda *arguments: [])
     with pytest.raises(FAILURES):
         check_entry("gfx1030", "gfx1100", set(), "xyz", 3, 32)
+
+
+def test_without_lengthening_a_branch(monkeypatch):
+    monkeypatch.setattr(layout, "BAD_BRANCH_DISTANCE", 1 << 20)
+    assert_noticed("branch of 63 words")
 
 
 def test_without_liveness(monkeypatch):

@@ -32,12 +32,13 @@ def compare(target, variants):
     return coverage
 
 
-def test_all_kernels_agree_on_one_launch():
-    assert min(compare("gfx1100", VARIANTS[:1])) > 0.5
+@pytest.mark.parametrize("target", ["gfx1100", pytest.param("gfx1010:xnack-", marks=pytest.mark.slow)])
+def test_all_kernels_agree_on_one_launch(target):
+    assert min(compare(target, VARIANTS[:1])) > 0.5
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["gfx1100", "gfx1103", "gfx1151"])
+@pytest.mark.parametrize("target", ["gfx1100", "gfx1103", "gfx1151", "gfx1010:xnack-"])
 def test_all_kernels_agree_on_every_launch(target):
     coverage = compare(target, VARIANTS)
     assert min(coverage) > 0.7

@@ -7,7 +7,13 @@ from collections.abc import Mapping
 from functools import cache
 
 # The counters of s_waitcnt_depctr, as (lowest bit, width).
-_DEPENDENCY_FIELDS = {"va_vdst": (12, 4), "va_sdst": (9, 3), "va_vcc": (1, 1), "sa_sdst": (0, 1)}
+_DEPENDENCY_FIELDS = {
+    "va_vdst": (12, 4),
+    "va_sdst": (9, 3),
+    "vm_vsrc": (2, 3),
+    "va_vcc": (1, 1),
+    "sa_sdst": (0, 1),
+}
 _NAMED_COUNT = re.compile(r"(?:depctr_)?(\w+)\((\d+)\)")
 
 

@@ -131,7 +131,8 @@ def _placeholders(lines: tuple[str, ...], wave_size: int) -> tuple[Assignment, A
     scalar = {rule.LANE_MASK: wave_size // 32, rule.SGPR: 1}
     return (
         tuple(item for item in scalar.items() if item[0] in text),
-        tuple(item for item in _VGPR_WIDTHS.items() if item[0] in text),
+        # Either half of the pair stands for it.
+        tuple(item for item in _VGPR_WIDTHS.items() if item[0].rstrip("}") in text),
     )
 
 

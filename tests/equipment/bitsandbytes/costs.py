@@ -25,15 +25,15 @@ class Cost:
 
 
 @functools.cache
-def _translated(image):
-    return translation.translate(image, TARGET)
+def translated(image, target=TARGET):
+    return translation.translate(image, target)
 
 
 def versions(name, build=BUILD):
     """The three code objects that hold a kernel."""
     index = kernels(build)[name]
     source = images(SOURCE, build)[index]
-    return {"source": source, "translation": _translated(source), "vendor": images(TARGET, build)[index]}
+    return {"source": source, "translation": translated(source), "vendor": images(TARGET, build)[index]}
 
 
 def costs(name, build=BUILD):

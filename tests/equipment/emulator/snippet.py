@@ -67,7 +67,7 @@ def assemble(target, source, *options):
     """A code object from a whole assembly file."""
     with tempfile.TemporaryDirectory() as directory:
         unlinked, linked = Path(directory, "snippet.o"), Path(directory, "snippet.co")
-        machine = "-triple=amdgcn-amd-amdhsa", f"-mcpu={target}"
+        machine = "-triple=amdgcn-amd-amdhsa", f"-mcpu={target.partition(':')[0]}"
         judges.run("llvm-mc-22", *machine, *options, "-filetype=obj", "-o", unlinked, input=source)
         judges.run("ld.lld-22", "-shared", unlinked, "-o", linked)
         return linked.read_bytes()
@@ -92,6 +92,7 @@ def build(target, body, *, after="", pointers=1, version=5, workgroup=256, **dir
         metadata=_metadata(target, version, pointers, workgroup, settings),
     )
     features = [f"+wavefrontsize{32 if settings['wavefront_size32'] else 64}"]
+    features += [setting[-1] + setting[:-1] for setting in target.split(":")[1:]]
     if target.startswith("gfx11"):
         features.append(("+" if re.search(r"v\d+\.[lh]\b", body + after) else "-") + "real-true16")
     return assemble(target, source, f"-mattr={','.join(features)}", f"--amdhsa-code-object-version={version}")

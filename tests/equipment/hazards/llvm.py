@@ -20,8 +20,10 @@ def llc(mir, processor, wave_size, *options):
     )
 
 
-def target_options(processor, wave_size):
-    return [f"-mcpu={processor}", f"-mattr=+wavefrontsize{wave_size}"]
+def target_options(target, wave_size):
+    processor, *settings = target.split(":")
+    features = [f"+wavefrontsize{wave_size}", *(setting[-1] + setting[:-1] for setting in settings)]
+    return [f"-mcpu={processor}", f"-mattr={','.join(features)}"]
 
 
 def function(name, lines):

@@ -12,6 +12,7 @@ DUAL_ACCUMULATE = re.compile(r"V_DUAL_\w+_X_(FMAC|DOT2C)")
 WIDE_SCALAR = re.compile(r"S_(?!LOAD|BUFFER)\w+_[BIU]64_")
 WRITES_MASK = re.compile(r"V_(CMP_|\w+_CO_|MAD_[IU]64|DIV_SCALE)")
 DPP_REGISTER, DPP16_SOURCE, DPP16_ALL_LANES = 0xFF, 0xFA, 0xFF00E400
+UNUSED_SGPR = "$ttmp15"
 TARGET = "%bb.1"  # A branch's operand until its block is known.
 
 
@@ -62,6 +63,8 @@ def _operands(opcode, operands, text, wave_size):
         return (*operands[:-1], str(flow.signed(int(operands[-1]), bits=16)))
     if DUAL_ACCUMULATE.match(opcode):  # The disassembler misreads the second half's accumulator.
         return (*operands[:-1], operands[1])
+    if opcode.startswith(("S_LOAD", "S_BUFFER_LOAD")):  # No offset, and not a register that the load reads.
+        return tuple(UNUSED_SGPR if operand == "$sgpr_null" else operand for operand in operands)
     if WIDE_SCALAR.match(opcode) or (wave_size == 64 and WRITES_MASK.match(opcode)):
         return tuple("$sgpr_null64" if operand == "$sgpr_null" else operand for operand in operands)
     return operands

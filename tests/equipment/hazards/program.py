@@ -38,13 +38,13 @@ class Function:
 
 
 def read(code_object):
-    """The processor and the functions. Code without a symbol counts with the function before it."""
+    """The target and the functions. Code without a symbol counts with the function before it."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(code_object)
         file.flush()
         header = judges.run("llvm-readelf-22", "--file-header", file.name)
         listing = judges.run("llvm-objdump-22", "--disassemble", "--disassemble-zeroes", file.name)
-    processor = re.search(r"Flags:.*?(gfx[\w-]+)", header)[1]
+    processor = re.search(r"Flags:.*?(gfx[\w-]+)", header)[1] + ":xnack-" * ("xnack-" in header)
     instructions = [
         Instruction(int(at, 16), text.rstrip(), words) for text, at, words in LISTING_LINE.findall(listing)
     ]

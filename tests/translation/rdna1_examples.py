@@ -1,0 +1,82 @@
+"""Programs that each depend on some rule or pass of the route to gfx10.1."""
+
+from tests.translation.examples import (
+    CALL,
+    FORGET,
+    RETURN,
+    WAIT,
+    Example,
+    Refusal,
+    address_of,
+    function,
+    repeated,
+)
+from tests.translation.harness import Pressure, Program
+
+WITHOUT_DOTS, WITH_DOTS = "gfx1010:xnack-", "gfx1012:xnack-"
+STORE, LOAD = "global_store_dword v30, v1, s[92:93]", "ds_read_b32 v2, v30"
+SCRATCH = "v_mov_b32 v5, 12; scratch_store_dword v5, v1, off offset:-4; s_waitcnt_vscnt null, 0"
+# Four of these grow from 64 KB to beyond the reach of a branch. Nearly all of it is skipped.
+GROWING = f"{STORE}; s_cbranch_execnz 9f; {repeated(2000, 'flat_load_dword v1, v[28:29] offset:4')}; 9:"
+
+
+def example(body, has="", lacks="", target=WITHOUT_DOTS, **options):
+    return Example(Program(body, **options), has, lacks, target)
+
+
+def refusal(body, reason, **options):
+    return Refusal(Program(body, **options), reason, WITHOUT_DOTS)
+
+
+EXAMPLES = {
+    "flat offset": example("flat_load_dword v1, v[28:29] offset:8", lacks="flat_[^;]*offset"),
+    "flat offset of an atomic": example(
+        "flat_atomic_add v1, v[28:29], v2 offset:4 glc; flat_atomic_xor v[28:29], v3 offset:8",
+        lacks="flat_[^;]*offset",
+        lanes=64,
+    ),
+    "flat offset that carries": example(
+        "v_add_co_u32 v4, vcc_lo, v28, -2000; v_add_co_ci_u32 v5, vcc_lo, -1, v29, vcc_lo;"
+        "flat_load_dword v1, v[4:5] offset:2004"
+    ),
+    "odd negative scratch offset": example(
+        f"{SCRATCH}; scratch_load_ubyte v2, v5, off offset:-3", has="offset:-4", lacks="offset:-3"
+    ),
+    "scratch without an address": example(f"{SCRATCH}; scratch_load_dword v2, off, off offset:8"),
+    "prefetch that can hang": example("s_inst_prefetch 1", lacks="prefetch"),
+    "byte dots": example("v_dot4_i32_i8 v0, v1, s12, v3; v_dot4c_i32_i8 v4, v1, v4", lacks="v_dot"),
+    "nibble dot": example("v_dot8_i32_i4 v0, v0, v2, v3", lacks="v_dot"),
+    "a GPU with dots keeps them": example("v_dot2_f32_f16 v0, v1, v2, v3", has="v_dot2", target=WITH_DOTS),
+    "scalar write after a store": example(
+        "s_mov_b64 s[14:15], s[92:93]; global_store_dword v30, v1, s[14:15]; s_mov_b32 s14, 0"
+    ),
+    "vector write after a scalar load": example(
+        "s_mov_b64 s[14:15], s[92:93]; s_load_dword s12, s[14:15], 4; v_readfirstlane_b32 s14, v1"
+    ),
+    "compare after a read of EXEC": example("s_mov_b32 s12, exec_lo; v_cmpx_ne_u32 v0, v1"),
+    "LDS, a branch and a store": example(f"{LOAD}; s_cbranch_scc1 1f; v_not_b32 v3, v3; 1: {STORE}"),
+    "a hazard across a call": example(
+        f"{address_of('callee')}; {CALL}; s_mov_b32 s14, 0; {FORGET}",
+        has="s_waitcnt_depctr 0xffe3; (s_wait[^;]*; )*s_setpc",
+        after=function("callee", f"{STORE}; {RETURN}"),
+    ),
+    "permlane on gfx10.1": example("v_cmpx_ne_u32 v0, v1; v_permlane16_b32 v2, v3, s12, s13"),
+    "branch of 63 words": example(
+        f"s_cbranch_scc1 1f; {repeated(63, 'v_not_b32 v3, v3')};"
+        f"1: s_branch 2f; {repeated(63, 's_nop 1')}; 2:",
+        has="s_cbranch_scc1 64",
+        lacks=r"branch\w* 63;",
+    ),
+    "far branches between accesses": example(
+        f"s_mov_b32 s12, 1; 1: {LOAD}; {WAIT}; s_cbranch_scc1 2f; {repeated(4, GROWING)}; {WAIT};"
+        f"2: {STORE}; s_sub_u32 s12, s12, 1; s_cbranch_scc0 1b"
+    ),
+    "float dot without the instruction": refusal("v_dot2_f32_f16 v0, v1, v2, v3", "round differently"),
+    "clamped dot": refusal("v_dot4_i32_i8 v0, v1, v2, v3 clamp", "only plain ones"),
+    "legacy fused multiply": refusal("v_fmac_legacy_f32 v0, v1, v2", "no fused form"),
+    "clamped subtraction": refusal("global_atomic_csub v0, v30, v1, s[92:93] glc", "lacks it"),
+    "cycle counter": refusal("s_getreg_b32 s12, hwreg(HW_REG_SHADER_CYCLES)", "hardware register"),
+    "no VGPR for an address": refusal(
+        "flat_load_dword v1, v[28:29] offset:8", "VGPR", pressure=Pressure.NO_VGPR
+    ),
+}
