@@ -35,9 +35,7 @@ class Pipeline:
         """Raises `UnsupportedError`."""
         if self.destination.has_architected_scratch and not self.source.has_architected_scratch:
             scratch.check_scratch_use(function, callees_use_buffers)
-        if (
-            not self.destination.has_architected_scratch
-        ):  # Only there can a spill count on scratch being set up.
+        if not self.destination.has_architected_scratch:  # A spill cannot count on scratch being set up.
             room = replace(room, spill_offset=None)
         demand = _rewriter(self, function.wave_size).rewrite(function, room)
         if function.kernel:

@@ -152,5 +152,5 @@ def test_the_offsets_are_those_of_amd_s_runtime(tmp_path):
     on_the_donor = really_told("gfx1030")
     assert on_the_donor == (["gfx1030", "10.3"], "chose 1", ["gfx1030", "10.3"], ["10.3", "10.3"], "wave 32")
     assert really_told("gfx1151")[0] == ["gfx1151", "11.5"]
-    fatpack("add-target", path, "gfx1151")
-    assert really_told("gfx1151") == on_the_donor
+    fatpack("add-target", path, "gfx1151,gfx1010")
+    assert really_told("gfx1151") == really_told("gfx1010") == on_the_donor
