@@ -49,7 +49,14 @@ def contests(donors):
             2,
             max_megabytes=1000,
         ),
-        Contest("rdna1", translation("gfx1010"), "to gfx1100", translation("gfx1100"), 2, max_megabytes=1000),
+        Contest(
+            "rdna1",
+            [*translation("gfx1010"), "--allow=partial"],
+            "to gfx1100",
+            translation("gfx1100"),
+            2,
+            max_megabytes=1000,
+        ),
     ]
 
 
