@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import fatpack as api
+from fatpack.formats.host.view import table
 from tests.equipment import bundles, judges, mock_gpu, views
 from tests.equipment.command import fatpack, problems, report
 from tests.equipment.host_fixtures import LLD, TOOLS, new_complaints
@@ -154,3 +155,21 @@ def test_the_offsets_are_those_of_amd_s_runtime(tmp_path):
     assert really_told("gfx1151")[0] == ["gfx1151", "11.5"]
     fatpack("add-target", path, "gfx1151,gfx1010")
     assert really_told("gfx1151") == really_told("gfx1010") == on_the_donor
+
+
+@pytest.mark.parametrize(
+    ("gpu", "donor", "shown"),
+    [
+        ("gfx1010:xnack-", "gfx1030", "gfx1030"),
+        ("gfx906:sramecc+:xnack-", "gfx900", "gfx900:xnack-"),
+        ("gfx906:xnack-", "gfx900", "gfx900:xnack-"),
+        ("gfx90c", "gfx900", "gfx900"),
+        ("gfx942:sramecc+:xnack-", "gfx90a", "gfx90a:sramecc+:xnack-"),
+    ],
+)
+def test_the_donor_is_shown_only_with_settings_that_it_has(tmp_path, monkeypatch, gpu, donor, shown):
+    rows = table.encode({gpu.partition(":")[0]: donor})
+    monkeypatch.setattr(table, "encode", lambda donors: rows)
+    path = views.build(tmp_path / "library", "-shared")
+    api.add_target(path, "gfx1031")
+    assert told(path, gpu)[0].partition("|")[0] == shown

@@ -111,13 +111,27 @@ done:
 """
 
 
+# A donor with one setting has xnack, which comes last.
+_SETTINGS_OF_THE_DONOR = f"""
+  %count_at = getelementptr i8, ptr %row, i64 {table.SETTING_COUNT}
+  %count = load i8, ptr %count_at
+  %start = load i16, ptr %old_end, align 1
+  %has_sramecc = icmp eq i16 %start, {int.from_bytes(b":s", "little")}
+  %wants_one = icmp eq i8 %count, 1
+  %skips = and i1 %has_sramecc, %wants_one
+  %skipped = select i1 %skips, i64 {len(":sramecc+")}, i64 0
+  %kept_at = getelementptr i8, ptr %old_end, i64 %skipped
+  %kept = load {_SETTINGS}, ptr %kept_at, align 1
+  %wants_none = icmp eq i8 %count, 0
+  %settings = select i1 %wants_none, {_SETTINGS} zeroinitializer, {_SETTINGS} %kept"""
+
+
 def _properties(name: str, at: Properties) -> str:
     find_row = f"""
   %name = getelementptr i8, ptr %out, i64 {at.name}
   %row = call ptr @row_named(ptr %name)"""
     edit = f"""
-  %old_end = call ptr @end_of(ptr %row, ptr %name)
-  %settings = load {_SETTINGS}, ptr %old_end, align 1
+  %old_end = call ptr @end_of(ptr %row, ptr %name){_SETTINGS_OF_THE_DONOR}
   {_copy("donor", f"<{table.NAME_SIZE} x i8>", table.DONOR, "%name")}
   %new_end = call ptr @end_of(ptr %name, ptr %name)
   store {_SETTINGS} %settings, ptr %new_end, align 1

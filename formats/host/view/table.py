@@ -5,12 +5,16 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping
 
+from fatpack.core.gpus import processors
+
 SECTION = ".fatpack.text"
 SIZE = 4096
-NAME_SIZE, TITLE_SIZE = 12, 28
-# The GPU, the donor, the donor's three numbers, and a marketing name. An empty row ends the table.
-ROW = struct.Struct(f"<{NAME_SIZE}s{NAME_SIZE}siii{TITLE_SIZE}s")
+NAME_SIZE, TITLE_SIZE = 12, 27
+# The GPU, the donor, the donor's three numbers, a marketing name, and how many settings the donor has.
+# An empty row ends the table.
+ROW = struct.Struct(f"<{NAME_SIZE}s{NAME_SIZE}siii{TITLE_SIZE}sB")
 DONOR, MAJOR, MINOR, ARCHITECTURE, TITLE = (NAME_SIZE, *range(2 * NAME_SIZE, 2 * NAME_SIZE + 16, 4))
+SETTING_COUNT = TITLE + TITLE_SIZE
 
 
 def encode(donors: Mapping[str, str]) -> bytes:
@@ -19,5 +23,7 @@ def encode(donors: Mapping[str, str]) -> bytes:
         digits = donor.removeprefix("gfx")
         major, minor, stepping = int(digits[:-2]), int(digits[-2], 16), int(digits[-1], 16)
         numbers = major, minor, 100 * major + 10 * minor + stepping
-        rows.append(ROW.pack(gpu.encode(), donor.encode(), *numbers, f"{gpu} as {donor}".encode()))
+        known = processors().get(donor)  # A manifest may name any.
+        title, settings = f"{gpu} as {donor}".encode(), len(known.features) if known else 0
+        rows.append(ROW.pack(gpu.encode(), donor.encode(), *numbers, title, settings))
     return b"".join(rows).ljust(SIZE, b"\0")
