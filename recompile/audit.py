@@ -57,9 +57,8 @@ def _instruction_faults(code: CodeObject) -> Iterator[Fault]:
     if not code.code_sections:
         return
     module = decode_module(code, generation)
-    decoded = [function for function in module.functions if function not in module.failures]
-    is_affected = alignment.LDS_MISALIGNED in processor.errata and len(decoded) == len(module.functions)
-    for kernel, called in reachable_functions(decoded).items() if is_affected else ():
+    is_affected = alignment.LDS_MISALIGNED in processor.errata and not module.failures
+    for kernel, called in reachable_functions(module.functions).items() if is_affected else ():
         if access := alignment.wide_access(kernel, called, processor):
             yield Fault(
                 kernel.name, alignment.LDS_MISALIGNED, f"`{access.text}` may be misaligned in WGP mode"

@@ -29,7 +29,7 @@ class Pipeline:
 
     @property
     def dialect(self) -> Dialect | None:
-        return DIALECTS.get((self.source, self.destination))
+        return DIALECTS[self.source, self.destination] if self.changes_generation else None
 
     def run(self, function: Function, room: Room, callees_use_buffers: bool) -> Demand:
         """Raises `UnsupportedError`."""
