@@ -33,6 +33,7 @@ DEBIAN_PACKAGE_OF = {
     "zsh": "zsh",
     "fish": "fish",
 }
+LLVM_LIBRARY = Path("/usr/lib/llvm-22/lib/libLLVMAMDGPUCodeGen.a")  # llvm-22-dev has no program to look for.
 HIP_VERSION = "6.3.3"
 
 
@@ -40,8 +41,17 @@ def tool(name):
     """The path of a judge. A missing one fails the test in CI and skips it elsewhere."""
     path = shutil.which(name)
     if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed: run tests/run")
+        _missing(name)
     return path
+
+
+def require_llvm_libraries():
+    if not LLVM_LIBRARY.exists():
+        _missing("llvm-22-dev")
+
+
+def _missing(name):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed: run tests/run")
 
 
 def run(name, *arguments, **options):
@@ -53,6 +63,8 @@ def run(name, *arguments, **options):
 
 def install_debian_tools():
     missing = sorted({package for name, package in DEBIAN_PACKAGE_OF.items() if not shutil.which(name)})
+    if not LLVM_LIBRARY.exists():
+        missing.append("llvm-22-dev")
     if missing:
         sudo = ["sudo"] if os.geteuid() else []
         apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
