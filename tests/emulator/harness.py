@@ -1,11 +1,12 @@
 """Runs a few instructions on chosen register values, and returns the registers afterwards."""
 
 import numpy as np
+import pytest
 
 from tests.equipment import emulator
 from tests.equipment.emulator import snippet
 
-GFX10, GFX11 = "gfx1030", "gfx1100"
+GFX10, GFX11, GFX12 = "gfx1030", "gfx1100", "gfx1200"
 TARGETS = (GFX10, GFX11)
 REGISTERS = 8
 _LOAD = "\n".join(f"global_load_dword v{n}, v31, s[90:91] offset:{256 * n}" for n in range(REGISTERS))
@@ -40,6 +41,23 @@ def execute(target, body, *inputs, lanes=32, seed=0, **directives):
     address = module.memory.allocate(registers)
     emulator.launch(module.kernel(snippet.KERNEL), 1, lanes, [address], seed=seed)
     return module.memory.array(address, np.uint32).reshape(REGISTERS, 64)[:, :lanes]
+
+
+def assert_rule(target, error, body, refused, allowed, **options):
+    """`body` has a gap. It runs with `allowed` in it, and raises `error` with `refused`."""
+    drain = "; s_waitcnt vmcnt(0) lgkmcnt(0)"
+    execute(target, body.format(allowed) + drain, **options)
+    with pytest.raises(error):
+        execute(target, body.format(refused) + drain, **options)
+
+
+def with_descriptor_bits(image, offset, bits):
+    """A snippet with more bits set in the word at `offset` of its descriptor, which assemblers refuse."""
+    module = emulator.load(image)
+    descriptor = module.memory.read(module.kernel(snippet.KERNEL).descriptor_address, 64)
+    words = np.frombuffer(descriptor, "<u4").copy()
+    words[offset // 4] |= bits
+    return image.replace(descriptor, words.tobytes())
 
 
 def launch(target, body, *arguments, grid=1, workgroup=32, limit=10_000, **options):

@@ -10,7 +10,8 @@ from elftools.elf.elffile import ELFFile
 from tests.emulator.harness import TARGETS
 from tests.equipment import corpus
 from tests.equipment.emulator import EmulationError, Memory, Trap, Unsupported, images, instructions, snippet
-from tests.equipment.emulator.disassembly import Machine, disassemble
+from tests.equipment.emulator.disassembly import disassemble
+from tests.equipment.emulator.machine import Machine
 from tests.equipment.emulator.memory import Region, Segment
 from tests.equipment.emulator.pseudocode.floats import Mode
 from tests.equipment.emulator.wave import M0, Wave

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.emulator.harness import GFX10, GFX11, TARGETS, execute, launch
+from tests.emulator.harness import GFX10, GFX11, TARGETS, assert_rule, execute, launch
 from tests.equipment.emulator import (
     BadRegister,
     EmulationError,
@@ -17,7 +17,6 @@ LOAD = "global_load_dword v1, v31, s[90:91]"
 SECOND_LOAD = "global_load_dword v2, v31, s[90:91]"
 SCALAR_LOAD = "s_load_dword s4, s[90:91], 0"
 FLAT_TO_LDS = "s_mov_b64 s[4:5], src_shared_base; v_mov_b32 v5, s5; flat_load_dword v1, v[4:5]"
-DRAIN = "; s_waitcnt vmcnt(0) lgkmcnt(0)"
 SIZES = {"group_segment_fixed_size": 128, "next_free_vgpr": 32}
 
 # The error, the instructions, and what fills their gap to be refused and to be allowed.
@@ -71,9 +70,7 @@ RULES = [
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(("error", "body", "refused", "allowed"), RULES)
 def test_rule(target, error, body, refused, allowed):
-    execute(target, body.format(allowed) + DRAIN, **SIZES)
-    with pytest.raises(error):
-        execute(target, body.format(refused) + DRAIN, **SIZES)
+    assert_rule(target, error, body, refused, allowed, **SIZES)
 
 
 def test_an_error_names_the_register_the_instruction_and_its_place():

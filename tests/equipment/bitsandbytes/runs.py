@@ -9,6 +9,8 @@ from tests.equipment import emulator
 from tests.equipment.bitsandbytes import optimizers, products, quantization
 from tests.equipment.bitsandbytes.cases import Inputs, Variant
 
+# In the upper half of the address space, where gfx12's s_getpc_b64 needs its sign extended.
+_CODE_ADDRESS = 0xFFFF_9000_0000_0000
 _FAMILIES = {
     "gemm_4bit_simt": products.matrix_matrix,
     "kDequantizeBlockwise": quantization.dequantize,
@@ -49,7 +51,7 @@ def case_for(name, variant):
 
 @functools.lru_cache(maxsize=512)
 def run(image, name, variant):
-    case, module = case_for(name, variant), emulator.load(image)
+    case, module = case_for(name, variant), emulator.load(image, base=_CODE_ADDRESS)
     arrays = {key: value for key, value in case.arguments.items() if isinstance(value, np.ndarray)}
     addresses = {key: module.memory.allocate(array) for key, array in arrays.items()}
     arguments = list((case.arguments | addresses).values())

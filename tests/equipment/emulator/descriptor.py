@@ -1,5 +1,6 @@
 """The two records from which hardware starts a kernel: its descriptor, and the dispatch packet."""
 
+import re
 import struct
 from dataclasses import astuple, dataclass
 
@@ -20,11 +21,25 @@ _SYSTEM_SGPR_BITS = {"group_x": 7, "group_y": 8, "group_z": 9, "group_info": 10}
 _VGPR_BLOCKS, _FLOAT_MODE, _DX10_CLAMP, _IEEE, _FP16_OVERFLOW = (0, 6), (12, 8), (21, 1), (23, 1), (26, 1)
 _PRIVATE_SEGMENT, _USER_SGPR_COUNT, _WORK_ITEM_IDS = (0, 1), (1, 5), (11, 2)
 _WAVE32, _DYNAMIC_STACK = (10, 1), (11, 1)
+# By pattern of targets, the bits that are reserved or mean something that no compute kernel asks for.
+_MUST_BE_ZERO = {
+    r"gfx12..": {"rsrc1": 0x1BF0_0C00, "rsrc2": 0x8000_0040, "rsrc3": 0x7FFF_F00F, "properties": 0xF380},
+}
 
 
 def _field(word, field):
     low, width = field
     return word >> low & (1 << width) - 1
+
+
+def _reserved(target, **words):
+    found = [
+        f"{words[name] & mask:#x} in {name}"
+        for pattern, masks in _MUST_BE_ZERO.items()
+        for name, mask in masks.items()
+        if re.fullmatch(pattern, target) and words[name] & mask
+    ]
+    return " and ".join(found)
 
 
 @dataclass(frozen=True)
@@ -42,20 +57,21 @@ class Descriptor:
     work_item_dimensions: int
     has_scratch: bool
     has_dynamic_stack: bool
+    reserved: str  # The bits that should not be set, in words.
 
-    LAYOUT = struct.Struct("<III4xq24xIIH6x")
+    LAYOUT = struct.Struct("<III4xq20xIIIH6x")
 
     @classmethod
     def read(cls, memory, address, target):
-        *sizes, rsrc1, rsrc2, properties = cls.LAYOUT.unpack(memory.read(address, cls.LAYOUT.size))
+        *sizes, rsrc3, rsrc1, rsrc2, properties = cls.LAYOUT.unpack(memory.read(address, cls.LAYOUT.size))
         lanes = 32 if _field(properties, _WAVE32) else 64
         mode = _field(rsrc1, _FLOAT_MODE) | _field(rsrc1, _DX10_CLAMP) << Mode.DX10_CLAMP_SHIFT
         mode |= (
             _field(rsrc1, _IEEE) << Mode.IEEE_SHIFT
             | _field(rsrc1, _FP16_OVERFLOW) << Mode.FP16_OVERFLOW_SHIFT
         )
-        if target.startswith("gfx12"):  # It has no such bits, and behaves as if they were set.
-            mode |= 1 << Mode.DX10_CLAMP_SHIFT | 1 << Mode.IEEE_SHIFT
+        if target.startswith("gfx12"):  # It has no such bit, and always clamps a NaN to zero.
+            mode |= 1 << Mode.DX10_CLAMP_SHIFT
         return cls(
             *sizes,
             lanes=lanes,
@@ -67,6 +83,7 @@ class Descriptor:
             work_item_dimensions=_field(rsrc2, _WORK_ITEM_IDS) + 1,
             has_scratch=bool(_field(rsrc2, _PRIVATE_SEGMENT)),
             has_dynamic_stack=bool(_field(properties, _DYNAMIC_STACK)),
+            reserved=_reserved(target, rsrc1=rsrc1, rsrc2=rsrc2, rsrc3=rsrc3, properties=properties),
         )
 
 

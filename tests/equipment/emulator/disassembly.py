@@ -21,34 +21,6 @@ _ET_REL, _EM_AMDGPU, _SHT_PROGBITS, _SHT_STRTAB, _SHF_CODE = 1, 224, 1, 3, 6
 
 
 @dataclass(frozen=True)
-class Machine:
-    """What decides how bytes decode and behave."""
-
-    target: str
-    lanes: int
-
-    def __post_init__(self):
-        if not re.fullmatch(r"gfx(80[23]|90[02469ac]|1[01]\d\w|120\d)", self.target):
-            raise Unsupported(f"{self.target} is not modelled")
-
-    @property
-    def generation(self):
-        return int(self.target[3:-2])
-
-    @property
-    def is_gcn(self):
-        return self.generation < 10
-
-    @property
-    def sets_up_scratch(self):
-        return self.generation >= 11
-
-    @property
-    def packs_work_item_ids(self):
-        return self.generation >= 11 or self.target == "gfx90a"
-
-
-@dataclass(frozen=True)
 class Instruction:
     text: str
     words: tuple[int, ...]
@@ -106,7 +78,7 @@ def _listing(machine, code):
         file.flush()
         command = [judges.tool("llvm-objdump-22"), "--disassemble", "--disassemble-zeroes", file.name]
         command += ["--triple=amdgcn-amd-amdhsa", f"--mcpu={machine.target}"]
-        command += [f"--mattr=+wavefrontsize{machine.lanes}"]
+        command += [f"--mattr=+wavefrontsize{machine.lanes}" + ",+real-true16" * (machine.generation == 12)]
         environment = os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"}
         output = subprocess.run(command, capture_output=True, text=True, env=environment, check=False).stdout
     lines = _LINE.findall(output[: output.rfind("\n")])

@@ -42,6 +42,7 @@ _TARGETS = {
     0x52: "gfx1010",
     0x53: "gfx1030",
     0x54: "gfx1100",  # Generic code runs as the family's first member.
+    0x59: "gfx1200",
 }
 _METADATA_NOTE = 32
 _RELATIVE64 = 13

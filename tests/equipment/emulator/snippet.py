@@ -78,7 +78,8 @@ def build(target, body, *, after="", pointers=1, version=5, workgroup=256, **dir
     """A code object whose kernel KERNEL runs `body` and ends. It takes `pointers` pointers, found at s[0:1].
 
     `after` follows the kernel, for functions and data. The other keywords are `.amdhsa_` directives without
-    that prefix, and override _DEFAULTS. A gfx11 body names the half of every 16-bit register, or of none.
+    that prefix, and override _DEFAULTS. From gfx11 on, a body names the half of every 16-bit register,
+    or of none.
     """
     settings = _DEFAULTS | {"kernarg_size": 8 * pointers} | directives
     is_rdna = not target.startswith(("gfx7", "gfx8", "gfx9"))
@@ -93,6 +94,6 @@ def build(target, body, *, after="", pointers=1, version=5, workgroup=256, **dir
     )
     features = [f"+wavefrontsize{32 if settings['wavefront_size32'] else 64}"]
     features += [setting[-1] + setting[:-1] for setting in target.split(":")[1:]]
-    if target.startswith("gfx11"):
+    if target.startswith(("gfx11", "gfx12")):
         features.append(("+" if re.search(r"v\d+\.[lh]\b", body + after) else "-") + "real-true16")
     return assemble(target, source, f"-mattr={','.join(features)}", f"--amdhsa-code-object-version={version}")

@@ -6,18 +6,18 @@ import math
 import numpy as np
 
 from tests.equipment.emulator.descriptor import USER_SGPRS, Descriptor, Packet
-from tests.equipment.emulator.disassembly import Machine
 from tests.equipment.emulator.errors import EmulationError
 from tests.equipment.emulator.instructions.addressing import BufferResource
+from tests.equipment.emulator.machine import Machine
 from tests.equipment.emulator.memory import Region, Segment
-from tests.equipment.emulator.wave import EXEC, GROUP_X, GROUP_YZ, VGPR_LIMIT, Wave
+from tests.equipment.emulator.wave import EXEC, GROUP_X, GROUP_YZ, VGPR_LIMIT, WAVE_NUMBER, Wave
 
 # Adding a wave's offset carries into the high word, so that code which drops the carry fails.
 _SCRATCH_BASE = 0x6B00_FFFF_FC00
 _SCRATCH_GRANULE = 1024
 _LDS_LIMIT, _WORKGROUP_LIMIT = 1 << 16, 1024
 _PACKED_ID_BITS = 10
-_FIRST_WAVE_SHIFT, _WAVE_NUMBER_SHIFT = 31, 20
+_FIRST_WAVE_SHIFT, _WAVE_NUMBER_SHIFT, _GFX12_WAVE_NUMBER_SHIFT = 31, 20, 25
 
 
 class Startup:
@@ -41,6 +41,7 @@ class Startup:
             "the user SGPR count is below what the descriptor enables": descriptor.user_sgpr_count
             < sum(USER_SGPRS[name] for name in descriptor.user_sgprs),
             "the descriptor asks for too many VGPRs": descriptor.vgpr_count > VGPR_LIMIT,
+            f"the descriptor sets {descriptor.reserved}, which must be zero here": descriptor.reserved,
             "the entry point is not aligned to 256 bytes": self.entry % 256,
             "the launch asks for too much LDS": packet.lds_size > _LDS_LIMIT,
             "the workgroup's size is out of range": not 0 < math.prod(packet.workgroup) <= _WORKGROUP_LIMIT,
@@ -84,6 +85,16 @@ class Startup:
                 self._wave(group, n, count, ids[:, n * lanes : (n + 1) * lanes], lds) for n in range(count)
             ]
 
+    def _place_in_trap_registers(self, wave, group, number):
+        """Only the ids that the descriptor enables. LLVM counts on a zero for a z that it does not."""
+        x, y, z = (
+            value if f"group_{axis}" in self.descriptor.system_sgprs else otherwise
+            for axis, value, otherwise in zip("xyz", group, (*wave.garbage(2).tolist(), 0), strict=True)
+        )
+        wave.s[GROUP_X], wave.s[GROUP_YZ] = x, y & 0xFFFF | z << 16
+        wave.s[WAVE_NUMBER] &= ~(31 << _GFX12_WAVE_NUMBER_SHIFT)
+        wave.s[WAVE_NUMBER] |= number << _GFX12_WAVE_NUMBER_SHIFT
+
     def _wave(self, group, number, count, ids, lds):
         descriptor, machine = self.descriptor, self.machine
         wave = Wave(self.machine, descriptor.vgpr_count, descriptor.mode, self._register_noise)
@@ -104,7 +115,8 @@ class Startup:
         values = [system[name] for name in descriptor.system_sgprs]
         values += [wave_offset] if descriptor.has_scratch and not machine.sets_up_scratch else []
         if machine.generation == 12:
-            values, (wave.s[GROUP_X], wave.s[GROUP_YZ]) = [], (group[0], group[1] | group[2] << 16)
+            values = []
+            self._place_in_trap_registers(wave, group, number)
         wave.s[: len(self._user_sgprs)] = self._user_sgprs
         wave.s[descriptor.user_sgpr_count : descriptor.user_sgpr_count + len(values)] = values
 

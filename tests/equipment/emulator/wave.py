@@ -9,8 +9,9 @@ from tests.equipment.emulator.errors import BadRegister, MissingWait
 
 SGPR_COUNT, VGPR_LIMIT = 106, 256
 VCC, TTMP, NULL, M0, EXEC, SCALAR_FILE = 106, 108, 124, 125, 126, 128
-GROUP_X, GROUP_YZ = TTMP + 9, TTMP + 7  # On gfx12.
+GROUP_YZ, WAVE_NUMBER, GROUP_X = TTMP + 7, TTMP + 8, TTMP + 9  # On gfx12.
 LOW_HALF, HIGH_HALF, BOTH_HALVES = 1, 2, 3
+_TICK = 1000
 
 
 class Pause(enum.Enum):
@@ -53,8 +54,9 @@ class Scoreboard:
 
     def __init__(self, vgpr_count, generation):
         self._unowned = sgpr_set(TTMP, NULL - TTMP) | -1 << SCALAR_FILE + 2 * vgpr_count
-        self._unowned &= ~(sgpr_set(GROUP_X) | sgpr_set(GROUP_YZ)) if generation == 12 else -1
+        self._unowned &= ~sgpr_set(GROUP_YZ, 3) if generation == 12 else -1
         self._scalar_counter = "km" if generation == 12 else "lgkm"
+        self._writes_in_order = ("lgkm",) if generation == 12 else ("vm", "lgkm")
         self._in_order = {"vm": [], "lgkm": [], "km": []}
         self._out_of_order = 0  # Scalar loads: only a wait for zero proves that one is done.
         self.forbidden = self._unowned
@@ -66,10 +68,14 @@ class Scoreboard:
             raise MissingWait(f"{_first_name(loading)} is used before the wait for its load")
 
     def issue(self, counter, registers):
-        """It will finish after the earlier operations on its counter, so it may share their registers."""
+        """It counts after the earlier operations on its counter.
+
+        It may share their registers if it also writes after them, which gfx12's vector memory need not.
+        """
         queue = self._in_order[counter]
         if registers & self.forbidden:
-            self.check(registers & ~functools.reduce(int.__or__, queue, 0))
+            earlier = queue if counter in self._writes_in_order else []
+            self.check(registers & ~functools.reduce(int.__or__, earlier, 0))
         if queue or registers:
             queue.append(registers)
             self.forbidden |= registers
@@ -113,10 +119,16 @@ class Wave:
         self.flat_scratch = int(self.garbage()) << 32
         self.memory = self.lds = self.scratch = self.scratch_address = self.grid_barriers = None
         self.held_by = None  # The grid barrier at which it waits.
+        self.has_signalled = False  # gfx12's barrier, and not yet waited for it.
         self.clock = 0
 
     def garbage(self, shape=None):
         return self._random.integers(1 << 32, size=shape, dtype=np.uint32)
+
+    def tick(self):
+        """Time moves when it is read, so that code which waits for it ends."""
+        self.clock += _TICK
+        return self.clock
 
     def mask(self, register):
         return self.s[register] if self.lane_count == 32 else self.s[register] | self.s[register + 1] << 32

@@ -6,12 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from tests.equipment.emulator.errors import Unsupported
-from tests.equipment.emulator.instructions import access, control, lanes, matrix, scalar, vector
+from tests.equipment.emulator.instructions import (
+    access,
+    control,
+    hardware_registers,
+    lanes,
+    matrix,
+    scalar,
+    vector,
+)
 from tests.equipment.emulator.instructions.operands import Binding
 
 # Later tables are more general, and take what the earlier ones leave.
-_BINDERS = control.BINDERS | lanes.BINDERS | matrix.BINDERS | access.BINDERS
-_BINDERS |= {"v_pk_mov_b32": vector.move_pair, r"s_\w+": scalar.bind, r"v_\w+": vector.bind}
+_BINDERS = control.BINDERS | hardware_registers.BINDERS | lanes.BINDERS | matrix.BINDERS | access.BINDERS
+_BINDERS |= scalar.BINDERS | {"v_pk_mov_b32": vector.move_pair, r"v_\w+": vector.bind}
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,9 +27,8 @@ def _words(binding, name, text):
 
 def _take_cache_policy(binding):
     """Caches are not modelled. Returns glc, which also makes an atomic return the old value."""
-    binding.flag("slc")
-    binding.flag("dlc")
-    binding.flag("scope")
+    for name in ("slc", "dlc", "scope", "nv"):
+        binding.flag(name)
     return binding.flag("glc") or "RETURN" in binding.modifiers.pop("th", "")
 
 
@@ -39,21 +38,24 @@ def scalar_load(binding):
     register, immediate = binding.register(destination), binding.number("offset")
     words = _words(binding, "SDATA", destination)
     routine = catalog.routine(binding.operation, {"MEM": 0, "ADDR": 64, **dict.fromkeys(words, 32)})
+    binding.use(register, register.count)
     numbers = [words[name] for name in routine.outputs]
     if re.match(r"-?0x", offset):
         offset, immediate = "null", int(offset, 16)
     is_buffer, read_offset = binding.operation.startswith("s_buffer"), binding.reader(offset)
+    size = int(binding.operation.rpartition("_")[2][1:]) // 8
     read_base = addressing.resource_reader(binding, base) if is_buffer else binding.reader(base, B64)
 
     def run(wave):
         start, distance = read_base(wave), int(read_offset(wave)) + immediate
         if is_buffer:
-            if distance + 4 * register.count > start.records * max(start.stride, 1):
+            if immediate < 0 or distance + size > start.records * max(start.stride, 1):
                 raise OutOfBounds(f"the load is outside the buffer's {start.records} records")
             start = start.base
         wave.scoreboard.issue_scalar(waves.sgpr_set(register.number, register.count))
-        address = np.uint64((int(start) + distance) % (1 << 64) & ~3)
-        for number, value in zip(numbers, routine.run(wave.mode, wave.memory, address), strict=True):
+        address = np.uint64((int(start) + distance) % (1 << 64) & -min(size, 4))
+        inputs = [{"MEM": wave.memory, "ADDR": address}[name] for name in routine.inputs]
+        for number, value in zip(numbers, routine.run(wave.mode, *inputs), strict=True):
             wave.s[number] = int(value)
 
     return run
@@ -62,7 +64,7 @@ def scalar_load(binding):
 def lds_access(binding):
     operation, texts = binding.operation, list(binding.operands)
     results = _words(binding, "RETURN_DATA", texts.pop(0)) if re.search("_load_|_rtn_", operation) else {}
-    if "addtid" in operation or "gds" in binding.modifiers or not texts:
+    if re.search("addtid|bvh|(param|direct)_load", operation) or "gds" in binding.modifiers or not texts:
         raise Unsupported("this use of the data share is not modelled")
     locate = addressing.lds(binding, texts.pop(0))
     sources = {}
@@ -74,7 +76,7 @@ def lds_access(binding):
 
 def vector_access(binding):
     kind, action = binding.operation.split("_")[:2]
-    if re.search("addtid|format|_lds_", binding.operation):
+    if re.search("addtid|format|_lds_|_block|ordered", binding.operation):
         raise Unsupported("typed, lane-addressed and direct-to-LDS accesses are not modelled")
     texts, returns = list(binding.operands), _take_cache_policy(binding)
     sources, results = {}, {}

@@ -109,11 +109,14 @@ def flat(binding, address):
 
 def scratch(binding, address, base):
     read, read_base, offset = _lane_reader(binding, address), _lane_reader(binding, base), _offset(binding)
+    generation = binding.machine.generation
 
     def locate(wave, lanes):
-        # Both registers are unsigned: a negative one does not wrap back into range.
+        # Before gfx12 both registers are unsigned: a negative one does not wrap back into range.
         vector, scalar = np.uint64(read(wave)[lanes]), np.uint64(read_base(wave)[lanes]) + offset
-        if "off" not in (address, base) and ((vector & 3) + (scalar & 3) > 3).any():
+        if generation == 12:
+            return [_scratch(wave, wave.flat_scratch, lanes, np.uint32(vector + scalar))]
+        if generation == 11 and "off" not in (address, base) and ((vector & 3) + (scalar & 3) > 3).any():
             raise Unsupported("gfx11 swizzles wrongly when the low two bits of a scratch address carry")
         return [_scratch(wave, wave.flat_scratch, lanes, vector + scalar)]
 
@@ -122,6 +125,8 @@ def scratch(binding, address, base):
 
 def buffer(binding, address, resource, scalar_offset):
     has_index, has_offset, offset = binding.flag("idxen"), binding.flag("offen"), binding.number("offset")
+    if not 0 <= offset < 1 << 23:
+        raise Unsupported("a buffer instruction's offset may not be negative")
     first = binding.register(address).number if has_index or has_offset else None
     read_index = _lane_reader(binding, f"v{first}" if has_index else "off")
     read_offset = _lane_reader(binding, f"v{first + has_index}" if has_offset else "off")

@@ -1,47 +1,24 @@
-"""Waits, barriers, messages, traps and hardware registers: what the pseudocode leaves to prose."""
+"""Waits, barriers, messages and traps: what the pseudocode leaves to prose."""
 
 import re
 
 from tests.equipment.emulator import wave as waves
 from tests.equipment.emulator.errors import Hang, Trap, Unsupported
-from tests.equipment.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
-from tests.equipment.emulator.pseudocode.floats import Mode
 from tests.equipment.emulator.wave import M0, Pause
 
-_MODE, _SH_MEM_BASES, _FLAT_SCR_LO, _FLAT_SCR_HI, _HW_ID1, _HW_ID2, _SHADER_CYCLES = 1, 15, 20, 21, 23, 24, 29
-_HARDWARE_REGISTERS = {
-    _MODE: lambda wave: wave.mode.bits,
-    _SH_MEM_BASES: lambda _wave: SHARED_APERTURE >> 48 << 16 | PRIVATE_APERTURE >> 48,
-    _FLAT_SCR_LO: lambda wave: wave.flat_scratch & 0xFFFF_FFFF,
-    _FLAT_SCR_HI: lambda wave: wave.flat_scratch >> 32,
-    _HW_ID1: lambda wave: int(wave.garbage()),
-    _HW_ID2: lambda wave: int(wave.garbage()),
-    _SHADER_CYCLES: lambda wave: _tick(wave) & 0xF_FFFF,
-}
 _GFX12_COUNTERS = {"loadcnt": "vm", "dscnt": "lgkm", "kmcnt": "km"}
 _DEBUG_TRAP = 3
-_TICK = 1000
 _NO_EFFECT = (
     "s_nop|v_nop|v_pipeflush|v_clrexcp|ds_nop|s_clause|s_delay_alu|s_version|s_setprio|s_wakeup|s_(inc|dec)perflevel"
     "|s_waitcnt_(depctr|vscnt|expcnt)|s_inst_prefetch|s_set_inst_prefetch_distance|s_ttracedata(_imm)?"
-    "|s_[id]cache_inv|s_gl1_inv|buffer_gl[01]_inv|buffer_(wbinvl1(_vol)?|wbl2|invl2)|global_(inv|wb|wbinv)"
-    "|s_wait_(alu|storecnt|samplecnt|bvhcnt|expcnt)|s_barrier_signal"
+    "|s_[id]cache_inv|s_gl1_inv|buffer_gl[01]_inv|buffer_(wbinvl1(_vol)?|wbl2|invl2)|global_(wb|wbinv)"
+    "|s_wait_(alu|storecnt|samplecnt|bvhcnt|expcnt)|s_(buffer_)?prefetch_(inst|data)(_pc_rel)?"
 )
-
-
-def _tick(wave):
-    """Time moves when it is read, so that code which waits for it ends."""
-    wave.clock += _TICK
-    return wave.clock
 
 
 def _no_effect(binding):
     binding.modifiers.clear()
     return lambda _wave: None
-
-
-def _pause(reason):
-    return lambda _binding: lambda _wave: reason
 
 
 def _raising(error, message):
@@ -53,11 +30,15 @@ def _raising(error, message):
 
 def _wait(binding):
     text = binding.instruction.text
-    if binding.operation == "s_waitcnt":
-        binding.modifiers.clear()
-        counts = [(counter, int(count)) for counter, count in re.findall(r"(vm|lgkm)cnt\((\d+)\)", text)]
-    elif binding.operation == "s_wait_idle":
+    binding.modifiers.clear()
+    # gfx12 keeps s_waitcnt as another name for waiting until idle.
+    if binding.operation == "s_wait_idle" or (binding.operation, binding.machine.generation) == (
+        "s_waitcnt",
+        12,
+    ):
         counts = [("vm", 0), ("lgkm", 0), ("km", 0)]
+    elif binding.operation == "s_waitcnt":
+        counts = [(counter, int(count)) for counter, count in re.findall(r"(vm|lgkm)cnt\((\d+)\)", text)]
     elif binding.operation.startswith("s_wait_"):  # With two counters, each has a byte.
         names, immediate = binding.operation.split("_")[:1:-1], binding.instruction.immediate
         counts = [
@@ -73,6 +54,12 @@ def _wait(binding):
             wave.scoreboard.wait(counter, count)
 
     return run
+
+
+def _invalidate(binding):
+    """It counts as a load."""
+    binding.modifiers.clear()
+    return lambda wave: wave.scoreboard.issue("vm", 0)
 
 
 def _trap(binding):
@@ -108,48 +95,36 @@ def _query(binding):
 
     def run(wave):
         wave.scoreboard.issue_scalar(waves.sgpr_set(register.number, register.count))
-        write(wave, wave.garbage() if "DOORBELL" in binding.instruction.text else _tick(wave), True)
+        write(wave, wave.garbage() if "DOORBELL" in binding.instruction.text else wave.tick(), True)
 
     return run
 
 
-def _hardware_field(binding):
-    """The register, and the position and mask of the field in it."""
-    immediate = binding.instruction.immediate
-    number, shift, width = immediate & 63, immediate >> 6 & 31, (immediate >> 11) + 1
-    if number not in _HARDWARE_REGISTERS:
-        raise Unsupported(f"hardware register {number} is not modelled")
-    return number, shift, (1 << width) - 1 << shift & 0xFFFF_FFFF
+def _barrier(binding):
+    if binding.machine.generation == 12:
+        raise Unsupported("gfx12 has only the split barrier")
+    return lambda _wave: Pause.BARRIER
 
 
-def _get_register(binding):
-    (number, shift, mask), write = _hardware_field(binding), binding.writer(binding.operands[0])
-    return lambda wave: write(wave, (_HARDWARE_REGISTERS[number](wave) & mask) >> shift, True)
+def _split_barrier(binding):
+    """A wave is held at its wait until the others reach theirs, which is no earlier than hardware allows."""
+    signals = binding.operation == "s_barrier_signal"
+    if binding.operands[0] not in ("-1", "0xffff"):
+        raise Unsupported("only the workgroup's barrier is modelled")
 
-
-def _setter(number, shift, mask, read):
     def run(wave):
-        value = _HARDWARE_REGISTERS[number](wave) & ~mask | int(read(wave)) << shift & mask
-        if number == _MODE:
-            wave.mode = Mode.of(value)
-        elif number == _FLAT_SCR_LO:
-            wave.flat_scratch = wave.flat_scratch >> 32 << 32 | value
-        else:
-            wave.flat_scratch = value << 32 | wave.flat_scratch & 0xFFFF_FFFF
+        if wave.has_signalled == signals:
+            raise Hang("the barrier's signals and waits do not alternate")
+        wave.has_signalled = signals
+        return None if signals else Pause.BARRIER
 
     return run
 
 
-def _set_register(binding):
-    number, shift, mask = _hardware_field(binding)
-    if number not in ((_MODE, _FLAT_SCR_LO, _FLAT_SCR_HI) if binding.machine.generation == 10 else (_MODE,)):
-        raise Unsupported(f"hardware register {number} is read-only on {binding.machine.target}")
-    return _setter(number, shift, mask, binding.reader(binding.operands[1]))
-
-
-def _set_mode(binding):
-    shift = Mode.ROUND_SHIFT if binding.operation == "s_round_mode" else Mode.DENORM_SHIFT
-    return _setter(_MODE, shift, 0xF << shift, lambda _wave: binding.instruction.immediate)
+def _end(wave):
+    if wave.has_signalled:
+        raise Hang("the wave signalled the barrier and did not wait for it")
+    return Pause.END
 
 
 def _grid_barrier(binding):
@@ -175,16 +150,15 @@ def _grid_barrier(binding):
 BINDERS = {
     _NO_EFFECT: _no_effect,
     r"s_waitcnt(_vmcnt|_lgkmcnt)?|s_wait_(idle|loadcnt|kmcnt|(loadcnt_|storecnt_)?dscnt)": _wait,
-    r"s_endpgm": _pause(Pause.END),
-    r"s_barrier(_wait)?": _pause(Pause.BARRIER),
-    r"s_sleep": _pause(Pause.SLEEP),
+    r"global_inv": _invalidate,
+    r"s_endpgm": lambda _binding: _end,
+    r"s_barrier": _barrier,
+    r"s_barrier_(signal|wait)": _split_barrier,
+    r"s_sleep(_var)?": lambda _binding: lambda _wave: Pause.SLEEP,
     r"s_trap": _trap,
     r"s_sethalt": _halt,
     r"s_code_end|v_illegal": lambda _binding: _raising(Unsupported, "padding was executed"),
     r"s_sendmsg": _message,
     r"s_sendmsg_rtn_b(32|64)|s_mem(real)?time": _query,
-    r"s_getreg_b32": _get_register,
-    r"s_setreg(_imm32)?_b32": _set_register,
-    r"s_(round|denorm)_mode": _set_mode,
     r"ds_gws_(init|barrier)": _grid_barrier,
 }

@@ -96,6 +96,18 @@ def _permlane16(binding):
     return run
 
 
+def _permlane16_by_lane(binding):
+    (read, write), read_position = _ends(binding), binding.reader(binding.operands[2])
+    reads_inactive, zero_fills = map(bool, binding.numbers("op_sel", [0, 0])[:2])
+    rows = np.arange(binding.machine.lanes) // _ROW * _ROW ^ _ROW * ("x16" in binding.operation)
+
+    def run(wave):
+        origin = rows + read_position(wave) % _ROW
+        Shuffle(origin, reads_inactive=reads_inactive, zero_fills=zero_fills).move(wave, read, write)
+
+    return run
+
+
 def _permlane64(binding):
     read, write = _ends(binding)
     if binding.machine.lanes == _HALF_WAVE:
@@ -152,13 +164,13 @@ def _swizzle(binding):
 
 def _permute(binding):
     read_address, lane = binding.reader(binding.operands[1]), np.arange(binding.machine.lanes)
-    offset, pulls = binding.instruction.immediate, binding.operation == "ds_bpermute_b32"
+    offset, pulls = binding.instruction.immediate, "bpermute" in binding.operation
+    group = binding.machine.lanes if binding.machine.permutes_whole_wave else _HALF_WAVE
 
     def move(wave, read):
-        # A wave of 64 permutes each half by itself.
-        partner = lane - lane % _HALF_WAVE + (read_address(wave) + offset) // 4 % _HALF_WAVE
+        partner = lane - lane % group + (read_address(wave) + offset) // 4 % group
         if pulls:
-            return Shuffle(partner).source(read)(wave)
+            return Shuffle(partner, reads_inactive="_fi_" in binding.operation).source(read)(wave)
         result, active = np.zeros(wave.lane_count, np.uint32), wave.active()
         result[partner[active]] = read(wave)[active]
         return result
@@ -203,11 +215,12 @@ def _move_relative(binding):
 
 BINDERS = {
     r"v_permlanex?16_b32": _permlane16,
+    r"v_permlanex?16_var_b32": _permlane16_by_lane,
     r"v_permlane64_b32": _permlane64,
     r"v_readfirstlane_b32": _readfirstlane,
     r"v_readlane_b32": _readlane,
     r"v_writelane_b32": _writelane,
     r"ds_swizzle_b32": _swizzle,
-    r"ds_b?permute_b32": _permute,
+    r"ds_b?permute(_fi)?_b32": _permute,
     r"[sv]_movrel\w+|v_swaprel_b32": _move_relative,
 }

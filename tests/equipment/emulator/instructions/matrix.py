@@ -1,49 +1,56 @@
-"""gfx11's matrix products, for which the pseudocode says only D = A * B + C.
+"""Matrix products, for which the pseudocode says only D = A * B + C.
 
-Each group of 16 lanes holds all of A, a row to a lane, and all of B, a column to a lane. C and D have a row
-in each group of each register. AMD does not say how the sum is rounded: here it is summed in doubles.
+AMD does not say how the sum is rounded: here it is summed in doubles. EXEC has no say.
 """
+
+import re
 
 import numpy as np
 
 from tests.equipment.emulator.errors import Unsupported
+from tests.equipment.emulator.instructions import matrix_layouts as layouts
+from tests.equipment.emulator.instructions.matrix_layouts import SIDE
 from tests.equipment.emulator.instructions.operands import register_of
 from tests.equipment.emulator.pseudocode import functions
 from tests.equipment.emulator.pseudocode.catalog import Format
 
-_SIDE = 16
-_INTEGER_WIDTHS = {"iu8": 8, "iu4": 4, "i32": 32}
+_WMMA = r"v_wmma_(f32|b?f16|i32)_16x16x(16|32)_(b?f16|iu[48])"
 
 
-def _reader(binding, text, count, element):
-    """An operand's words, by register and lane."""
-    register, format = register_of(text), Format(element.upper(), 32)
-    texts = [f"v{register.number + word}" for word in range(count)] if register else [text] * count
-    reads = [binding.reader(each, format) for each in texts]
-    return lambda wave: np.array([np.broadcast_to(read(wave), wave.lane_count) for read in reads])
+def _width(element):
+    return int(re.search(r"\d+", element)[0])
 
 
-def _elements(words, element, is_signed):
-    """The numbers in each word, along a new last axis."""
-    width = _INTEGER_WIDTHS.get(element) or int(element[-2:])
-    fields = (
-        words[..., None] << np.arange(32 - width, -1, -width, dtype=np.uint32) >> 32 - width << 32 - width
-    )
-    if element in _INTEGER_WIDTHS:
+def _words(binding, text):
+    register = binding.register(text)
+    return [f"v{register.number + word}" for word in range(register.count)]
+
+
+def _reader(binding, text, element, count=None):
+    """An operand's words, by register and lane. A constant stands for every element of `count` registers."""
+    texts = _words(binding, text) if register_of(text) else [text] * count
+    reads = [binding.reader(each, Format(element.upper(), 32)) for each in texts]
+
+    def read(wave):
+        words = np.array([np.broadcast_to(each(wave), wave.lane_count) for each in reads])
+        return (words & 0xFFFF) * 0x1_0001 if _width(element) == 16 and not register_of(text) else words
+
+    return read
+
+
+def _numbers(words, element, is_signed=True):
+    """By slot and lane."""
+    width = _width(element)
+    shifts = np.arange(32 - width, -1, -width, dtype=np.uint32)[:, None]
+    fields = (words[:, None] << shifts >> 32 - width << 32 - width).reshape(-1, words.shape[1])
+    if element.startswith("i"):
         return np.float64((fields.view(np.int32) if is_signed else fields) >> 32 - width)
     return np.float64(
         np.uint16(fields >> 16).view(np.float16) if element == "f16" else fields.view(np.float32)
     )
 
 
-def _factor(words, element, is_signed):
-    groups = words.reshape(len(words), -1, _SIDE)
-    if (groups != groups[:, :1]).any():
-        raise Unsupported("the lanes' copies of a matrix differ")
-    return _elements(groups[:, 0].T, element, is_signed).reshape(_SIDE, _SIDE)
-
-
-def _result_bits(values, element, clamp):
+def _bits(values, element, clamp):
     if element == "i32":
         return np.uint32(np.int64(np.clip(values, -(2**31), 2**31 - 1) if clamp else values))
     if element == "bf16":
@@ -51,27 +58,63 @@ def _result_bits(values, element, clamp):
     return np.float16(values).view(np.uint16) if element == "f16" else np.float32(values).view(np.uint32)
 
 
-def bind(binding):
-    _, _, result, _, factor = binding.operation.split("_")
+def _laid_out(matrix, layout, lanes):
+    slots = np.empty((matrix.size // lanes, lanes), matrix.dtype)
+    slots[layout] = matrix
+    return slots
+
+
+def _sum_of_products(a, b, c):
+    """Added in one order whatever the layout, and without a library that could skip a zero times infinity."""
+    return (a[:, :, None, :] * b[:, None, :, :]).sum(axis=-1) + c
+
+
+def _require_copies(words):
+    groups = words.reshape(len(words), -1, SIDE)
+    if (groups != groups[:, :1]).any():
+        raise Unsupported("the lanes' copies of a matrix differ")
+
+
+def _wmma(binding):
+    result, depth, factor = re.fullmatch(_WMMA, binding.operation).groups()
     destination, *sources = binding.operands
-    count, is_integer = _SIDE * _SIDE // binding.machine.lanes, result == "i32"
-    signs = binding.numbers("neg_lo", [0, 0]) if is_integer else [0, 0]
-    clamp = is_integer and binding.flag("clamp")
-    half = binding.numbers("op_sel", [0, 0, 0])[2] if result.endswith("16") else 0
-    factors = [_reader(binding, text, binding.register(text).count, factor) for text in sources[:2]]
-    read_addend, first = _reader(binding, sources[2], count, result), binding.register(destination).number
-    targets = [f"v{first + word}" for word in range(count)]
-    writes = [
-        binding.half_writer(text, half) if result.endswith("16") else binding.writer(text) for text in targets
-    ]
+    lanes, targets, is_gfx11 = (
+        binding.machine.lanes,
+        _words(binding, destination),
+        binding.machine.generation == 11,
+    )
+    signs = binding.numbers("neg_lo", [0, 0])[:2] if result == "i32" else [0, 0]
+    clamp = result == "i32" and binding.flag("clamp")
+    if is_gfx11:
+        factor_layout, result_layout = layouts.gfx11_factor(), layouts.gfx11_result(lanes)
+    else:
+        factor_layout = layouts.gfx12_factor(lanes, int(depth), _width(factor))
+        result_layout = layouts.gfx12_result(lanes)
+    used_slots = slice(None)
+    if _width(result) == 32:
+        writes = [binding.writer(text) for text in targets]
+    elif is_gfx11:
+        half = binding.numbers("op_sel", [0, 0, 0])[2]
+        writes, used_slots = [binding.half_writer(text, half) for text in targets], slice(half, None, 2)
+    else:
+        writes = [binding.half_writer(text, half) for text in targets for half in (0, 1)]
+    factors = [_reader(binding, text, factor) for text in sources[:2]]
+    read_addend = _reader(binding, sources[2], result, len(targets))
+
+    def matrix(words, is_signed):
+        if is_gfx11:
+            _require_copies(words)
+        return _numbers(words, factor, is_signed)[factor_layout]
 
     def run(wave):
-        a, b = (_factor(read(wave), factor, sign) for read, sign in zip(factors, signs, strict=False))
-        total = (a @ b.T).reshape(count, -1) + _elements(read_addend(wave), result, True)[..., half]
-        for write, row in zip(writes, _result_bits(total, result, clamp), strict=True):
-            write(wave, row, True)
+        a, b = (matrix(read(wave), sign) for read, sign in zip(factors, signs, strict=True))
+        total = _sum_of_products(a, b, _numbers(read_addend(wave), result)[used_slots][result_layout])
+        for write, slot in zip(
+            writes, _laid_out(_bits(total, result, clamp), result_layout, lanes), strict=True
+        ):
+            write(wave, slot, True)
 
     return run
 
 
-BINDERS = {r"v_wmma_\w+": bind}
+BINDERS = {_WMMA: _wmma}

@@ -90,6 +90,17 @@ def flushed_source(read, width, always_f32):
     return read_flushed
 
 
+def only_when_flushing(write, width):
+    """gfx12 has no IEEE mode to disable an output modifier, and may apply it where gfx11 would not."""
+
+    def write_checked(wave, value, lanes):
+        if not wave.mode.flushes_results[width]:
+            raise Unsupported("an output modifier has no known meaning on gfx12 while denormals are kept")
+        write(wave, value, lanes)
+
+    return write_checked
+
+
 def float_result(write, width, always_flush, factor, clamp):
     def finish(mode, x):
         # The output modifier is ignored in IEEE mode and where denormal results are kept.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tests.equipment.emulator import wave as waves
-from tests.equipment.emulator.errors import Unsupported
+from tests.equipment.emulator.errors import BadRegister, Unsupported
 from tests.equipment.emulator.memory import APERTURE_SIZE, PRIVATE_APERTURE, SHARED_APERTURE
 from tests.equipment.emulator.pseudocode import catalog
 from tests.equipment.emulator.pseudocode.catalog import Format
@@ -155,6 +155,8 @@ class Binding:
         register = self.register(text)
         self.use(register, width // 32)
         n = register.number
+        if text.startswith("ttmp"):
+            raise BadRegister(f"only a trap handler may write {text}")
         if text == "null":
             return lambda _wave, _value, _lanes: None
 

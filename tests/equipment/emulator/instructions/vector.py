@@ -152,6 +152,8 @@ class _Operands:
             read, write = binding.reader(text, format), binding.writer(text, format.width)
         factor = binding.number("mul", 1) / binding.number("div", 1)  # No effect on an integer.
         if format.is_float:
+            if factor != 1 and binding.machine.generation == 12:
+                write = modifiers.only_when_flushing(write, format.element_width)
             read = modifiers.flushed_source(read, format.element_width, self.always_flush)
             write = modifiers.float_result(write, format.element_width, self.always_flush, factor, self.clamp)
         if self.operation == "v_fma_mixhi_f16":  # Its pseudocode places the result in the whole register.

@@ -74,8 +74,9 @@ def text_of(operation):
         return _edit(text_of(match.expand(relative)), edits)
     _, edits = _matching(corrections.EDITED, operation)
     text = _edit(_published(operation, "str_pcode", "PCODE"), edits or {})
-    # All lanes run at once, so a lane's bit of a mask is a variable of one bit.
-    return text.replace(".u64[laneId]", "")
+    for pattern, replacement in corrections.EVERYWHERE:
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
 @functools.cache

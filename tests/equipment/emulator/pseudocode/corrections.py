@@ -1,4 +1,4 @@
-"""Every departure from AMD's RDNA3 pseudocode, with its reason.
+"""Every departure from AMD's pseudocode, with its reason. That is RDNA3's, and RDNA4's for its new names.
 
 What the pseudocode leaves to prose is in `instructions/`: operand modifiers, SDWA, DPP, operations across
 lanes or on indexed registers, address calculation, waits and hardware registers.
@@ -49,7 +49,6 @@ RENAMES_OF = {
         (r"^s_add_co_ci_", "s_addc_"),
         (r"^s_sub_co_ci_", "s_subb_"),
         (r"^(s_add|s_addk|s_sub|v_mad)_co_", r"\1_"),
-        (r"^(v_\w+)_num_", r"\1_"),
     ),
 }
 # gfx8 and gfx9 clear the other half of a 16-bit result's register, and their v_cmpx has a result.
@@ -58,7 +57,17 @@ DIFFERS_ON_GCN = r"v_cmpx_.*|v_(?!cmp_|cvt_f32_f16).*16.*"
 OPERANDS_AS = {
     f"v_{old}_f32": f"v_{new}_f32"
     for old, new in (("mad", "fma"), ("mac", "fmac"), ("madak", "fmaak"), ("madmk", "fmamk"))
-}
+} | {"v_dot2acc_f32_bf16": "v_dual_dot2acc_f32_bf16"}
+
+# (pattern, replacement) in every published text.
+EVERYWHERE = (
+    # All lanes run at once, so a lane's bit of a mask is a variable of one bit.
+    (r"\.u64\[laneId\]", ""),
+    # Exceptions are not recorded.
+    (r"TRAPSTS\.INVALID = 1", ""),
+    # `addressing` has found the address.
+    (r"addr = Calc\w+Addr\(.*\);", "addr = ADDR;"),
+)
 
 # gfx11 dropped these; AMD's CDNA pseudocode still has them.
 FROM_CDNA = (
@@ -77,6 +86,7 @@ DERIVED = {
     r"ds_cmpst_(.*)": (r"ds_cmpstore_\1", {"src = DATA.": "src = DATA2.", "cmp = DATA2.": "cmp = DATA."}),
     r"(.*_atomic_(?:min|max))_f64": (r"\1_f32", {"f32": "f64"}),
     r"(.*_atomic_cmpswap)_f64": (r"\1_b64", {"u64": "f64"}),
+    r"v_dot2acc_f32_bf16": ("v_dual_dot2acc_f32_bf16", {}),
 }
 
 _DIV_SCALE = """
@@ -118,6 +128,8 @@ REPLACED = {
     r"v_ldexp_(f32|f64)": r"D0.\1 = ldexp(S0.\1, S1.i32)",
     r"v_ldexp_f16": "D0.f16 = ldexp(S0.f16, S1.i16)",
     r"v_exp_(f\d+)": r"D0.\1 = exp2(S0.\1)",
+    r"v_s_exp_f32": "D0.f32 = exp2(S0.f32)",
+    r"v_s_exp_f16": "D0 = { 16'0, exp2(S0.f16) }",
     # Rounding 2 pi x first would cost most of the accuracy.
     r"v_(sin|cos)_(f\d+)": r"D0.\2 = \1_of_turns(S0.\2)",
     # The exponent field is not the answer for zero and denormals.
@@ -135,6 +147,11 @@ REPLACED = {
     r"[sv]_cvt_pk_rtz_f16_f32": "D0 = { f32_to_f16_toward_zero(S1.f32), f32_to_f16_toward_zero(S0.f32) }",
     r"v_cvt_pk_([iu]16)_f32": r"D0 = { f32_to_\1(S1.f32), f32_to_\1(S0.f32) }",
     r"v_dot2_bf16_bf16": "D0.b16 = f32_to_bf16(v_dot2_f32_bf16(S0, S1, bf16_to_f32(S2.bf16)))",
+    r"(ds|\w+_atomic)_pk_add(_rtn)?_bf16": """
+        tmp = MEM[ADDR].b32;
+        low = f32_to_bf16(bf16_to_f32(tmp[15 : 0]) + bf16_to_f32(DATA[15 : 0]));
+        MEM[ADDR].b32 = { f32_to_bf16(bf16_to_f32(tmp[31 : 16]) + bf16_to_f32(DATA[31 : 16])), low };
+        RETURN_DATA.b32 = tmp""",
     r"v_trig_preop_f64": """
         shift = 32'I(S1[4 : 0].u32) * 53;
         if exponent(S0.f64) > 1077 then shift += exponent(S0.f64) - 1077 endif;
@@ -154,7 +171,7 @@ EDITED = {
 # On both generations a 16-bit result leaves the other half of its register alone, except for these.
 CLEARS_HIGH_HALF_ON_GFX10 = ("v_sat_pk_u8_i16",)
 # The manuals' prose, and for the dot product LLVM, overrides MODE's denormal bits for these.
-ALWAYS_FLUSHES_F32 = r"v_(exp|log|rcp|rcp_iflag|rsq|sqrt|mad|mac|madak|madmk)_f32|v_dot2(acc)?_f32_f16"
+ALWAYS_FLUSHES_F32 = r"v_(s_)?(exp|log|rcp|rcp_iflag|rsq|sqrt|mad|mac|madak|madmk)_f32|v_dot2(acc)?_f32_f16"
 NEVER_FLUSHES_INPUTS = r"v_cmpx?_class_.*|v_div_fmas_.*"
 # Inferred: AMD's device library sets this bit on every such dot product, and expects results beyond 1.
 IGNORES_CLAMP = ("v_dot2_f32_f16",)

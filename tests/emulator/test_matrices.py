@@ -1,0 +1,93 @@
+"""Matrix instructions, on operands placed by the formulas that AMD's Matrix Instruction Calculator prints."""
+
+import numpy as np
+import pytest
+
+from tests.emulator.harness import GFX12
+from tests.equipment import emulator
+from tests.equipment.emulator import snippet
+
+WIDTHS = {"f64": 64, "f32": 32, "i32": 32, "f16": 16, "bf16": 16, "i8": 8, "iu8": 8, "iu4": 4}
+A, B, C, REGISTERS = 0, 4, 8, 40
+
+
+def encoded(value, element):
+    if element == "bf16":
+        return encoded(value, "f32") >> 16
+    if element.startswith("f"):
+        return int.from_bytes(np.dtype(f"<f{WIDTHS[element] // 8}").type(value).tobytes(), "little")
+    return int(value) % (1 << WIDTHS[element])
+
+
+def placed(matrix, element, place, first):
+    """All registers by lane. `place` turns an element's indices into its position in a lane, and the lane."""
+    lanes = [0] * 64
+    for indices in np.ndindex(matrix.shape):
+        position, lane = place(*indices)
+        lanes[lane] |= encoded(matrix[indices], element) << 32 * first + position * WIDTHS[element]
+    return np.array([np.frombuffer(lane.to_bytes(4 * REGISTERS, "little"), "<u4") for lane in lanes]).T
+
+
+def registers_of(first, matrix, element, lanes):
+    last = first + max(matrix.size * WIDTHS[element] // 32 // lanes, 1) - 1
+    return f"v[{first}:{last}]" if last > first else f"v{first}"
+
+
+def after(target, instruction, registers, lanes):
+    def each(template):
+        return "\n".join(
+            template.format(n=n) + "\nv_add_co_u32 v60, s[8:9], v60, s2" for n in range(REGISTERS)
+        )
+
+    start, step = "v_lshlrev_b32 v60, 2, v61", "s_movk_i32 s2, 256"
+    body = f"s_load_dwordx2 s[4:5], s[0:1], 0\nv_mov_b32 v61, v0\n{step}\n{start}\ns_waitcnt 0\n"
+    body += f"{each('global_load_dword v{n}, v60, s[4:5]')}\ns_waitcnt 0\n{instruction}\n{start}\n"
+    body += each("global_store_dword v60, v{n}, s[4:5]")
+    body = body.replace("s[8:9]", "s8") if lanes == 32 else body
+    module = emulator.load(snippet.build(target, body, next_free_vgpr=64, wavefront_size32=lanes == 32))
+    address = module.memory.allocate(registers)
+    emulator.launch(module.kernel(snippet.KERNEL), 1, lanes, [address])
+    return module.memory.array(address, "<u4").reshape(REGISTERS, 64)
+
+
+def assert_multiplies(target, name, elements, shape, places, lanes, modifiers=""):
+    (result, factor), (blocks, side, depth), (place_factor, place_result) = elements, shape, places
+    random = np.random.default_rng(0)
+    a, b = random.integers(-3, 4, (2, blocks, side, depth))  # Small enough for exact sums in every format.
+    c = random.integers(-50, 50, (blocks, side, side))
+    factors = placed(a, factor, place_factor, A) | placed(b, factor, place_factor, B)
+    first, second, total = (
+        registers_of(*each, lanes) for each in ((A, a, factor), (B, b, factor), (C, c, result))
+    )
+    instruction = f"{name} {total}, {first}, {second}, {total} {modifiers}"
+    actual = after(target, instruction, factors | placed(c, result, place_result, C), lanes)
+    assert (actual == factors | placed(a @ b.transpose(0, 2, 1) + c, result, place_result, C)).all()
+
+
+# By lanes, the factors' width and the depth.
+GFX12_FACTORS = {
+    (32, 16, 16): lambda _, i, k: (4 * (k // 8) + k % 4, 16 * (k // 4 % 2) + i),
+    (32, 8, 16): lambda _, i, k: (k % 8, 16 * (k // 8) + i),
+    (32, 4, 16): lambda _, i, k: (k % 8, 16 * (k // 8) + i),
+    (32, 4, 32): lambda _, i, k: (k % 16, 16 * (k // 16) + i),
+    (64, 16, 16): lambda _, i, k: (k % 4, 16 * (k // 4) + i),
+    (64, 8, 16): lambda _, i, k: (k % 4, 32 * (k // 4 % 2) + 16 * (k // 8) + i),
+    (64, 4, 16): lambda _, i, k: (k % 8, 16 * (k // 8) + i),
+    (64, 4, 32): lambda _, i, k: (k % 8, 32 * (k // 8 % 2) + 16 * (k // 16) + i),
+}
+GFX12_RESULTS = {
+    32: lambda _, i, j: (i % 8, 16 * (i // 8) + j),
+    64: lambda _, i, j: (i % 4, 32 * (i // 4 % 2) + 16 * (i // 8) + j),
+}
+
+
+@pytest.mark.parametrize("lanes", [32, 64])
+@pytest.mark.parametrize(
+    "form",
+    ["f32 16 f16", "f32 16 bf16", "f16 16 f16", "bf16 16 bf16", "i32 16 iu8", "i32 16 iu4", "i32 32 iu4"],
+)
+def test_gfx12(form, lanes):
+    result, depth, factor = form.split()
+    places = GFX12_FACTORS[lanes, WIDTHS[factor], int(depth)], GFX12_RESULTS[lanes]
+    name, signs = f"v_wmma_{result}_16x16x{depth}_{factor}", "neg_lo:[1,1,0]" * (result == "i32")
+    assert_multiplies(GFX12, name, (result, factor), (1, 16, int(depth)), places, lanes, signs)

@@ -1,0 +1,40 @@
+"""Where the elements of a matrix lie in a wave's registers, as AMD's Matrix Instruction Calculator gives it.
+
+A layout is (slot, lane), two arrays by block, row and column. Slots number a lane's elements, from the low
+bits of the operand's first register. B lies as its transpose would as A.
+"""
+
+import numpy as np
+
+SIDE = 16  # Of the result of every WMMA instruction.
+
+
+def _for_wave(lanes, slot, lane):
+    """In a wave of 64 on gfx12, the upper 32 lanes take the second half of the slots."""
+    upper, slot = np.divmod(slot, (slot.max() + 1) * 32 // lanes)
+    return slot, lane + 32 * upper
+
+
+def gfx11_factor():
+    """Each further group of 16 lanes holds a copy."""
+    _, row, k = np.indices((1, SIDE, SIDE))
+    return k, row
+
+
+def gfx11_result(lanes):
+    """A 16-bit result has a whole register for a slot."""
+    _, row, column = np.indices((1, SIDE, SIDE))
+    slot, group = np.divmod(row, lanes // SIDE)
+    return slot, group * SIDE + column
+
+
+def gfx12_factor(lanes, depth, width):
+    _, row, k = np.indices((1, SIDE, depth))
+    run = min(64 // width, depth // 2)  # The two groups of 16 lanes take turns along a row.
+    slot, lane = k // (2 * run) * run + k % run, k // run % 2 * SIDE + row
+    return _for_wave(lanes if depth * width > 64 else 32, slot, lane)
+
+
+def gfx12_result(lanes):
+    _, row, column = np.indices((1, SIDE, SIDE))
+    return _for_wave(lanes, row % 8, row // 8 * SIDE + column)
