@@ -1,9 +1,10 @@
 """Install the judges and download the corpus, so that no test pays for it."""
 
-from tests.equipment import corpus, judges
+from tests.equipment import corpus, hazards, judges
 
 if __name__ == "__main__":
     judges.install_debian_tools()
+    hazards.runner()
     judges.hip_runtime()
     judges.device_libraries()
     judges.spirv_translator()

@@ -149,7 +149,7 @@ def test_waits_that_llvm_would_merge_are_enough():
     [
         (".long 0xffffffff", "not a gfx1100 instruction"),
         ("s_branch 1000", "leads nowhere"),
-        ("s_subvector_loop_begin s0, 0", "no spelling of S_SUBVECTOR_LOOP_BEGIN"),
+        ("s_subvector_loop_begin s0, 0", "cannot follow S_SUBVECTOR_LOOP_BEGIN"),
     ],
 )
 def test_nothing_is_left_out_silently(body, reason):
