@@ -1,5 +1,6 @@
 // Usage: run [TARGET] < CODE_OBJECT
-// Prints a line for each thing that LLVM's hazard passes add: function, addition, next instruction, its address.
+// Prints a line for each thing that LLVM's hazard passes add: function, addition, next instruction, its
+// address.
 #include "findings.h"
 #include <llvm/CodeGen/MachineFunctionPass.h>
 #include <llvm/CodeGen/MachineModuleInfo.h>
@@ -23,82 +24,83 @@ void LLVMInitializeAMDGPUDisassembler();
 constexpr const char *PASSES[] = {"post-RA-hazard-rec", "amdgpu-wait-sgpr-hazards"};
 
 struct Step : MachineFunctionPass {
-  static inline char ID;
-  std::function<void(MachineFunction &)> action;
+    static inline char ID;
+    std::function<void(MachineFunction &)> action;
 
-  explicit Step(decltype(action) action) : MachineFunctionPass(ID), action(std::move(action)) {}
+    explicit Step(decltype(action) action) : MachineFunctionPass(ID), action(std::move(action)) {}
 
-  bool runOnMachineFunction(MachineFunction &function) override {
-    action(function);
-    return true;
-  }
+    bool runOnMachineFunction(MachineFunction &function) override {
+        action(function);
+        return true;
+    }
 };
 
 std::unique_ptr<TargetMachine> targetMachine(const Subtarget &subtarget) {
-  Triple triple("amdgcn-amd-amdhsa");
-  std::string error;
-  const Target *target = TargetRegistry::lookupTarget(triple, error);
-  if (!std::unique_ptr<MCSubtargetInfo>(target->createMCSubtargetInfo(triple, "", ""))->isCPUStringValid(subtarget.processor))
-    refuse("LLVM does not know the processor '" + subtarget.processor + "'");
-  return std::unique_ptr<TargetMachine>(
-      target->createTargetMachine(triple, subtarget.processor, subtarget.features, {}, std::nullopt));
+    Triple triple("amdgcn-amd-amdhsa");
+    std::string error;
+    const Target *target = TargetRegistry::lookupTarget(triple, error);
+    if (!std::unique_ptr<MCSubtargetInfo>(target->createMCSubtargetInfo(triple, "", ""))
+             ->isCPUStringValid(subtarget.processor))
+        refuse("LLVM does not know the processor '" + subtarget.processor + "'");
+    return std::unique_ptr<TargetMachine>(
+        target->createTargetMachine(triple, subtarget.processor, subtarget.features, {}, std::nullopt));
 }
 
 // The calling convention matters: a called function cannot know which SGPRs the VALU has read.
 Function *declare(const Routine &routine, Module &module) {
-  LLVMContext &context = module.getContext();
-  auto *type = FunctionType::get(Type::getVoidTy(context), false);
-  Function *function = Function::Create(type, Function::ExternalLinkage, routine.name, module);
-  function->setCallingConv(routine.isKernel ? CallingConv::AMDGPU_KERNEL : CallingConv::C);
-  new UnreachableInst(context, BasicBlock::Create(context, "", function));
-  return function;
+    LLVMContext &context = module.getContext();
+    auto *type = FunctionType::get(Type::getVoidTy(context), false);
+    Function *function = Function::Create(type, Function::ExternalLinkage, routine.name, module);
+    function->setCallingConv(routine.isKernel ? CallingConv::AMDGPU_KERNEL : CallingConv::C);
+    new UnreachableInst(context, BasicBlock::Create(context, "", function));
+    return function;
 }
 
 void judge(const Image &image, StringRef target, unsigned waveSize) {
-  LLVMContext context;
-  Module module("", context);
-  DenseMap<const Function *, const Routine *> routines;
-  for (auto &[address, routine] : image.routines)
-    if (routine.waveSize == waveSize && !routine.code.empty())
-      routines[declare(routine, module)] = &routine;
-  if (routines.empty())
-    return;
+    LLVMContext context;
+    Module module("", context);
+    DenseMap<const Function *, const Routine *> routines;
+    for (auto &[address, routine] : image.routines)
+        if (routine.waveSize == waveSize && !routine.code.empty())
+            routines[declare(routine, module)] = &routine;
+    if (routines.empty())
+        return;
 
-  auto machine = targetMachine({target, waveSize});
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
-  Decoder decoder(*machine, {image.target, waveSize});
-  Opcodes opcodes(*machine->getMCInstrInfo());
-  MirWriter writer(opcodes, *machine->getMCRegisterInfo());
-  const Routine *routine;
-  std::vector<Decoded> code;
+    auto machine = targetMachine({target, waveSize});
+    module.setTargetTriple(machine->getTargetTriple());
+    module.setDataLayout(machine->createDataLayout());
+    Decoder decoder(*machine, {image.target, waveSize});
+    Opcodes opcodes(*machine->getMCInstrInfo());
+    MirWriter writer(opcodes, *machine->getMCRegisterInfo());
+    const Routine *routine;
+    std::vector<Decoded> code;
 
-  legacy::PassManager passes;
-  passes.add(new MachineModuleInfoWrapperPass(machine.get()));
-  passes.add(new Step([&](MachineFunction &function) {
-    routine = routines.at(&function.getFunction());
-    code = decoder.decode(*routine);
-    writer.write(function, code, Flow(image, *routine, code, opcodes), waveSize);
-  }));
-  for (const char *name : PASSES)
-    passes.add(PassRegistry::getPassRegistry()->getPassInfo(StringRef(name))->createPass());
-  passes.add(new Step([&](MachineFunction &function) {
-    for (auto &[inserted, before] : Comparison(function, code, opcodes).findings)
-      outs() << routine->name << "\t" << inserted << "\t" << decoder.text(code[before]) << "\t"
-             << code[before].address << "\n";
-  }));
-  passes.add(createFreeMachineFunctionPass());
-  passes.run(module);
+    legacy::PassManager passes;
+    passes.add(new MachineModuleInfoWrapperPass(machine.get()));
+    passes.add(new Step([&](MachineFunction &function) {
+        routine = routines.at(&function.getFunction());
+        code = decoder.decode(*routine);
+        writer.write(function, code, Flow(image, *routine, code, opcodes), waveSize);
+    }));
+    for (const char *name : PASSES)
+        passes.add(PassRegistry::getPassRegistry()->getPassInfo(StringRef(name))->createPass());
+    passes.add(new Step([&](MachineFunction &function) {
+        for (auto &[inserted, before] : Comparison(function, code, opcodes).findings)
+            outs() << routine->name << "\t" << inserted << "\t" << decoder.text(code[before]) << "\t"
+                   << code[before].address << "\n";
+    }));
+    passes.add(createFreeMachineFunctionPass());
+    passes.run(module);
 }
 
 int main(int count, char **arguments) {
-  LLVMInitializeAMDGPUTargetInfo();
-  LLVMInitializeAMDGPUTargetMC();
-  LLVMInitializeAMDGPUTarget();
-  LLVMInitializeAMDGPUDisassembler();
-  initializeCodeGen(*PassRegistry::getPassRegistry());
-  auto bytes = required(errorOrToExpected(MemoryBuffer::getSTDIN()));
-  Image image(*bytes);
-  for (unsigned waveSize : {32, 64})
-    judge(image, count > 1 ? arguments[1] : image.target, waveSize);
+    LLVMInitializeAMDGPUTargetInfo();
+    LLVMInitializeAMDGPUTargetMC();
+    LLVMInitializeAMDGPUTarget();
+    LLVMInitializeAMDGPUDisassembler();
+    initializeCodeGen(*PassRegistry::getPassRegistry());
+    auto bytes = required(errorOrToExpected(MemoryBuffer::getSTDIN()));
+    Image image(*bytes);
+    for (unsigned waveSize : {32, 64})
+        judge(image, count > 1 ? arguments[1] : image.target, waveSize);
 }

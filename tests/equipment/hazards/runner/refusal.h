@@ -10,12 +10,12 @@ using namespace llvm;
 constexpr int INEXPRESSIBLE = 3; // The exit status.
 
 [[noreturn]] inline void refuse(const Twine &reason) {
-  errs() << reason << "\n";
-  std::_Exit(INEXPRESSIBLE);
+    errs() << reason << "\n";
+    std::_Exit(INEXPRESSIBLE);
 }
 
 template <typename Value> Value required(Expected<Value> result) {
-  if (!result)
-    refuse(toString(result.takeError()));
-  return std::move(*result);
+    if (!result)
+        refuse(toString(result.takeError()));
+    return std::move(*result);
 }
