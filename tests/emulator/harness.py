@@ -6,21 +6,24 @@ import pytest
 from tests.equipment import emulator
 from tests.equipment.emulator import snippet
 
+GFX8, GFX9, CDNA2, CDNA3 = "gfx803", "gfx900", "gfx90a", "gfx942"
 GFX10, GFX11, GFX12 = "gfx1030", "gfx1100", "gfx1200"
 TARGETS = (GFX10, GFX11)
 REGISTERS = 8
-_LOAD = "\n".join(f"global_load_dword v{n}, v31, s[90:91] offset:{256 * n}" for n in range(REGISTERS))
-_STORE = "\n".join(f"global_store_dword v31, v{n}, s[90:91] offset:{256 * n}" for n in range(REGISTERS))
-_PROGRAM = f"""
-s_load_dwordx2 s[90:91], s[0:1], 0
-v_lshlrev_b32 v31, 2, v0
-s_waitcnt lgkmcnt(0)
-{_LOAD}
-s_waitcnt vmcnt(0)
-{{}}
-s_mov_b64 exec, -1
-{_STORE}
-"""
+# gfx8 has no global instructions, so it gets a buffer in s[84:87].
+_BUFFER = "s_mov_b64 s[84:85], s[90:91]; s_movk_i32 s86, 2048; s_mov_b32 s87, 0"
+_BY_BUFFER = "buffer_load_dword v{}, v31, s[84:87], 0 offen", "buffer_store_dword v{}, v31, s[84:87], 0 offen"
+_BY_POINTER = "global_load_dword v{}, v31, s[90:91]", "global_store_dword v31, v{}, s[90:91]"
+
+
+def _program(target, body):
+    load, store = (
+        ";".join(f"{template.format(n)} offset:{256 * n}" for n in range(REGISTERS))
+        for template in (_BY_BUFFER if target == GFX8 else _BY_POINTER)
+    )
+    start = "s_load_dwordx2 s[90:91], s[0:1], 0; v_lshlrev_b32 v31, 2, v0; s_waitcnt lgkmcnt(0)"
+    parts = start, _BUFFER * (target == GFX8), load, "s_waitcnt vmcnt(0)", body, "s_mov_b64 exec, -1", store
+    return ";".join(parts).replace(";", "\n")
 
 
 def bits(values, dtype=np.float32):
@@ -33,7 +36,7 @@ def execute(target, body, *inputs, lanes=32, seed=0, **directives):
 
     s[90:91] points to the 2,048 bytes that they come from and go to; v31 is four times the lane.
     """
-    program = _PROGRAM.format(body.replace(";", "\n"))
+    program, lanes = _program(target, body), lanes if target.startswith("gfx1") else 64
     module = emulator.load(snippet.build(target, program, wavefront_size32=lanes == 32, **directives))
     registers = np.zeros((REGISTERS, 64), np.uint32)
     for register, values in zip(registers, inputs, strict=False):

@@ -1,9 +1,11 @@
 """Matrix instructions, on operands placed by the formulas that AMD's Matrix Instruction Calculator prints."""
 
+import re
+
 import numpy as np
 import pytest
 
-from tests.emulator.harness import GFX12
+from tests.emulator.harness import CDNA2, CDNA3, GFX12, bits, execute
 from tests.equipment import emulator
 from tests.equipment.emulator import snippet
 
@@ -91,3 +93,75 @@ def test_gfx12(form, lanes):
     places = GFX12_FACTORS[lanes, WIDTHS[factor], int(depth)], GFX12_RESULTS[lanes]
     name, signs = f"v_wmma_{result}_16x16x{depth}_{factor}", "neg_lo:[1,1,0]" * (result == "i32")
     assert_multiplies(GFX12, name, (result, factor), (1, 16, int(depth)), places, lanes, signs)
+
+
+def one_block_of_16(_, i, j):
+    return i % 4, 16 * (i // 4) + j
+
+
+def blocks_of_16(block, i, j):
+    return 4 * block + i % 4, 16 * (i // 4) + j
+
+
+def blocks_of_32(block, i, j):
+    return 16 * block + 4 * (i // 8) + i % 4, 32 * (i // 4 % 2) + j
+
+
+def blocks_of_4(block, i, j):
+    return i, 4 * block + j
+
+
+def by_block(side):
+    return lambda block, i, k: (k, side * block + i)
+
+
+def by_run(side, run):
+    return lambda _, i, k: (k % run, side * (k // run) + i)
+
+
+# gfx90a's name, gfx942's, (blocks, side, depth), and the places of a factor's and of a result's elements.
+MFMA = [
+    ("f32_32x32x1f32", "f32_32x32x1_2b_f32", (2, 32, 1), by_block(32), blocks_of_32),
+    ("f32_16x16x4f32", "f32_16x16x4_f32", (1, 16, 4), by_run(16, 1), one_block_of_16),
+    ("f32_4x4x4f16", "f32_4x4x4_16b_f16", (16, 4, 4), by_block(4), blocks_of_4),
+    ("f32_16x16x16f16", "f32_16x16x16_f16", (1, 16, 16), by_run(16, 4), one_block_of_16),
+    ("f32_32x32x8bf16_1k", "f32_32x32x8_bf16", (1, 32, 8), by_run(32, 4), blocks_of_32),
+    ("f32_16x16x8bf16", None, (1, 16, 8), by_run(16, 2), one_block_of_16),
+    ("i32_16x16x4i8", "i32_16x16x4_4b_i8", (4, 16, 4), by_block(16), blocks_of_16),
+    ("i32_16x16x16i8", None, (1, 16, 16), by_run(16, 4), one_block_of_16),
+    (None, "i32_32x32x16_i8", (1, 32, 16), by_run(32, 8), blocks_of_32),
+    (
+        "f64_16x16x4f64",
+        "f64_16x16x4_f64",
+        (1, 16, 4),
+        by_run(16, 1),
+        lambda _, i, j: (i // 4, 16 * (i % 4) + j),
+    ),
+    (
+        "f64_4x4x4f64",
+        "f64_4x4x4_4b_f64",
+        (4, 4, 4),
+        lambda block, i, k: (0, 16 * k + 4 * block + i),
+        lambda block, i, j: (0, 16 * i + 4 * block + j),
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "shape", "places"),
+    [
+        (target, name, shape, places)
+        for old, new, shape, *places in MFMA
+        for target, name in ((CDNA2, old), (CDNA3, new))
+        if name
+    ],
+)
+def test_cdna(target, name, shape, places):
+    elements = name[:3], re.search(r"(b?f\d\d|i8)(_1k)?$", name)[1]
+    assert_multiplies(target, f"v_mfma_{name}", elements, shape, places, 64)
+
+
+@pytest.mark.parametrize(("target", "name", "expected"), [(CDNA2, "4f16", 0), (CDNA3, "4_16b_f16", 2.0**-24)])
+def test_only_gfx90a_flushes_denormal_halves(target, name, expected):
+    product = f"v_mfma_f32_4x4x{name} v[4:7], v[0:1], v[2:3], 0"
+    assert execute(target, product, 1, 0, 0x3C00)[4, 0] == bits(expected)

@@ -1,6 +1,7 @@
 """Real launches of every rocRAND kernel, recorded on the mock GPU and replayed on a small grid.
 
-`python -m tests.equipment.rocrand_launches [TARGET]` compares the gfx1030 code with its translation.
+The host's part does not depend on the GPU, so one recording serves every build.
+`python -m tests.equipment.rocrand_launches [TARGET [SOURCE]]` compares a build with its translation.
 """
 
 import functools
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tests.equipment import corpus, emulator, judges, mock_gpu, rocrand, rocrand_client, translation
+from tests.equipment.emulator.images import extract
 
 WORKGROUPS = 2  # The kernels stride over their output, so any power of two does all the work.
 HINTS = ("s_delay_alu", "s_nop")
@@ -97,8 +99,11 @@ def _record(variant):
     return launches
 
 
-def source():
-    return next(iter(_record(VARIANTS[0]).values())).dispatch.code_object
+@functools.cache
+def source(target="gfx1030"):
+    """The vendor's code object, by its full label: gfx803, gfx900:xnack-, gfx906:xnack-, gfx90a:xnack-."""
+    (image,) = extract(corpus.rocrand(), target)
+    return image
 
 
 def replay(image, launches):
@@ -136,10 +141,14 @@ def readable(kernel):
     return name.replace("rocrand_host::detail::", "").removeprefix("void ")
 
 
-def report(target="gfx1100"):
+def report(target="gfx1100", origin="gfx1030"):
     """Prints each kernel's coverage and executed instructions. True if all memory is identical."""
-    images, totals, verdicts = (source(), translation.translate(source(), target)), np.zeros(2), []
-    print(f"memory   gfx1030: coverage executed  {target}: coverage executed  kernel")
+    images, totals, verdicts = (
+        (source(origin), translation.translate(source(origin), target)),
+        np.zeros(2),
+        [],
+    )
+    print(f"memory   {origin}: coverage executed  {target}: coverage executed  kernel")
     for kernel, launches in record(VARIANTS).items():
         outcomes = [replay(image, launches) for image in images]
         verdicts.append(difference(*outcomes) is None)

@@ -2,6 +2,17 @@
 
 from tests.equipment.bitsandbytes.builds import BUILD, NEWEST_BUILD, images, kernels
 from tests.equipment.bitsandbytes.cases import Variant
-from tests.equipment.bitsandbytes.runs import Run, case_for, coverage, run
+from tests.equipment.bitsandbytes.runs import Run, assert_matches_numpy, case_for, coverage, run
 
-__all__ = ["BUILD", "NEWEST_BUILD", "Run", "Variant", "case_for", "coverage", "images", "kernels", "run"]
+__all__ = [
+    "BUILD",
+    "NEWEST_BUILD",
+    "Run",
+    "Variant",
+    "assert_matches_numpy",
+    "case_for",
+    "coverage",
+    "images",
+    "kernels",
+    "run",
+]

@@ -73,8 +73,8 @@ def assert_quantized(indices, values, code, slack=1e-5):
 
 
 class Inputs:
-    def __init__(self, name, variant):
-        self.element, self.variant = name.element or "f16", variant
+    def __init__(self, name, variant, lanes):
+        self.element, self.variant, self.lanes = name.element or "f16", variant, lanes
         self.is_other = variant is Variant.OTHER
         self.random = np.random.default_rng(zlib.crc32(f"{name} {variant.name}".encode()))
 

@@ -15,7 +15,8 @@ from tests.equipment.bitsandbytes.cases import (
     nibbles,
 )
 
-_BLOCK, _WAVES, _WAVE = 64, 4, 32
+_BLOCK = 64
+_WAVES, _WAVE = 4, 32  # As the matrix product counts them, whatever the hardware has.
 
 
 def _terms(a, packed, code, absmax):
@@ -33,10 +34,11 @@ def _tolerance(inputs, terms):
 
 def matrix_vector(inputs, workgroup, _bits):
     # A last lane with fewer than 32 values takes the slow path. Rows must start aligned, so there is one.
-    rows, depth = (1, 1024 + 26) if inputs.is_other else (6, 1024 + 5 * _BLOCK)
-    grid = -(-rows // _WAVES)
+    sweep, waves = 32 * inputs.lanes, workgroup // inputs.lanes
+    rows, depth = (1, sweep + 26) if inputs.is_other else (waves + waves // 2, sweep + 5 * _BLOCK)
+    grid = -(-rows // waves)
     a, packed = inputs.normal((1, depth)), inputs.bytes((rows, depth // 2))
-    absmax = inputs.positive(grid * _WAVES * depth // _BLOCK + 1)  # Waves without a row read theirs too.
+    absmax = inputs.positive(grid * waves * depth // _BLOCK + 1)  # Waves without a row read theirs too.
 
     def check(buffers):
         terms = _terms(a, packed, CODES[NF4], absmax)

@@ -15,7 +15,6 @@ from tests.equipment.bitsandbytes.cases import (
 )
 
 _FILL, _ARANGE, _MULTIPLY = range(3)
-_WAVE = 32
 
 
 def _quantize(inputs, block, tile, workgroup, kind, stochastic):
@@ -50,7 +49,7 @@ def quantize(inputs, block, per_thread, stochastic, kind):
 
 
 def quantize_small(inputs, block, kind):
-    return _quantize(inputs, block, 2 * _WAVE, _WAVE, kind, False)
+    return _quantize(inputs, block, 2 * inputs.lanes, inputs.lanes, kind, False)
 
 
 def dequantize(inputs, tile, workgroup, _per_thread, kind):

@@ -37,6 +37,7 @@ class Run:
     executed: dict  # By mnemonic.
     covered: frozenset
     reachable: frozenset
+    lanes: int
 
     def differences(self, other):
         """The names of the buffers that differ in any bit."""
@@ -45,23 +46,32 @@ class Run:
         ]
 
 
-def case_for(name, variant):
-    return _FAMILIES[name.family](Inputs(name, variant), *name.numbers)
+def case_for(name, variant, lanes=32):
+    """Two kernels divide their work by the size of a wave, and get other launches for 64 lanes."""
+    return _FAMILIES[name.family](Inputs(name, variant, lanes), *name.numbers)
 
 
 @functools.lru_cache(maxsize=512)
 def run(image, name, variant):
-    case, module = case_for(name, variant), emulator.load(image, base=_CODE_ADDRESS)
+    module = emulator.load(image, base=_CODE_ADDRESS)
+    kernel = module.kernel(name.symbol)
+    case = case_for(name, variant, kernel.descriptor.lanes)
     arrays = {key: value for key, value in case.arguments.items() if isinstance(value, np.ndarray)}
     addresses = {key: module.memory.allocate(array) for key, array in arrays.items()}
     arguments = list((case.arguments | addresses).values())
-    statistics = emulator.launch(module.kernel(name.symbol), case.grid, case.workgroup, arguments)
+    statistics = emulator.launch(kernel, case.grid, case.workgroup, arguments)
     buffers = {key: module.memory.array(addresses[key], array.dtype) for key, array in arrays.items()}
     covered, reachable = (
         frozenset(address - statistics.entry for address in each)
         for each in (statistics.covered, statistics.reachable)
     )
-    return Run(buffers, statistics.executed, covered, reachable)
+    return Run(buffers, statistics.executed, covered, reachable, kernel.descriptor.lanes)
+
+
+def assert_matches_numpy(image, name):
+    for variant in (Variant.PLAIN, Variant.OTHER):
+        result = run(image, name, variant)
+        case_for(name, variant, result.lanes).check(result.buffers)
 
 
 def coverage(image, name):

@@ -4,6 +4,7 @@ import re
 import struct
 from dataclasses import astuple, dataclass
 
+from tests.equipment.emulator.machine import Machine
 from tests.equipment.emulator.pseudocode.floats import Mode
 
 # In the order of their enable bits, which is their order in the registers, with their sizes.
@@ -21,8 +22,14 @@ _SYSTEM_SGPR_BITS = {"group_x": 7, "group_y": 8, "group_z": 9, "group_info": 10}
 _VGPR_BLOCKS, _FLOAT_MODE, _DX10_CLAMP, _IEEE, _FP16_OVERFLOW = (0, 6), (12, 8), (21, 1), (23, 1), (26, 1)
 _PRIVATE_SEGMENT, _USER_SGPR_COUNT, _WORK_ITEM_IDS = (0, 1), (1, 5), (11, 2)
 _WAVE32, _DYNAMIC_STACK = (10, 1), (11, 1)
+_SGPR_BLOCKS, _ACCUM_OFFSET, _PRELOAD_LENGTH, _PRELOAD_OFFSET = (6, 4), (0, 6), (0, 7), (7, 9)
 # By pattern of targets, the bits that are reserved or mean something that no compute kernel asks for.
 _MUST_BE_ZERO = {
+    r"gfx8..": {"rsrc1": 1 << _FP16_OVERFLOW[0]},
+    r"gfx[89]..": {"rsrc1": 0xF800_0000, "properties": 1 << _WAVE32[0]},
+    r"gfx(8..|90[^a])": {"rsrc3": 0xFFFF_FFFF},
+    r"gfx(90a|942)": {"rsrc3": 0xFFFE_FFC0},
+    r"gfx(?!90a|942).*": {"preload": 0xFFFF},
     r"gfx12..": {"rsrc1": 0x1BF0_0C00, "rsrc2": 0x8000_0040, "rsrc3": 0x7FFF_F00F, "properties": 0xF380},
 }
 
@@ -50,20 +57,25 @@ class Descriptor:
     entry_offset: int
     lanes: int
     vgpr_count: int
+    agpr_count: int
+    sgpr_count: int  # Only gfx8 and gfx9 go by it.
     mode: Mode
     user_sgprs: tuple[str, ...]
     user_sgpr_count: int
     system_sgprs: tuple[str, ...]
     work_item_dimensions: int
+    preloaded_words: range  # Of the arguments. They follow the other user SGPRs.
     has_scratch: bool
     has_dynamic_stack: bool
     reserved: str  # The bits that should not be set, in words.
 
-    LAYOUT = struct.Struct("<III4xq20xIIIH6x")
+    LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
 
     @classmethod
     def read(cls, memory, address, target):
-        *sizes, rsrc3, rsrc1, rsrc2, properties = cls.LAYOUT.unpack(memory.read(address, cls.LAYOUT.size))
+        *sizes, rsrc3, rsrc1, rsrc2, properties, preload = cls.LAYOUT.unpack(
+            memory.read(address, cls.LAYOUT.size)
+        )
         lanes = 32 if _field(properties, _WAVE32) else 64
         mode = _field(rsrc1, _FLOAT_MODE) | _field(rsrc1, _DX10_CLAMP) << Mode.DX10_CLAMP_SHIFT
         mode |= (
@@ -72,10 +84,16 @@ class Descriptor:
         )
         if target.startswith("gfx12"):  # It has no such bit, and always clamps a NaN to zero.
             mode |= 1 << Mode.DX10_CLAMP_SHIFT
+        has_agprs, first_preloaded = Machine(target, lanes).has_agprs, _field(preload, _PRELOAD_OFFSET)
+        registers = (_field(rsrc1, _VGPR_BLOCKS) + 1) * (8 if lanes == 32 or has_agprs else 4)
+        vgpr_count = (_field(rsrc3, _ACCUM_OFFSET) + 1) * 4 if has_agprs else registers
         return cls(
             *sizes,
             lanes=lanes,
-            vgpr_count=(_field(rsrc1, _VGPR_BLOCKS) + 1) * (8 if lanes == 32 or target == "gfx90a" else 4),
+            vgpr_count=vgpr_count,
+            agpr_count=registers - vgpr_count,
+            sgpr_count=(_field(rsrc1, _SGPR_BLOCKS) + 1) * 8,
+            preloaded_words=range(first_preloaded, first_preloaded + _field(preload, _PRELOAD_LENGTH)),
             mode=Mode.of(mode),
             user_sgprs=tuple(name for bit, name in enumerate(USER_SGPRS) if properties >> bit & 1),
             user_sgpr_count=_field(rsrc2, _USER_SGPR_COUNT),
@@ -83,7 +101,9 @@ class Descriptor:
             work_item_dimensions=_field(rsrc2, _WORK_ITEM_IDS) + 1,
             has_scratch=bool(_field(rsrc2, _PRIVATE_SEGMENT)),
             has_dynamic_stack=bool(_field(properties, _DYNAMIC_STACK)),
-            reserved=_reserved(target, rsrc1=rsrc1, rsrc2=rsrc2, rsrc3=rsrc3, properties=properties),
+            reserved=_reserved(
+                target, rsrc1=rsrc1, rsrc2=rsrc2, rsrc3=rsrc3, properties=properties, preload=preload
+            ),
         )
 
 

@@ -78,6 +78,7 @@ class _Execution:
                 step = steps.get(pc)
                 if step is None:
                     step = steps[pc] = instructions.bind(self.code.machine, self.code.at(pc))
+                    wave.sgprs.claim(step.registers)
                 if step.registers & scoreboard.forbidden:
                     scoreboard.check(step.registers)
                 counts[pc] += 1
@@ -128,7 +129,10 @@ class _Execution:
 
 
 def dispatch(memory, target, packet_address, *, queue_address=0, seed=0, limit=DEFAULT_LIMIT):
-    """Runs the dispatch packet at an address. The code and the arguments are already in `memory`."""
+    """Runs the dispatch packet at an address. The code and the arguments are already in `memory`.
+
+    `target` names the features that are on, as in gfx906:sramecc+.
+    """
     startup = Startup(memory, target, packet_address, queue_address, seed)
     execution = _Execution(Code(startup.machine, memory), startup.entry, limit)
     with np.errstate(all="ignore"):

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 import struct
 
 from elftools.elf.elffile import ELFFile
@@ -24,6 +25,13 @@ def bundles_of(library):
         yield data[start:end]
 
 
+def _bundler_for(bundle):
+    """LLVM 22 rejects the short host triple of old bundles. LLVM 15 comes with hipcc."""
+    return "clang-offload-bundler-" + (
+        "15" if re.search(rb"host-\w+-\w+-linux(?!-)", bundle[:_ALIGNMENT]) else "22"
+    )
+
+
 def extract(library, target):
     """The code objects for a target, in the order of their bundles. `library` is a file of the corpus."""
 
@@ -31,7 +39,7 @@ def extract(library, target):
         bundle = directory / "bundle"
         for index, contents in enumerate(bundles_of(library)):
             bundle.write_bytes(contents)
-            command = "clang-offload-bundler-22", "--type=o", f"--input={bundle}"
+            command = _bundler_for(contents), "--type=o", f"--input={bundle}"
             for entry in judges.run(*command, "--list").split():
                 if entry.endswith(f"-{target}"):
                     judges.run(

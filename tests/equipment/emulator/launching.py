@@ -90,5 +90,5 @@ def launch(kernel, grid, workgroup, arguments=(), dynamic_lds=0, *, seed=0, limi
     )
     address = memory.allocate(packet.pack(), writable=False)
     return dispatch(
-        memory, kernel.module.target, address, queue_address=queue_address, seed=seed, limit=limit
+        memory, kernel.module.target_id, address, queue_address=queue_address, seed=seed, limit=limit
     )

@@ -16,8 +16,13 @@ _MACHINE_MASK = 0xFF
 _TARGETS = {
     0x2A: "gfx803",
     0x2C: "gfx900",
+    0x2D: "gfx902",
+    0x2E: "gfx904",
     0x2F: "gfx906",
+    0x31: "gfx909",
+    0x32: "gfx90c",
     0x3F: "gfx90a",
+    0x4C: "gfx942",
     0x48: "gfx1200",
     0x4E: "gfx1201",
     0x33: "gfx1010",
@@ -39,11 +44,14 @@ _TARGETS = {
     0x4A: "gfx1151",
     0x55: "gfx1152",
     0x58: "gfx1153",
+    0x51: "gfx900",  # Generic code runs as the family's first member.
     0x52: "gfx1010",
     0x53: "gfx1030",
-    0x54: "gfx1100",  # Generic code runs as the family's first member.
+    0x54: "gfx1100",
     0x59: "gfx1200",
 }
+# The bit that says "on" or "either", by feature. Code object version 3 has its own.
+_FEATURE_BITS, _V3_FEATURE_BITS, _V3_ABI = {"sramecc": 10, "xnack": 8}, {"sramecc": 9, "xnack": 8}, 1
 _METADATA_NOTE = 32
 _RELATIVE64 = 13
 # Relocation type: (bytes written, right shift of symbol + addend).
@@ -52,7 +60,7 @@ _ABSOLUTE = {1: (4, 0), 2: (4, 32), 3: (8, 0), 6: (4, 0), _RELATIVE64: (8, 0)}
 
 @dataclass(frozen=True)
 class _Image:
-    target: str
+    target_id: str
     segments: list  # (address, contents, flags)
     symbols: dict
     relocations: list  # (address, type, value before the load address is added)
@@ -79,7 +87,12 @@ class Module:
 
     @property
     def target(self):
-        return self._image.target
+        return self.target_id.partition(":")[0]
+
+    @property
+    def target_id(self):
+        """With every feature on that the code allows, because each takes a guarantee away."""
+        return self._image.target_id
 
     @property
     def kernel_names(self):
@@ -129,8 +142,14 @@ def _parse(image):
     (dynamic,) = elf.iter_segments("PT_DYNAMIC")
     symbols = list(dynamic.iter_symbols())
     addresses = {symbol.name: symbol["st_value"] for symbol in symbols}
+    bits = _V3_FEATURE_BITS if elf["e_ident"]["EI_ABIVERSION"] == _V3_ABI else _FEATURE_BITS
+    features = "".join(f":{name}+" for name, bit in bits.items() if elf["e_flags"] >> bit & 1)
     return _Image(
-        _TARGETS[machine], segments, addresses, list(_relocations(dynamic, symbols)), _metadata(elf)
+        _TARGETS[machine] + features,
+        segments,
+        addresses,
+        list(_relocations(dynamic, symbols)),
+        _metadata(elf),
     )
 
 

@@ -12,9 +12,17 @@ class Machine:
 
     target: str
     lanes: int
+    sramecc: bool = False
+    xnack: bool = False
+
+    @classmethod
+    def of(cls, target_id, lanes):
+        """A feature is on only if it is named so, as in gfx906:sramecc+."""
+        target, *features = target_id.split(":")
+        return cls(target, lanes, "sramecc+" in features, "xnack+" in features)
 
     def __post_init__(self):
-        if not re.fullmatch(r"gfx(80[23]|90[02469ac]|1[01]\d\w|120\d)", self.target):
+        if not re.fullmatch(r"gfx(80[23]|90[02469ac]|942|1[01]\d\w|120\d)", self.target):
             raise Unsupported(f"{self.target} is not modelled")
 
     @property
@@ -26,12 +34,16 @@ class Machine:
         return self.generation < 10
 
     @property
+    def has_agprs(self):
+        return self.target in ("gfx90a", "gfx942")
+
+    @property
     def sets_up_scratch(self):
-        return self.generation >= 11
+        return self.generation >= 11 or self.target == "gfx942"
 
     @property
     def packs_work_item_ids(self):
-        return self.generation >= 11 or self.target == "gfx90a"
+        return self.generation >= 11 or self.has_agprs
 
     @property
     def permutes_whole_wave(self):

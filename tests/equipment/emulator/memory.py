@@ -10,6 +10,7 @@ from tests.equipment.emulator.errors import OutOfBounds
 
 # Where Linux's driver puts the windows through which flat addresses reach LDS and scratch.
 SHARED_APERTURE, PRIVATE_APERTURE, APERTURE_SIZE = 1 << 48, 2 << 48, 1 << 32
+HIDDEN_PRIVATE_BASE = 0x6B00_F000_0000  # gfx8 finds scratch by an offset from here.
 _FIRST_ALLOCATION = 0x7A12_3400_0000
 _GAP = 1 << 16
 
@@ -130,13 +131,24 @@ class Memory:
 class Segment:
     """LDS, or scratch: `size` bytes for each owner, who is found at the offset `starts`."""
 
-    def __init__(self, name, region, size, starts=0):
+    def __init__(self, name, region, size, starts=0, needs_alignment=False):
         self.name, self.region, self.size, self.starts = name, region, size, starts
+        self.needs_alignment = needs_alignment
 
     def for_lanes(self, lanes):
-        return Segment(self.name, self.region, self.size, lanes * self.size)
+        return Segment(self.name, self.region, self.size, lanes * self.size, self.needs_alignment)
+
+    def up_to(self, name, size):
+        return (
+            self if size >= self.size else Segment(name, self.region, size, self.starts, self.needs_alignment)
+        )
+
+    def check_alignment(self, addresses, size):
+        if self.needs_alignment and (addresses % size).any():
+            raise OutOfBounds(f"an address in {self.name} is not aligned to {size} bytes")
 
     def _offsets(self, addresses, size):
+        self.check_alignment(addresses, size)
         highest = int(addresses.max())
         if highest + size > self.size:
             raise OutOfBounds(

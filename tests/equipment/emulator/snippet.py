@@ -83,6 +83,10 @@ def build(target, body, *, after="", pointers=1, version=5, workgroup=256, **dir
     """
     settings = _DEFAULTS | {"kernarg_size": 8 * pointers} | directives
     is_rdna = not target.startswith(("gfx7", "gfx8", "gfx9"))
+    if not is_rdna:
+        settings["wavefront_size32"] = 0
+    if target.startswith(("gfx90a", "gfx942")):
+        settings.setdefault("accum_offset", min(-(-settings["next_free_vgpr"] // 4) * 4, 256))
     spelled = {name: value for name, value in settings.items() if is_rdna or name != "wavefront_size32"}
     source = _SOURCE.format(
         name=KERNEL,

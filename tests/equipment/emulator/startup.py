@@ -7,40 +7,55 @@ import numpy as np
 
 from tests.equipment.emulator.descriptor import USER_SGPRS, Descriptor, Packet
 from tests.equipment.emulator.errors import EmulationError
-from tests.equipment.emulator.instructions.addressing import BufferResource
+from tests.equipment.emulator.instructions.addressing import LDS_LIMIT_MASK, BufferResource
 from tests.equipment.emulator.machine import Machine
-from tests.equipment.emulator.memory import Region, Segment
-from tests.equipment.emulator.wave import EXEC, GROUP_X, GROUP_YZ, VGPR_LIMIT, WAVE_NUMBER, Wave
+from tests.equipment.emulator.memory import HIDDEN_PRIVATE_BASE, Region, Segment
+from tests.equipment.emulator.sgpr_allocation import SgprAllocation
+from tests.equipment.emulator.wave import (
+    EXEC,
+    FLAT_SCRATCH,
+    GROUP_X,
+    GROUP_YZ,
+    M0,
+    VGPR_LIMIT,
+    WAVE_NUMBER,
+    Wave,
+)
 
 # Adding a wave's offset carries into the high word, so that code which drops the carry fails.
 _SCRATCH_BASE = 0x6B00_FFFF_FC00
 _SCRATCH_GRANULE = 1024
 _LDS_LIMIT, _WORKGROUP_LIMIT = 1 << 16, 1024
 _PACKED_ID_BITS = 10
+_PRELOAD_PROLOGUE = 256  # Loads the arguments for firmware that cannot. Firmware that can skips it.
 _FIRST_WAVE_SHIFT, _WAVE_NUMBER_SHIFT, _GFX12_WAVE_NUMBER_SHIFT = 31, 20, 25
 
 
 class Startup:
     def __init__(self, memory, target, packet_address, queue_address, seed):
         self.memory, self.packet = memory, Packet.read(memory, packet_address)
-        self.descriptor = Descriptor.read(memory, self.packet.descriptor_address, target)
-        self.machine = Machine(target, self.descriptor.lanes)
+        self.descriptor = Descriptor.read(memory, self.packet.descriptor_address, target.partition(":")[0])
+        self.machine = Machine.of(target, self.descriptor.lanes)
         self.entry = self.packet.descriptor_address + self.descriptor.entry_offset
+        self.entry += _PRELOAD_PROLOGUE * bool(self.descriptor.preloaded_words)
         self._check()
         # Registers differ between generations, so that code which leaks them cannot agree by luck.
         self._register_noise = np.random.default_rng([seed, self.machine.generation])
         self._memory_noise = np.random.default_rng(seed)
-        self._grid_barriers = {}
+        self._grid_barriers, self._sgprs = {}, SgprAllocation(self.machine, self.descriptor.sgpr_count)
         self._user_sgprs = self._user_values(packet_address, queue_address)
 
     def _check(self):
         descriptor, packet = self.descriptor, self.packet
         explicit_scratch = {"private_segment_buffer", "flat_scratch_init"} & {*descriptor.user_sgprs}
         problems = {
-            "gfx11 has no user SGPRs for scratch": self.machine.sets_up_scratch and explicit_scratch,
+            f"{self.machine.target} has no user SGPRs for scratch": self.machine.sets_up_scratch
+            and explicit_scratch,
             "the user SGPR count is below what the descriptor enables": descriptor.user_sgpr_count
-            < sum(USER_SGPRS[name] for name in descriptor.user_sgprs),
-            "the descriptor asks for too many VGPRs": descriptor.vgpr_count > VGPR_LIMIT,
+            < sum(USER_SGPRS[name] for name in descriptor.user_sgprs) + len(descriptor.preloaded_words),
+            "the descriptor asks for too many VGPRs": max(descriptor.vgpr_count, descriptor.agpr_count)
+            > VGPR_LIMIT,
+            "the AGPRs start beyond the allocated registers": descriptor.agpr_count < 0,
             f"the descriptor sets {descriptor.reserved}, which must be zero here": descriptor.reserved,
             "the entry point is not aligned to 256 bytes": self.entry % 256,
             "the launch asks for too much LDS": packet.lds_size > _LDS_LIMIT,
@@ -59,16 +74,23 @@ class Startup:
             "flat_scratch_init": _SCRATCH_BASE,
             "private_segment_size": self.packet.scratch_size,
         }
+        if self.machine.generation == 8:
+            values["flat_scratch_init"] = self.packet.scratch_size << 32 | _SCRATCH_BASE - HIDDEN_PRIVATE_BASE
         words = []
         for name in self.descriptor.user_sgprs:
             if name == "private_segment_buffer":
                 words += BufferResource(_SCRATCH_BASE, 0, True, 0xFFFF_FFFF, self.machine.lanes, True).pack()
             else:
                 words += [values[name] >> 32 * word & 0xFFFF_FFFF for word in range(USER_SGPRS[name])]
+        for word in self.descriptor.preloaded_words:
+            words.append(
+                int.from_bytes(self.memory.read(self.packet.kernarg_address + 4 * word, 4), "little")
+            )
         return words
 
     def _segment(self, name, size, owners):
-        return Segment(name, Region(0, bytearray(self._memory_noise.bytes(size * owners))), size)
+        region = Region(0, bytearray(self._memory_noise.bytes(size * owners)))
+        return Segment(name, region, size, needs_alignment=self.machine.generation == 8)
 
     def workgroups(self):
         """The waves of each workgroup in turn. The last in each dimension may be smaller."""
@@ -97,9 +119,15 @@ class Startup:
 
     def _wave(self, group, number, count, ids, lds):
         descriptor, machine = self.descriptor, self.machine
-        wave = Wave(self.machine, descriptor.vgpr_count, descriptor.mode, self._register_noise)
+        wave = Wave(
+            self.machine, descriptor.vgpr_count, descriptor.mode, self._register_noise, descriptor.agpr_count
+        )
+        wave.sgprs = self._sgprs
         wave.pc, wave.memory, wave.lds, wave.grid_barriers = self.entry, self.memory, lds, self._grid_barriers
         wave.s[EXEC + 1], wave.s[EXEC] = divmod((1 << ids.shape[1]) - 1, 1 << 32)
+
+        if machine.generation == 8:  # So that noise cannot pass for a limit on LDS.
+            wave.s[M0] &= ~LDS_LIMIT_MASK
 
         scratch_size = self.packet.scratch_size if descriptor.has_scratch else 0
         wave.scratch = self._segment("scratch", scratch_size, wave.lane_count)
@@ -109,6 +137,8 @@ class Startup:
         wave.scratch_address = _SCRATCH_BASE + wave_offset
         if descriptor.has_scratch and machine.sets_up_scratch:
             wave.flat_scratch = wave.scratch_address
+            if machine.is_gcn:
+                wave.s[FLAT_SCRATCH + 1], wave.s[FLAT_SCRATCH] = divmod(wave.scratch_address, 1 << 32)
 
         system = dict(zip(("group_x", "group_y", "group_z"), group, strict=True))
         system["group_info"] = (number == 0) << _FIRST_WAVE_SHIFT | number << _WAVE_NUMBER_SHIFT | count

@@ -9,6 +9,8 @@ from tests.equipment.emulator.errors import BadRegister, MissingWait
 
 SGPR_COUNT, VGPR_LIMIT = 106, 256
 VCC, TTMP, NULL, M0, EXEC, SCALAR_FILE = 106, 108, 124, 125, 126, 128
+FLAT_SCRATCH, XNACK_MASK = 102, 104  # On gfx8 and gfx9.
+AGPR = VGPR_LIMIT  # The number of a0 among the vector registers.
 GROUP_YZ, WAVE_NUMBER, GROUP_X = TTMP + 7, TTMP + 8, TTMP + 9  # On gfx12.
 LOW_HALF, HIGH_HALF, BOTH_HALVES = 1, 2, 3
 _TICK = 1000
@@ -34,7 +36,8 @@ def vgpr_set(first, count=1, halves=BOTH_HALVES):
 def _first_name(registers):
     bit = (registers & -registers).bit_length() - 1
     if bit >= SCALAR_FILE:
-        return f"v{(bit - SCALAR_FILE) // 2}"
+        number = (bit - SCALAR_FILE) // 2
+        return f"v{number}" if number < AGPR else f"a{number - AGPR}"
     return f"s{bit}" if bit < SGPR_COUNT else "vcc" if bit < TTMP else f"ttmp{bit - TTMP}"
 
 
@@ -52,9 +55,11 @@ def mask_of(lanes):
 class Scoreboard:
     """Memory operations take effect at once. This remembers which ones hardware could still be running."""
 
-    def __init__(self, vgpr_count, generation):
+    def __init__(self, vgpr_count, agpr_count, generation):
         self._unowned = sgpr_set(TTMP, NULL - TTMP) | -1 << SCALAR_FILE + 2 * vgpr_count
         self._unowned &= ~sgpr_set(GROUP_YZ, 3) if generation == 12 else -1
+        self._unowned &= ~vgpr_set(AGPR, agpr_count)
+        self._flat_counts_in_order = generation >= 10
         self._scalar_counter = "km" if generation == 12 else "lgkm"
         self._writes_in_order = ("lgkm",) if generation == 12 else ("vm", "lgkm")
         self._in_order = {"vm": [], "lgkm": [], "km": []}
@@ -80,11 +85,16 @@ class Scoreboard:
             queue.append(registers)
             self.forbidden |= registers
 
-    def issue_flat(self, vm_registers, lgkm_registers):
-        """Counts on both counters, and is awaited on those of the spaces that it reached."""
-        self.issue("vm", vm_registers)
-        self.forbidden &= ~(vm_registers & lgkm_registers)
-        self.issue("lgkm", lgkm_registers)
+    def issue_flat(self, registers, counters, reached):
+        """It is awaited on the counters of the spaces that it reached.
+
+        Before gfx10 it may leave the other counter at once, and so proves nothing there.
+        """
+        for counter in counters:
+            if counter in reached or self._flat_counts_in_order:
+                self.issue(counter, registers * (counter in reached))
+                self.forbidden &= ~(registers * (len(reached) > 1))
+        self.forbidden |= registers * bool(reached)
 
     def issue_scalar(self, registers):
         self.check(registers)
@@ -107,17 +117,19 @@ class Scoreboard:
 class Wave:
     """Every register starts as garbage; `setup` then writes those that hardware initialises."""
 
-    def __init__(self, machine, vgpr_count, mode, random):
+    def __init__(self, machine, vgpr_count, mode, random, agpr_count=0):
         self.machine, self.mode, self._random = machine, mode, random
         self.lane_count = machine.lanes
         self.all_lanes = (1 << machine.lanes) - 1
         self.s = self.garbage(SCALAR_FILE).tolist()
         self.v = list(self.garbage((vgpr_count, machine.lanes)))
+        if agpr_count:
+            self.v += [None] * (AGPR - vgpr_count) + list(self.garbage((agpr_count, machine.lanes)))
         self.scc = np.bool_(self.garbage() & 1)
-        self.scoreboard = Scoreboard(vgpr_count, machine.generation)
+        self.scoreboard = Scoreboard(vgpr_count, agpr_count, machine.generation)
         self.pc = 0  # Of the next instruction.
         self.flat_scratch = int(self.garbage()) << 32
-        self.memory = self.lds = self.scratch = self.scratch_address = self.grid_barriers = None
+        self.memory = self.lds = self.scratch = self.scratch_address = self.grid_barriers = self.sgprs = None
         self.held_by = None  # The grid barrier at which it waits.
         self.has_signalled = False  # gfx12's barrier, and not yet waited for it.
         self.clock = 0

@@ -5,21 +5,24 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from tests.equipment.emulator.errors import Unsupported
+from tests.equipment.emulator.errors import BadRegister, Unsupported
 from tests.equipment.emulator.instructions import (
     access,
     control,
     hardware_registers,
+    indexing,
     lanes,
     matrix,
     scalar,
     vector,
+    word_pairs,
 )
 from tests.equipment.emulator.instructions.operands import Binding
 
 # Later tables are more general, and take what the earlier ones leave.
-_BINDERS = control.BINDERS | hardware_registers.BINDERS | lanes.BINDERS | matrix.BINDERS | access.BINDERS
-_BINDERS |= scalar.BINDERS | {"v_pk_mov_b32": vector.move_pair, r"v_\w+": vector.bind}
+_BINDERS = control.BINDERS | hardware_registers.BINDERS | indexing.BINDERS | lanes.BINDERS | matrix.BINDERS
+_BINDERS |= word_pairs.BINDERS | access.BINDERS | scalar.BINDERS | {r"v_\w+": vector.bind}
+_ODD_TUPLE = re.compile(r"\b[va]\[\d*[13579]:\d+\]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,17 @@ def _binder(operation):
 
 @functools.lru_cache(maxsize=1 << 16)
 def bind(machine, instruction):
+    step = _bind_as_written(machine, instruction)
+    if not (machine.is_gcn and instruction.mnemonic.startswith("v_")):
+        return step
+    binding, rebind = Binding(machine, instruction), functools.partial(_bind_as_written, machine)
+    return replace(step, run=indexing.following_the_mode(binding, step.run, rebind))
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _bind_as_written(machine, instruction):
+    if machine.has_agprs and (odd := _ODD_TUPLE.search(instruction.text)):
+        raise BadRegister(f"{odd[0]} must start at an even register on {machine.target}")
     bindings = [Binding(machine, replace(instruction, text=text)) for text in instruction.text.split(" :: ")]
     binder = vector.bind_simultaneous if len(bindings) == 2 else _binder(bindings[0].operation)
     run, registers = binder(*bindings), 0

@@ -26,10 +26,10 @@ def _words(binding, name, text):
 
 
 def _take_cache_policy(binding):
-    """Caches are not modelled. Returns glc, which also makes an atomic return the old value."""
-    for name in ("slc", "dlc", "scope", "nv"):
+    """Caches are not modelled. Returns whether an atomic gives back the old value."""
+    for name in ("slc", "dlc", "scope", "nv", "scc", "sc1", "nt"):
         binding.flag(name)
-    return binding.flag("glc") or "RETURN" in binding.modifiers.pop("th", "")
+    return binding.flag("glc") or binding.flag("sc0") or "RETURN" in binding.modifiers.pop("th", "")
 
 
 def scalar_load(binding):
@@ -64,7 +64,11 @@ def scalar_load(binding):
 def lds_access(binding):
     operation, texts = binding.operation, list(binding.operands)
     results = _words(binding, "RETURN_DATA", texts.pop(0)) if re.search("_load_|_rtn_", operation) else {}
-    if re.search("addtid|bvh|(param|direct)_load", operation) or "gds" in binding.modifiers or not texts:
+    if (
+        re.search("addtid|append|consume|bvh|(param|direct)_load", operation)
+        or "gds" in binding.modifiers
+        or not texts
+    ):
         raise Unsupported("this use of the data share is not modelled")
     locate = addressing.lds(binding, texts.pop(0))
     sources = {}
@@ -106,18 +110,25 @@ def _issuer(binding, registers, returns):
         return lambda wave, _parts: wave.scoreboard.issue("lgkm", registers)
     if not operation.startswith("flat_"):
         return lambda wave, _parts: returns and wave.scoreboard.issue("vm", registers)
-    if not returns:
-        return lambda wave, _parts: wave.scoreboard.issue("lgkm", 0)
+    counters = ("vm", "lgkm") if returns else ("lgkm",)
 
     def issue(wave, parts):
-        in_lds = {space is wave.lds for space, _, _ in parts}
-        wave.scoreboard.issue_flat(registers * (False in in_lds), registers * (True in in_lds))
+        # With no lane enabled it still takes its turn, as LLVM expects of a global access.
+        reached = {"lgkm" if space is wave.lds else "vm" for space, _, _ in parts}
+        if not reached and binding.machine.is_gcn:
+            wave.scoreboard.issue("vm", 0)
+        wave.scoreboard.issue_flat(registers, counters, reached)
 
     return issue
 
 
 def _transfer(binding, locate, sources, results, constants):
     operation, halves = binding.operation, _halves(binding.operation)
+    # With ECC, memory is written in whole registers.
+    clobbers = binding.machine.sramecc and "d16" in operation and bool(results)
+    halves = waves.BOTH_HALVES if clobbers else halves
+    if binding.machine.target == "gfx90a" and operation.endswith("_atomic_add_f32"):
+        operation += "_flushing"
     address_width = 32 if operation.startswith("ds_") else 64
     words = [*sources, *results, *constants, *(f"RETURN_DATA_{word}" for word in range(2))]
     widths = {"MEM": 0, "ADDR": address_width, "ADDR_BASE": address_width, **dict.fromkeys(words, 32)}
@@ -131,6 +142,8 @@ def _transfer(binding, locate, sources, results, constants):
     )
 
     def move(wave, space, lanes, addresses):
+        if clobbers:
+            wave.v[written[0][1]][lanes] = wave.garbage(len(lanes))
         known = {"MEM": space, "ADDR": addresses, "ADDR_BASE": addresses, **constants}
         inputs = [known[name] if name in known else wave.v[registers[name]][lanes] for name in routine.inputs]
         values = routine.run(wave.mode, *inputs)
@@ -138,9 +151,10 @@ def _transfer(binding, locate, sources, results, constants):
             wave.v[number][lanes] = values[position]
 
     def move_lane_by_lane(wave, space, lanes, addresses):
+        is_scratch = space is not wave.memory and space.region is wave.scratch.region
         for index in range(len(lanes)):
             lane = lanes[index : index + 1]
-            own_space = space if space in (wave.memory, wave.lds) else space.for_lanes(lane)
+            own_space = space.for_lanes(lane) if is_scratch else space
             move(wave, own_space, lane, addresses[index : index + 1])
 
     perform = move if _PLAIN.match(operation) else move_lane_by_lane

@@ -4,14 +4,17 @@ A locator is `locate(wave, lanes)`, for an array of lane numbers. It returns a l
 (space, lanes, addresses), because a flat instruction can reach several spaces at once.
 """
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from tests.equipment.emulator.errors import OutOfBounds, Unsupported
 from tests.equipment.emulator.instructions.operands import B64, fixed
-from tests.equipment.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
+from tests.equipment.emulator.memory import HIDDEN_PRIVATE_BASE, PRIVATE_APERTURE, SHARED_APERTURE
+from tests.equipment.emulator.wave import FLAT_SCRATCH, M0
 
+LDS_LIMIT_MASK = 0x1_FFFF  # In M0, on gfx8.
 _SCRATCH_ELEMENT = 4
 
 
@@ -72,9 +75,29 @@ def _scratch(wave, base, lanes, offsets):
     return wave.scratch.for_lanes(lanes), lanes, np.uint64(offsets) + np.uint64(start * _SCRATCH_ELEMENT)
 
 
+def _flat_scratch(wave, lanes, offsets):
+    low, high = wave.s[FLAT_SCRATCH : FLAT_SCRATCH + 2]
+    if wave.machine.generation > 8:
+        return _scratch(wave, high << 32 | low if wave.machine.is_gcn else wave.flat_scratch, lanes, offsets)
+    if offsets.max() >= low:
+        raise OutOfBounds(f"the access is outside the {low} bytes that flat_scratch allows")
+    return _scratch(wave, HIDDEN_PRIVATE_BASE + (high << 8), lanes, offsets)
+
+
 def lds(binding, address):
     read, offset = _lane_reader(binding, address), binding.number("offset")
-    return lambda wave, lanes: [(wave.lds, lanes, read(wave)[lanes] + offset)]
+    if binding.machine.generation > 8:
+        return lambda wave, lanes: [(wave.lds, lanes, read(wave)[lanes] + offset)]
+    binding.reader("m0")
+    width = int(re.findall(r"_[a-z](\d+)", binding.operation)[0])
+    alignment = 16 if width == 96 else width // 8
+
+    def locate_on_gfx8(wave, lanes):
+        addresses = read(wave)[lanes] + offset
+        wave.lds.check_alignment(addresses, alignment)
+        return [(wave.lds.up_to("LDS that M0 allows", wave.s[M0] & LDS_LIMIT_MASK), lanes, addresses)]
+
+    return locate_on_gfx8
 
 
 def global_(binding, address, base):
@@ -88,6 +111,8 @@ def global_(binding, address, base):
 
 def flat(binding, address):
     read, offset = binding.reader(address, B64), _offset(binding)
+    if offset and binding.machine.generation == 8:
+        raise Unsupported("a flat instruction has no offset on gfx8")
 
     def locate(wave, lanes):
         # The aperture is chosen before the offset is added.
@@ -97,9 +122,7 @@ def flat(binding, address):
         if is_shared.any():
             parts.append((wave.lds, lanes[is_shared], addresses[is_shared] - SHARED_APERTURE))
         if is_private.any():
-            parts.append(
-                _scratch(wave, wave.flat_scratch, lanes[is_private], addresses[is_private] - PRIVATE_APERTURE)
-            )
+            parts.append(_flat_scratch(wave, lanes[is_private], addresses[is_private] - PRIVATE_APERTURE))
         if is_global.any():
             parts.append((wave.memory, lanes[is_global], addresses[is_global]))
         return parts
@@ -115,10 +138,10 @@ def scratch(binding, address, base):
         # Before gfx12 both registers are unsigned: a negative one does not wrap back into range.
         vector, scalar = np.uint64(read(wave)[lanes]), np.uint64(read_base(wave)[lanes]) + offset
         if generation == 12:
-            return [_scratch(wave, wave.flat_scratch, lanes, np.uint32(vector + scalar))]
+            return [_flat_scratch(wave, lanes, np.uint32(vector + scalar))]
         if generation == 11 and "off" not in (address, base) and ((vector & 3) + (scalar & 3) > 3).any():
             raise Unsupported("gfx11 swizzles wrongly when the low two bits of a scratch address carry")
-        return [_scratch(wave, wave.flat_scratch, lanes, vector + scalar)]
+        return [_flat_scratch(wave, lanes, vector + scalar)]
 
     return locate
 
@@ -131,13 +154,15 @@ def buffer(binding, address, resource, scalar_offset):
     read_index = _lane_reader(binding, f"v{first}" if has_index else "off")
     read_offset = _lane_reader(binding, f"v{first + has_index}" if has_offset else "off")
     read_resource, read_scalar = resource_reader(binding, resource), binding.reader(scalar_offset)
+    # gfx8 checks the register's range before it adds the offset, so a negative one does not wrap back.
+    offset_type = np.uint64 if binding.machine.generation == 8 else np.uint32
 
     def locate(wave, lanes):
-        described, offsets = read_resource(wave), read_offset(wave)[lanes] + offset
+        described, offsets = read_resource(wave), offset_type(read_offset(wave)[lanes]) + offset
         base = described.base + int(read_scalar(wave))
         if described.swizzled or described.adds_lane:
             private = BufferResource(described.base, 0, True, described.records, wave.lane_count, True)
-            if described != private or has_index or binding.machine.sets_up_scratch:
+            if described != private or has_index or binding.machine.generation >= 11:
                 raise Unsupported("the only swizzled buffer that is modelled is scratch, before gfx11")
             return [_scratch(wave, base, lanes, offsets)]
         indices = np.uint64(read_index(wave)[lanes])

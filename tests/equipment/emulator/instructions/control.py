@@ -8,10 +8,11 @@ from tests.equipment.emulator.wave import M0, Pause
 
 _GFX12_COUNTERS = {"loadcnt": "vm", "dscnt": "lgkm", "kmcnt": "km"}
 _DEBUG_TRAP = 3
+_HIGH_VMCNT_SHIFT = 14
 _NO_EFFECT = (
     "s_nop|v_nop|v_pipeflush|v_clrexcp|ds_nop|s_clause|s_delay_alu|s_version|s_setprio|s_wakeup|s_(inc|dec)perflevel"
     "|s_waitcnt_(depctr|vscnt|expcnt)|s_inst_prefetch|s_set_inst_prefetch_distance|s_ttracedata(_imm)?"
-    "|s_[id]cache_inv|s_gl1_inv|buffer_gl[01]_inv|buffer_(wbinvl1(_vol)?|wbl2|invl2)|global_(wb|wbinv)"
+    "|s_icache_inv|s_dcache_(inv|wb)(_vol)?|s_gl1_inv|buffer_gl[01]_inv|buffer_(wbinvl1(_vol)?|wbl2|invl2|inv)|global_(wb|wbinv)"
     "|s_wait_(alu|storecnt|samplecnt|bvhcnt|expcnt)|s_(buffer_)?prefetch_(inst|data)(_pc_rel)?"
 )
 
@@ -39,6 +40,8 @@ def _wait(binding):
         counts = [("vm", 0), ("lgkm", 0), ("km", 0)]
     elif binding.operation == "s_waitcnt":
         counts = [(counter, int(count)) for counter, count in re.findall(r"(vm|lgkm)cnt\((\d+)\)", text)]
+        if binding.machine.generation == 8 and binding.instruction.immediate >> _HIGH_VMCNT_SHIFT:
+            raise Unsupported("vmcnt has only four bits on gfx8")
     elif binding.operation.startswith("s_wait_"):  # With two counters, each has a byte.
         names, immediate = binding.operation.split("_")[:1:-1], binding.instruction.immediate
         counts = [

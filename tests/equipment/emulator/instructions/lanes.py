@@ -19,9 +19,18 @@ _ROW_CONTROLS = {
     "row_shr": lambda position, n: position - n,
     "row_ror": lambda position, n: (position - n) % _ROW,
     "row_share": lambda position, n: position * 0 + n,
+    "row_newbcast": lambda position, n: position * 0 + n,
     "row_xmask": lambda position, n: position ^ n,
     "row_mirror": lambda position, _: position ^ 15,
     "row_half_mirror": lambda position, _: position ^ 7,
+}
+# gfx8 and gfx9 also reach across rows: the lane that each lane reads. One outside the wave is invalid.
+_WAVE_CONTROLS = {
+    "wave_shl": lambda lane, n: lane + n,
+    "wave_shr": lambda lane, n: lane - n,
+    "wave_rol": lambda lane, n: (lane + n) % len(lane),
+    "wave_ror": lambda lane, n: (lane - n) % len(lane),
+    "row_bcast": lambda lane, n: lane - lane % (n + 1) - 1,
 }
 _SWIZZLE_FFT, _SWIZZLE_ROTATE, _SWIZZLE_QUAD = 0xE000, 0xC000, 0x8000
 
@@ -57,23 +66,28 @@ def _within_groups(lane, selections):
     return lane - lane % len(selections) + np.array(selections)[lane % len(selections)]
 
 
+def _dpp_origin(binding, lane):
+    """The lane that each lane reads, and whether there is one."""
+    if selections := binding.numbers("quad_perm"):
+        return _within_groups(lane, selections), True
+    for controls, group in ((_ROW_CONTROLS, _ROW), (_WAVE_CONTROLS, len(lane))):
+        for name in controls.keys() & binding.modifiers.keys():
+            position = controls[name](lane % group, int(binding.modifiers.pop(name) or "0", 0))
+            return lane - lane % group + position % group, (position >= 0) & (position < group)
+    raise Unsupported("this DPP control has no known meaning")
+
+
 def dpp_of(binding):
     if not binding.instruction.mnemonic.endswith("_dpp"):
         return None
     lane, reads_inactive = np.arange(binding.machine.lanes), bool(binding.number("fi"))
     if selections := binding.numbers("dpp8"):
         return Shuffle(_within_groups(lane, selections), reads_inactive=reads_inactive)
-    if selections := binding.numbers("quad_perm"):
-        position = _within_groups(lane % _ROW, selections)
-    elif control := next((name for name in _ROW_CONTROLS if name in binding.modifiers), None):
-        position = _ROW_CONTROLS[control](lane % _ROW, int(binding.modifiers.pop(control) or "0", 0))
-    else:
-        raise Unsupported("this DPP control has no known meaning")
+    origin, in_range = _dpp_origin(binding, lane)
     rows, banks = (
         binding.number("row_mask") >> lane // _ROW,
         binding.number("bank_mask") >> lane % _ROW // _BANK,
     )
-    origin, in_range = lane - lane % _ROW + position % _ROW, (position >= 0) & (position < _ROW)
     return Shuffle(origin, in_range, rows & banks & 1 == 1, reads_inactive, binding.flag("bound_ctrl"))
 
 
@@ -158,6 +172,8 @@ def _through_lds(binding, source, move):
 
 
 def _swizzle(binding):
+    if binding.machine.generation == 8 and binding.instruction.immediate >= _SWIZZLE_ROTATE:
+        raise Unsupported("gfx8 has no rotating or FFT swizzle")
     shuffle = Shuffle(_swizzle_origin(binding.instruction.immediate, np.arange(binding.machine.lanes)))
     return _through_lds(binding, 1, lambda wave, read: shuffle.source(read)(wave))
 
@@ -188,7 +204,9 @@ def _move_relative(binding):
     def locate(wave, text, offset):
         base = binding.register(text)
         register = Register(base.is_vector, base.number + offset)
-        if offset and register.number + words > (len(wave.v) if base.is_vector else waves.SGPR_COUNT):
+        if offset and register.number + words > (
+            waves.VGPR_LIMIT if base.is_vector else wave.sgprs.available
+        ):
             raise BadRegister(f"M0 selects {text} + {offset}, which the wave does not own")
         wave.scoreboard.check((waves.vgpr_set if base.is_vector else waves.sgpr_set)(register.number, words))
         return f"{'v' if base.is_vector else 's'}{register.number}" if offset else text

@@ -1,6 +1,7 @@
 """Matrix products, for which the pseudocode says only D = A * B + C.
 
-AMD does not say how the sum is rounded: here it is summed in doubles. EXEC has no say.
+AMD does not say how the sum is rounded. Here narrow factors are summed in doubles, and floats and doubles
+by a chain of fused multiply-adds. EXEC has no say.
 """
 
 import re
@@ -11,25 +12,29 @@ from tests.equipment.emulator.errors import Unsupported
 from tests.equipment.emulator.instructions import matrix_layouts as layouts
 from tests.equipment.emulator.instructions.matrix_layouts import SIDE
 from tests.equipment.emulator.instructions.operands import register_of
-from tests.equipment.emulator.pseudocode import functions
+from tests.equipment.emulator.pseudocode import floats, functions
 from tests.equipment.emulator.pseudocode.catalog import Format
+from tests.equipment.emulator.pseudocode.floats import Mode
 
 _WMMA = r"v_wmma_(f32|b?f16|i32)_16x16x(16|32)_(b?f16|iu[48])"
+_MFMA = r"v_mfma_(f32|f64|i32)_(\d+)x\d+x(\d+)_?(?:\d+b_)?(f32|f64|b?f16|i8)(?:_1k)?"
+_NEAREST = Mode.of(0)
 
 
 def _width(element):
     return int(re.search(r"\d+", element)[0])
 
 
-def _words(binding, text):
+def _words(binding, text, element="b32"):
+    """The first register of each word, which for doubles is a pair."""
     register = binding.register(text)
-    return [f"v{register.number + word}" for word in range(register.count)]
+    return [f"v{register.number + word}" for word in range(0, register.count, -(-_width(element) // 32))]
 
 
 def _reader(binding, text, element, count=None):
     """An operand's words, by register and lane. A constant stands for every element of `count` registers."""
-    texts = _words(binding, text) if register_of(text) else [text] * count
-    reads = [binding.reader(each, Format(element.upper(), 32)) for each in texts]
+    texts = _words(binding, text, element) if register_of(text) else [text] * count
+    reads = [binding.reader(each, Format(element.upper(), max(_width(element), 32))) for each in texts]
 
     def read(wave):
         words = np.array([np.broadcast_to(each(wave), wave.lane_count) for each in reads])
@@ -41,6 +46,8 @@ def _reader(binding, text, element, count=None):
 def _numbers(words, element, is_signed=True):
     """By slot and lane."""
     width = _width(element)
+    if width == 64:
+        return words.view(np.float64)
     shifts = np.arange(32 - width, -1, -width, dtype=np.uint32)[:, None]
     fields = (words[:, None] << shifts >> 32 - width << 32 - width).reshape(-1, words.shape[1])
     if element.startswith("i"):
@@ -53,6 +60,8 @@ def _numbers(words, element, is_signed=True):
 def _bits(values, element, clamp):
     if element == "i32":
         return np.uint32(np.int64(np.clip(values, -(2**31), 2**31 - 1) if clamp else values))
+    if element == "f64":
+        return values.view(np.uint64)
     if element == "bf16":
         return functions.to_bf16(np.float32(values))
     return np.float16(values).view(np.uint16) if element == "f16" else np.float32(values).view(np.uint32)
@@ -117,4 +126,52 @@ def _wmma(binding):
     return run
 
 
-BINDERS = {_WMMA: _wmma}
+def _flushed(values, element):
+    tiny = np.finfo(np.float16 if element == "f16" else np.float32).tiny
+    return np.where(abs(values) < tiny, np.copysign(0.0, values), values)
+
+
+def _fused_sum(a, b, c, element):
+    a, b, total = (floats.FLOAT[_width(element)](each) for each in (a, b, c))
+    for k in range(a.shape[-1]):
+        total = floats.fma(_NEAREST, *np.broadcast_arrays(a[:, :, None, k], b[:, None, :, k]), total)
+    return total
+
+
+def _mfma(binding):
+    result, side, depth, factor = re.fullmatch(_MFMA, binding.operation).groups()
+    destination, *sources = binding.operands
+    lanes, side, targets = binding.machine.lanes, int(side), _words(binding, destination, result)
+    blocks = len(targets) * lanes // side**2
+    factor_layout = layouts.cdna_factor(blocks, side, int(depth))
+    result_layout = layouts.cdna_result(blocks, side, _width(result))
+    factors = [_reader(binding, text, factor) for text in sources[:2]]
+    read_addend = _reader(binding, sources[2], result, len(targets))
+    writes = [binding.writer(text, _width(result)) for text in targets]
+    # As PyTorch's notes on the numerical accuracy of MI200 say.
+    flushes = binding.machine.target == "gfx90a" and _width(factor) == 16
+
+    def run(wave):
+        a, b = (_numbers(read(wave), factor)[factor_layout] for read in factors)
+        c = _numbers(read_addend(wave), result)[result_layout]
+        if flushes:
+            total = _sum_of_products(_flushed(a, factor), _flushed(b, factor), _flushed(c, result))
+            total = _flushed(np.float32(total), result)
+        else:
+            total = _sum_of_products(a, b, c) if _width(factor) < 32 else _fused_sum(a, b, c, factor)
+        if factor == "f32" and wave.mode.flushes_inputs[32] | wave.mode.flushes_results[32]:
+            _require_normal(a, b, c, total)
+        for write, slot in zip(
+            writes, _laid_out(_bits(total, result, False), result_layout, lanes), strict=True
+        ):
+            write(wave, slot, True)
+
+    return run
+
+
+def _require_normal(*matrices):
+    if any((abs(_flushed(each, "f32")) < abs(each)).any() for each in matrices):
+        raise Unsupported("whether MODE flushes a matrix product's floats is not known")
+
+
+BINDERS = {_WMMA: _wmma, _MFMA: _mfma}

@@ -38,3 +38,19 @@ def gfx12_factor(lanes, depth, width):
 def gfx12_result(lanes):
     _, row, column = np.indices((1, SIDE, SIDE))
     return _for_wave(lanes, row % 8, row // 8 * SIDE + column)
+
+
+def cdna_factor(blocks, side, depth):
+    block, row, k = np.indices((blocks, side, depth))
+    group, slot = np.divmod(k, blocks * side * depth // 64)
+    return slot, (group * blocks + block) * side + row
+
+
+def cdna_result(blocks, side, width):
+    """Rows go in bands of four slots, or of one for doubles. The bands lie side by side across the lanes."""
+    block, row, column = np.indices((blocks, side, side))
+    height = 1 if width == 64 else 4
+    band, row_in_band = np.divmod(row, height)
+    order = band * blocks + block if side == 4 else block * (side // height) + band
+    tier, lane = np.divmod(order * side + column, 64)
+    return tier * height + row_in_band, lane

@@ -51,15 +51,15 @@ def sdwa_source(read, selection, sign_extend):
     return then(read, lambda value: np.uint32(dtype(value << 32 - low - width) >> 32 - width))
 
 
-def sdwa_destination(read_old, write, selection, unused):
+def sdwa_destination(read_old, write, selection, unused, clears_high_half):
     low, width = _SELECTIONS[selection]
     field = np.uint32((1 << width) - 1 << low)
     if unused not in ("UNUSED_PAD", "UNUSED_SEXT", "UNUSED_PRESERVE"):
         raise Unsupported(f"dst_unused:{unused} has no known meaning")
 
     def write_selected(wave, value, lanes):
-        if floats.width_of(value) < width:
-            # No manual says what lies above a 16-bit result here, and LLVM relies on nothing.
+        if floats.width_of(value) < width and not clears_high_half:
+            # No manual says what lies above a 16-bit result on gfx10, and LLVM relies on nothing.
             value = wave.garbage(wave.lane_count) << 16 | value
         placed = np.uint32(value) << low & field
         if unused == "UNUSED_SEXT":
@@ -80,14 +80,14 @@ def _on_floats(value, width, change):
     return high << 16 | low
 
 
-def flushed_source(read, width, always_f32):
-    always = always_f32 and width == 32
+def flushed_source(read, width, flushes=None):
+    """`flushes` overrides MODE, unless it is None."""
 
     def read_flushed(wave):
         value = read(wave)
-        return _on_floats(value, width, floats.flush) if always or wave.mode.flushes_inputs[width] else value
+        return _on_floats(value, width, floats.flush) if flushes or wave.mode.flushes_inputs[width] else value
 
-    return read_flushed
+    return read if flushes is False else read_flushed
 
 
 def only_when_flushing(write, width):
@@ -101,13 +101,13 @@ def only_when_flushing(write, width):
     return write_checked
 
 
-def float_result(write, width, always_flush, factor, clamp):
+def float_result(write, width, flushes=None, factor=1, clamp=False):
     def finish(mode, x):
         # The output modifier is ignored in IEEE mode and where denormal results are kept.
         if factor != 1 and not mode.ieee and mode.flushes_results[width]:
             x = floats.flush(floats.multiply(mode, x, x.dtype.type(factor)))
             x = np.where(x == 0, x.dtype.type(0), x)
-        if always_flush or mode.flushes_results[width]:
+        if flushes or (flushes is None and mode.flushes_results[width]):
             x = floats.flush(x)
         if clamp:
             clamped = np.where(x > 0, np.minimum(x, 1), x.dtype.type(0))
@@ -115,7 +115,7 @@ def float_result(write, width, always_flush, factor, clamp):
         return x
 
     def write_finished(wave, value, lanes):
-        if clamp or always_flush or wave.mode.flushes_results[width]:
+        if clamp or flushes or wave.mode.flushes_results[width]:
             value = _on_floats(value, width, lambda x: finish(wave.mode, x))
         write(wave, value, lanes)
 

@@ -15,12 +15,27 @@ from tests.equipment.emulator.memory import APERTURE_SIZE, PRIVATE_APERTURE, SHA
 from tests.equipment.emulator.pseudocode import catalog
 from tests.equipment.emulator.pseudocode.catalog import Format
 from tests.equipment.emulator.pseudocode.floats import FLOAT, UNSIGNED
-from tests.equipment.emulator.wave import BOTH_HALVES, EXEC, M0, NULL, TTMP, VCC
+from tests.equipment.emulator.wave import (
+    AGPR,
+    BOTH_HALVES,
+    EXEC,
+    FLAT_SCRATCH,
+    M0,
+    NULL,
+    TTMP,
+    VCC,
+    XNACK_MASK,
+)
 
 B32, B64 = Format("B32", 32), Format("B64", 64)
-_REGISTER = re.compile(r"(v|s|ttmp)(?:(\d+)(?:\.([lh]))?|\[(\d+):(\d+)\])")
+_REGISTER = re.compile(r"(v|a|s|ttmp)(?:(\d+)(?:\.([lh]))?|\[(\d+):(\d+)\])")
 _NAMED = {"m0": (M0, 1), "null": (NULL, 1)}
-for _name, _number in (("vcc", VCC), ("exec", EXEC), ("flat_scratch", 102)):
+for _name, _number in (
+    ("vcc", VCC),
+    ("exec", EXEC),
+    ("flat_scratch", FLAT_SCRATCH),
+    ("xnack_mask", XNACK_MASK),
+):
     _NAMED |= {_name: (_number, 2), f"{_name}_lo": (_number, 1), f"{_name}_hi": (_number + 1, 1)}
 _APERTURES = {
     "src_shared_base": SHARED_APERTURE,
@@ -53,8 +68,8 @@ def register_of(text):
     if not match:
         return None
     file, single, half, first, last = match.groups()
-    number = int(single or first) + (TTMP if file == "ttmp" else 0)
-    return Register(file == "v", number, 1 if single else int(last) - int(first) + 1, half == "h")
+    number = int(single or first) + {"ttmp": TTMP, "a": AGPR}.get(file, 0)
+    return Register(file in ("v", "a"), number, 1 if single else int(last) - int(first) + 1, half == "h")
 
 
 def fixed(value):
@@ -125,6 +140,8 @@ class Binding:
         return lambda wave: dtype(wave.v[n + 1]) << 32 | wave.v[n]
 
     def _constant(self, text, format):
+        if text in _APERTURES and self.machine.generation == 8:
+            raise Unsupported("gfx8 has no aperture registers")
         if text == "null" or text in _APERTURES:
             return _APERTURES.get(text, 0)
         text = re.sub(r"lit\((.*)\)", r"\1", text)
@@ -157,6 +174,8 @@ class Binding:
         n = register.number
         if text.startswith("ttmp"):
             raise BadRegister(f"only a trap handler may write {text}")
+        if text.startswith("flat_scratch") and self.machine.sets_up_scratch:
+            raise BadRegister(f"{text} is read-only on {self.machine.target}")
         if text == "null":
             return lambda _wave, _value, _lanes: None
 

@@ -27,8 +27,8 @@ def _operand(binding, text, format):
     if not format.is_float:
         return read, write
     return (
-        lambda: modifiers.flushed_source(read(), format.element_width, False),
-        lambda: modifiers.float_result(write(), format.element_width, False, 1, False),
+        lambda: modifiers.flushed_source(read(), format.element_width),
+        lambda: modifiers.float_result(write(), format.element_width),
     )
 
 

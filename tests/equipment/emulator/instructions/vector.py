@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.equipment.emulator.errors import Unsupported
 from tests.equipment.emulator.instructions import lanes, modifiers
-from tests.equipment.emulator.instructions.operands import B32, B64, Connection, fixed, register_of
+from tests.equipment.emulator.instructions.operands import B32, Connection, fixed, register_of
 from tests.equipment.emulator.pseudocode import catalog, corrections
 from tests.equipment.emulator.pseudocode.catalog import Format
 from tests.equipment.emulator.wave import EXEC, HIGH_HALF, LOW_HALF
@@ -21,24 +21,8 @@ _F16, _F32 = Format("F16", 16), Format("F32", 32)
 def bind(binding):
     if binding.operation.startswith("v_swap_"):
         return bind_simultaneous(binding)
-    if binding.machine.is_gcn and re.fullmatch(corrections.DIFFERS_ON_GCN, binding.operation):
-        raise Unsupported("gfx8's and gfx9's own form of this is not modelled")
     dpp = lanes.dpp_of(binding)
     return _Operands(binding, dpp).connect().step(dpp.enabled if dpp else _enabled)
-
-
-def move_pair(binding):
-    """gfx90a's v_pk_mov_b32 takes one word of each source."""
-    destination, *sources = binding.operands
-    reads, write = [binding.reader(text, B64) for text in sources], binding.writer(destination, 64)
-    words = binding.numbers("op_sel", [0, 0])
-    binding.numbers("op_sel_hi")
-
-    def run(wave):
-        low, high = (read(wave) >> 32 * word & 0xFFFF_FFFF for read, word in zip(reads, words, strict=True))
-        write(wave, high << 32 | low, _enabled(wave))
-
-    return run
 
 
 def bind_simultaneous(*bindings):
@@ -57,6 +41,31 @@ def _enabled(wave):
     return wave.mask(EXEC) == wave.all_lanes or wave.active()
 
 
+def _check_op_sel(binding):
+    machine, operation = binding.machine, binding.operation
+    is_set = binding.instruction.words[0] >> _OP_SEL_SHIFT & 15 and not _WRITES_CARRY.match(operation)
+    is_known = machine.generation == 9 and re.fullmatch(corrections.TAKES_OP_SEL_ON_GFX9, operation)
+    if machine.is_gcn and is_set and not is_known:
+        raise Unsupported(f"op_sel has no known meaning here on {machine.target}")
+
+
+def _clears_high_half_on_gcn(binding):
+    keeps = binding.machine.generation == 9 and re.fullmatch(
+        corrections.KEEPS_HIGH_HALF_ON_GFX9, binding.operation
+    )
+    return binding.machine.is_gcn and (not keeps or "_legacy_" in binding.instruction.mnemonic)
+
+
+def _masks_writer(binding, *texts):
+    writes = [binding.mask_writer(text) for text in texts]
+
+    def write_each(wave, value, enabled):
+        for write in writes:
+            write(wave, value, enabled)
+
+    return write_each
+
+
 def _packed_bits(bits):
     return np.uint8(sum(bit << index for index, bit in enumerate(bits)))
 
@@ -65,16 +74,17 @@ class _Operands:
     def __init__(self, binding, dpp):
         self.binding, self.dpp, self.operation = binding, dpp, binding.operation
         self.formats = catalog.formats_of(self.operation)
-        self.is_sdwa = binding.instruction.mnemonic.endswith("_sdwa")
-        self.is_mix = self.operation.startswith("v_fma_mix")
+        self.is_sdwa = "src0_sel" in binding.modifiers
+        self.is_mix = "_mix" in self.operation
         self.clamp = binding.flag("clamp") and self.operation not in corrections.IGNORES_CLAMP
-        self.always_flush = bool(re.fullmatch(corrections.ALWAYS_FLUSHES_F32, self.operation))
+        self.flushes = partial(catalog.flushes, binding.machine.target, self.operation)
         self.widths, self.readers, self.writers = {}, {}, {}
         self.offer("laneId", 32, lambda: fixed(np.arange(binding.machine.lanes, dtype=np.uint32)))
         if binding.is_vop3p:
             self.take_packed_modifiers()
         elif binding.is_vop3:
             binding.numbers("op_sel")  # Read from the encoding: LLVM prints it for only some instructions.
+            _check_op_sel(binding)
 
     def offer(self, name, width, reader=None, writer=None):
         self.widths[name] = width
@@ -97,7 +107,8 @@ class _Operands:
         texts = list(binding.operands)
         saturate = False
         if operation.startswith("v_cmpx_"):
-            self.offer("EXEC", 1, writer=partial(binding.mask_writer, "exec"))
+            results = [texts.pop(0), "exec"] if binding.machine.is_gcn else ["exec"]
+            self.offer("EXEC", 1, writer=partial(_masks_writer, binding, *results))
         elif operation.startswith("v_cmp_"):
             self.offer("D0", 1, writer=partial(binding.mask_writer, texts.pop(0)))
         else:
@@ -138,25 +149,31 @@ class _Operands:
         if format.width > 64:
             self.offer_words("D0", text, format)
             return
-        is_gfx10 = binding.machine.generation == 10
-        clears_high_half = is_gfx10 and self.operation in corrections.CLEARS_HIGH_HALF_ON_GFX10
+        is_before_gfx11 = binding.machine.generation < 11
+        clears_high_half = is_before_gfx11 and self.operation in corrections.CLEARS_HIGH_HALF_ON_GFX10
         format = B32 if clears_high_half else format
         if self.is_sdwa:
             selection, unused = binding.modifiers.pop("dst_sel"), binding.modifiers.pop("dst_unused")
             read = binding.reader(text)
-            write = modifiers.sdwa_destination(read, binding.writer(text), selection, unused)
+            write = modifiers.sdwa_destination(
+                read, binding.writer(text), selection, unused, binding.machine.is_gcn
+            )
+            read = modifiers.half(read, False) if format.width == 16 else read
         elif format.width == 16:
-            is_high = self.operation == "v_fma_mixhi_f16" or self.is_high(text, _OP_SEL_DESTINATION)
-            read, write = self.half_reader(text, format, is_high), binding.half_writer(text, is_high)
+            is_high = "_mixhi_" in self.operation or self.is_high(text, _OP_SEL_DESTINATION)
+            is_whole = not is_high and _clears_high_half_on_gcn(binding)
+            read = self.half_reader(text, format, is_high)
+            write = binding.writer(text) if is_whole else binding.half_writer(text, is_high)
         else:
             read, write = binding.reader(text, format), binding.writer(text, format.width)
         factor = binding.number("mul", 1) / binding.number("div", 1)  # No effect on an integer.
         if format.is_float:
             if factor != 1 and binding.machine.generation == 12:
                 write = modifiers.only_when_flushing(write, format.element_width)
-            read = modifiers.flushed_source(read, format.element_width, self.always_flush)
-            write = modifiers.float_result(write, format.element_width, self.always_flush, factor, self.clamp)
-        if self.operation == "v_fma_mixhi_f16":  # Its pseudocode places the result in the whole register.
+            flushes = self.flushes(format.element_width)
+            read = modifiers.flushed_source(read, format.element_width, flushes)
+            write = modifiers.float_result(write, format.element_width, flushes, factor, self.clamp)
+        if "_mixhi_" in self.operation:  # Its pseudocode places the result in the whole register.
             self.offer("D0", 32, partial(fixed, np.uint32(0)), lambda: partial(_write_high_half, write))
         elif clears_high_half:
             self.offer("D0", 32, partial(fixed, np.uint32(0)), lambda: write)
@@ -197,7 +214,7 @@ class _Operands:
             read = self.packed(read, index, format)
         read = modifiers.signed(read, 1 << format.width - 1, "abs" in decorations, "neg" in decorations)
         if format.is_float and not re.fullmatch(corrections.NEVER_FLUSHES_INPUTS, self.operation):
-            read = modifiers.flushed_source(read, format.element_width, self.always_flush)
+            read = modifiers.flushed_source(read, format.element_width, self.flushes(format.element_width))
         if self.is_mix and format is _F16:  # Back to the half in which the pseudocode looks for it.
             read, format = modifiers.then(read, lambda value: np.uint32(value) << 16 * is_high), _F32
         self.offer(name, format.width, lambda: read)

@@ -44,7 +44,7 @@ def _table(architecture, module, name):
 
 
 def _published(operation, module, name):
-    for architecture in ("cdna",) if operation in corrections.FROM_CDNA else ("rdna3", "rdna4"):
+    for architecture in ("cdna",) if re.fullmatch(corrections.FROM_CDNA, operation) else ("rdna3", "rdna4"):
         if operation in (table := _table(architecture, module, name)):
             return table[operation]
     raise Unsupported(f"{operation} has no known meaning")
@@ -82,10 +82,10 @@ def text_of(operation):
 @functools.cache
 def formats_of(operation):
     """The formats of an ALU operation's operands, under the pseudocode's names for them."""
-    formats = {}
-    for field, (format, width, _) in _published(
-        corrections.OPERANDS_AS.get(operation, operation), "operands", "OPERANDS"
-    ).items():
+    formats, model = {}, operation
+    for pattern, replacement in corrections.OPERANDS_AS:
+        model = re.sub(pattern, replacement, model)
+    for field, (format, width, _) in _published(model, "operands", "OPERANDS").items():
         if match := re.fullmatch(r"[sv]?src(\d)", field):
             name = f"S{match[1]}"
         elif field == ("vdst" if operation.startswith("v_") else "sdst"):
@@ -95,6 +95,14 @@ def formats_of(operation):
         element = re.search(r"[A-Z]+\d+$", format.name)
         formats[name] = Format(element[0] if element else f"B{width}", width)
     return formats
+
+
+def flushes(target, operation, width):
+    """Whether an operation flushes denormals of a width whatever MODE says. None if it follows MODE."""
+    for targets, operations, widths, answer in corrections.DENORMALS:
+        if width in widths and re.fullmatch(targets, target) and re.fullmatch(operations, operation):
+            return answer
+    return None
 
 
 def routine(operation, widths, saturate=False):

@@ -55,7 +55,7 @@ def _type(kind, width):
 
 
 def _field_type(field):
-    match = re.fullmatch(r"(bf|[uibf])(\d+)", field)
+    match = re.fullmatch(r"(bf(?=16)|[uibf])(\d+)", field)
     if not match:
         raise Unsupported(f"the pseudocode uses the field {field}")
     return _type(match[1], int(match[2]))

@@ -38,26 +38,32 @@ RENAMES = (
     (r"^v_dot2c_f32_f16", "v_dot2acc_f32_f16"),
     (r"^(v_cmpx?)_tru_", r"\1_t_"),
     (r"^v_dual_", "v_"),
+    (r"^v_accvgpr_(read|write|mov)_b32", "v_mov_b32"),
 )
 
 # Names that mean something else, or nothing, in other generations.
-_GCN_CARRIES = ((r"^v_addc(_co)?_u32", "v_add_co_ci_u32"), (r"^v_subb(rev|)(_co)?_u32", r"v_sub\1_co_ci_u32"))
+_GCN_NAMES = (
+    (r"^v_addc(_co)?_u32", "v_add_co_ci_u32"),
+    (r"^v_subb(rev|)(_co)?_u32", r"v_sub\1_co_ci_u32"),
+    (r"^v_(add|sub)_([iu]16)", r"v_\1_nc_\2"),
+    (r"_legacy(_[fiu]16)", r"\1"),  # They differ only in the high half.
+)
 RENAMES_OF = {
-    8: ((r"^v_(add|sub|subrev)_u32", r"v_\1_co_u32"), *_GCN_CARRIES),
-    9: ((r"^v_(add|sub|subrev)_([iu]32)", r"v_\1_nc_\2"), *_GCN_CARRIES),
+    8: ((r"^v_(add|sub|subrev)_u32", r"v_\1_co_u32"), *_GCN_NAMES),
+    9: ((r"^v_(add|sub|subrev)_([iu]32)", r"v_\1_nc_\2"), *_GCN_NAMES),
     12: (
         (r"^s_add_co_ci_", "s_addc_"),
         (r"^s_sub_co_ci_", "s_subb_"),
         (r"^(s_add|s_addk|s_sub|v_mad)_co_", r"\1_"),
     ),
 }
-# gfx8 and gfx9 clear the other half of a 16-bit result's register, and their v_cmpx has a result.
-DIFFERS_ON_GCN = r"v_cmpx_.*|v_(?!cmp_|cvt_f32_f16).*16.*"
-# The unfused multiply-adds take their operands as the fused ones do.
-OPERANDS_AS = {
-    f"v_{old}_f32": f"v_{new}_f32"
-    for old, new in (("mad", "fma"), ("mac", "fmac"), ("madak", "fmaak"), ("madmk", "fmamk"))
-} | {"v_dot2acc_f32_bf16": "v_dual_dot2acc_f32_bf16"}
+# (pattern, replacement): an operation that takes its operands as another does.
+OPERANDS_AS = (
+    (r"^v_ma([dc])_legacy_", r"v_ma\1_"),
+    (r"^v_mad(ak|mk|)(_f16|_f32|_mix.*)$", r"v_fma\1\2"),
+    (r"^v_mac_", "v_fmac_"),
+    (r"^v_dot2acc_f32_bf16", "v_dual_dot2acc_f32_bf16"),
+)
 
 # (pattern, replacement) in every published text.
 EVERYWHERE = (
@@ -71,20 +77,17 @@ EVERYWHERE = (
 
 # gfx11 dropped these; AMD's CDNA pseudocode still has them.
 FROM_CDNA = (
-    "s_ff0_i32_b32",
-    "s_ff0_i32_b64",
-    "v_dot2_i32_i16",
-    "v_dot2_u32_u16",
-    "v_dot4_i32_i8",
-    "v_dot4c_i32_i8",
-    "v_dot8_i32_i4",
+    r"s_ff0_i32_b\d+|v_dot2c?_[iu]32_[iu]16|v_dot[48]c?_i32_i[48]|v_subrev_u16|v_cmpx?_[ft]_[iu]16"
+    r"|v_cvt_pkaccum_u8_f32|v_fmac_f64|v_mov_b64|v_lshl_add_u64"
 )
 
 # Pattern of names: (the relative it is made from, {old text: new text}).
 DERIVED = {
     # gfx10 takes the value to compare first, gfx11 the value to store.
     r"ds_cmpst_(.*)": (r"ds_cmpstore_\1", {"src = DATA.": "src = DATA2.", "cmp = DATA2.": "cmp = DATA."}),
-    r"(.*_atomic_(?:min|max))_f64": (r"\1_f32", {"f32": "f64"}),
+    r"v_mad_(mix.*)": (r"v_fma_\1", {"fma(in[0], in[1], in[2])": "flush(in[0] * in[1]) + in[2]"}),
+    r"(v_cmpx?_[ft]_[iu])16": (r"\g<1>32", {}),
+    r"(.*_atomic_(?:min|max|add)|ds_add(?:_rtn)?)_f64": (r"\1_f32", {"f32": "f64"}),
     r"(.*_atomic_cmpswap)_f64": (r"\1_b64", {"u64": "f64"}),
     r"v_dot2acc_f32_bf16": ("v_dual_dot2acc_f32_bf16", {}),
 }
@@ -115,11 +118,20 @@ _DIVISIONS = (
 
 # Pattern of names: the text that stands in for AMD's.
 REPLACED = {
-    # No current GPU has these. They round the product too.
-    r"v_mad_f32": "D0.f32 = S0.f32 * S1.f32 + S2.f32",
-    r"v_mac_f32": "D0.f32 = S0.f32 * S1.f32 + D0.f32",
-    r"v_madak_f32": "D0.f32 = S0.f32 * S1.f32 + SIMM32.f32",
-    r"v_madmk_f32": "D0.f32 = S0.f32 * SIMM32.f32 + S1.f32",
+    # No current GPU has these. LLVM takes them for a multiply and an add that both round and flush.
+    r"v_mad_(f\d+)": r"D0.\1 = flush(S0.\1 * S1.\1) + S2.\1",
+    r"v_mac_(f\d+)": r"D0.\1 = flush(S0.\1 * S1.\1) + D0.\1",
+    r"v_madak_(f\d+)": r"D0.\1 = flush(S0.\1 * S1.\1) + SIMM32.\1",
+    r"v_madmk_(f\d+)": r"D0.\1 = flush(S0.\1 * SIMM32.\1) + S1.\1",
+    r"v_mad_legacy_f32": "D0.f32 = flush(v_mul_dx9_zero_f32(S0, S1)) + S2.f32",
+    r"v_mac_legacy_f32": "D0.f32 = flush(v_mul_dx9_zero_f32(S0, S1)) + D0.f32",
+    # gfx90a's, by LLVM's FeatureMemoryAtomicFAddF32DenormalSupport, which it lacks.
+    r"\w+_atomic_add_f32_flushing": """
+        tmp = MEM[ADDR].f32; MEM[ADDR].f32 = flush(flush(tmp) + flush(DATA.f32)); RETURN_DATA.f32 = tmp""",
+    # The manual's prose allows no shift beyond four.
+    r"v_lshl_add_u64": "D0.u64 = (S0.u64 << at_most(S1.u32, 4U)) + S2.u64",
+    # A variable slice.
+    r"v_cvt_pkaccum_u8_f32": "D0.u32 = v_cvt_pk_u8_f32(S0, S1, D0)",
     # floor(x + 0.5) rounds twice and loses the sign of zero.
     r"[sv]_rndne_(f\d+)": r"D0.\1 = round_to_even(S0.\1)",
     # The result stays below 1, as the manual's prose says.
@@ -170,8 +182,25 @@ EDITED = {
 
 # On both generations a 16-bit result leaves the other half of its register alone, except for these.
 CLEARS_HIGH_HALF_ON_GFX10 = ("v_sat_pk_u8_i16",)
-# The manuals' prose, and for the dot product LLVM, overrides MODE's denormal bits for these.
-ALWAYS_FLUSHES_F32 = r"v_(s_)?(exp|log|rcp|rcp_iflag|rsq|sqrt|mad|mac|madak|madmk)_f32|v_dot2(acc)?_f32_f16"
+# gfx8 clears it for all. gfx9 leaves it only for these, unless they are spelled "legacy". This follows LLVM's
+# zeroesHigh16BitsOfDest and Mesa, against the CDNA pseudocode, which has v_mac, v_madak and v_madmk clear it.
+KEEPS_HIGH_HALF_ON_GFX9 = (
+    r"v_(ma[dc]|madak|madmk|fma|div_fixup|m(in|ax|ed)3|\w+_mix(lo|hi))_.16|v_(add|sub)_nc_i16"
+)
+TAKES_OP_SEL_ON_GFX9 = (
+    r"v_(mad|fma|div_fixup|m(in|ax|ed)3|mad_[iu]32|pack_b32|cvt_pk_norm_[iu]16)_.16|v_(add|sub)_nc_i16"
+)
+# What overrides MODE's denormal bits: (targets, operations, widths of floats, whether they are flushed).
+DENORMALS = (
+    # The manuals' prose, and for the dot product LLVM.
+    (r".*", r"v_(s_)?(exp|log|rcp|rcp_iflag|rsq|sqrt)_f32|v_dot2(acc)?_f32_f16", (32,), True),
+    # LLVM uses these only while denormals are flushed. Mesa says that v_mad_mix flushes its halves too.
+    (r".*", r"v_ma(d|c|dak|dmk)(_legacy)?_f\d+|v_mad_mix.*", (16, 32), True),
+    # PyTorch's notes on the numerical accuracy of MI200.
+    (r"gfx90a", r"v_dot2(acc)?_f32_f16", (16,), True),
+    # LLVM's supportsMinMaxDenormModes.
+    (r"gfx8..", r"v_(min|max|min3|max3|med3)_f\d+", (16, 32, 64), False),
+)
 NEVER_FLUSHES_INPUTS = r"v_cmpx?_class_.*|v_div_fmas_.*"
 # Inferred: AMD's device library sets this bit on every such dot product, and expects results beyond 1.
 IGNORES_CLAMP = ("v_dot2_f32_f16",)

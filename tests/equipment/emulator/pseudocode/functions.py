@@ -44,6 +44,12 @@ def _sign_extend_from(x, width):
     return x << unused >> unused
 
 
+def _at_most(x, limit):
+    if np.any(x > limit):
+        raise Unsupported(f"an operand above {limit} has no known meaning here")
+    return x
+
+
 def reverse_bits(x):
     for distance, mask in ((1, 0x55), (2, 0x33), (4, 0x0F)):
         pattern = x.dtype.type(int.from_bytes(bytes([mask]) * x.itemsize))
@@ -98,6 +104,7 @@ def to_bf16(x):
 
 _FUNCTIONS = {
     "abs": Function(np.abs),
+    "at_most": Function(_at_most),
     "bf16_to_f32": Function(lambda x: (np.uint32(x) << 16).view(np.float32), Type("f", 32)),
     "cos_of_turns": _in_doubles(lambda turns: _sin_of_turns(0.25 - abs(turns - np.rint(turns)))),
     "cvtToQuietNAN": Function(floats.quiet),
@@ -111,6 +118,7 @@ _FUNCTIONS = {
     "f32_to_u8": _to_integer(Type("u", 8), np.rint),
     "f32_to_unorm": _to_normalised(Type("u", 16), 0),
     "floor": _in_doubles(np.floor),
+    "flush": Function(floats.flush),
     "fma": Function(floats.fma, takes_mode=True),
     "fract": Function(_fraction),
     "frexp_exponent": Function(lambda x: np.int32(np.frexp(x)[1]), I32),

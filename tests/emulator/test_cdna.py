@@ -1,0 +1,82 @@
+"""What gfx90a and gfx942 add to gfx9, and where they differ. Their matrices are in test_matrices.py."""
+
+import pytest
+
+from tests.emulator.harness import CDNA2, CDNA3, assert_rule, bits, execute, launch
+from tests.equipment import emulator
+from tests.equipment.emulator import (
+    BadRegister,
+    EmulationError,
+    MissingWait,
+    OutOfBounds,
+    Unsupported,
+    snippet,
+)
+
+AGPRS = {"accum_offset": 32, "next_free_vgpr": 40}
+WAIT = "; s_waitcnt vmcnt(0)"
+ADD_TO_MEMORY = "global_atomic_add_f32 v0, v31, v1, s[90:91] {0}; global_load_dword v1, v31, s[90:91]" + WAIT
+
+
+@pytest.mark.parametrize(
+    ("target", "body", "inputs", "expected"),
+    [
+        (
+            CDNA2,
+            "v_accvgpr_write_b32 a1, v1; v_accvgpr_mov_b32 a0, a1; v_accvgpr_read_b32 v0, a0",
+            [0, 5],
+            [5, 5],
+        ),
+        (CDNA2, f"global_load_dword a0, v31, s[90:91]{WAIT}; v_accvgpr_read_b32 v1, a0", [3], [3, 3]),
+        (
+            CDNA2,
+            "v_pk_add_f32 v[0:1], v[0:1], v[0:1] op_sel:[1,0] op_sel_hi:[0,1] neg_hi:[1,0]",
+            bits([1, 4]),
+            bits([5, 3]),
+        ),
+        (CDNA2, "v_pk_fma_f32 v[0:1], v[0:1], 2.0, v[0:1] op_sel_hi:[1,0,1]", bits([1, 4]), bits([3, 12])),
+        (CDNA2, "v_pk_mov_b32 v[0:1], v[0:1], v[2:3] op_sel:[1,0]", [1, 2, 3, 4], [2, 3]),
+        (CDNA2, "v_mov_b32 v0, v31 row_newbcast:3", [], [12, 0]),
+        (CDNA3, "v_mov_b64 v[0:1], -1", [], [0xFFFF_FFFF] * 2),
+        (CDNA3, "v_lshl_add_u64 v[0:1], v[0:1], 4, v[0:1]", [0x1000_0001], [0x1000_0011, 1]),
+        (CDNA2, "v_dot2_f32_f16 v0, v1, v2, 0", [7, 1, 0x3C00], [0, 1]),
+        (CDNA3, "v_dot2_f32_f16 v0, v1, v2, 0", [7, 1, 0x3C00], [bits(2.0**-24), 1]),
+        (CDNA2, ADD_TO_MEMORY.format("glc"), [2, 3], [2, 0]),
+        (CDNA3, ADD_TO_MEMORY.format("sc0 sc1 nt") + "; buffer_wbl2 sc1; buffer_inv sc0", [2, 3], [2, 5]),
+    ],
+)
+def test_result(target, body, inputs, expected):
+    assert execute(target, body, *inputs, **AGPRS)[:2, 0].tolist() == list(expected)
+
+
+@pytest.mark.parametrize(
+    ("target", "error", "body", "refused", "allowed"),
+    [
+        (CDNA2, BadRegister, "v_mov_b32 v0, {}", "v32", "v31"),
+        (CDNA2, BadRegister, "v_accvgpr_read_b32 v0, {}", "a8", "a7"),
+        (CDNA2, MissingWait, "global_load_dword a1, v31, s[90:91]; v_accvgpr_read_b32 v1, {}", "a1", "a0"),
+        (CDNA2, EmulationError, ".long {}, 0x20081", "0xd28f0003", "0xd28f0002"),  # v_lshlrev_b64 v[3:4]
+        (CDNA2, Unsupported, "v_pk_add_f32 v[0:1], v[0:1], 1.0 op_sel_hi:[1,{}]", "1", "0"),
+        (CDNA2, Unsupported, "v_mfma_f32_4x4x1f32 a[0:3], v0, v1, 0 {}", "blgp:1", ""),
+        (CDNA3, Unsupported, "v_lshl_add_u64 v[0:1], v[0:1], {}, 0", "5", "4"),
+        (CDNA3, BadRegister, "s_mov_b32 {}", "flat_scratch_lo, s4", "s4, flat_scratch_lo"),
+    ],
+)
+def test_rule(target, error, body, refused, allowed):
+    assert_rule(target, error, body, refused, allowed, **AGPRS)
+
+
+def test_only_gfx942_has_its_scratch_set_up():
+    body = "v_mov_b32 v1, 12; scratch_store_dword v1, v0, off"
+    launch(CDNA3, body, enable_private_segment=1, private_segment_fixed_size=16)
+    with pytest.raises(OutOfBounds):
+        launch(CDNA2, body, system_sgpr_private_segment_wavefront_offset=1, private_segment_fixed_size=16)
+
+
+def test_preloaded_arguments_follow_the_user_sgprs_and_skip_the_prologue():
+    body = "s_trap 2\n.p2align 8\nv_mov_b32 v1, 7\nglobal_store_dword v0, v1, s[2:3]"
+    preload = {"user_sgpr_kernarg_preload_length": 2, "user_sgpr_kernarg_preload_offset": 2}
+    module = emulator.load(snippet.build(CDNA3, body, pointers=2, **preload))
+    address = module.memory.allocate(4)
+    emulator.launch(module.kernel(snippet.KERNEL), 1, 1, [0, address])
+    assert module.memory.array(address, "<u4").tolist() == [7]
