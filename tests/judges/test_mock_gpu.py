@@ -1,10 +1,12 @@
 """AMD's runtime on the mock driver behaves as on hardware, and with the emulator it computes."""
 
 import functools
+import io
 import sys
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from tests.equipment import corpus, emulator, judges, mock_gpu, rocrand, rocrand_reference
 from tests.equipment.emulator import snippet
@@ -13,12 +15,15 @@ from tests.equipment.mock_gpu.emulation import emulate
 from tests.judges.samples import vendor_images
 
 SEED = 0x1234_5678_9ABC_DEF0
+GPUS = ["gfx803", "gfx90c", "gfx942", "gfx1030", "gfx1100", "gfx1200"]
+SIBLINGS = ["gfx900", "gfx906", "gfx90a", "gfx1201"]
 
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     directory = tmp_path_factory.mktemp("program")
-    options = ["-xhip", "-nogpuinc", "-nogpulib", "--no-offload-new-driver", "--offload-arch=gfx1030,gfx1100"]
+    options = ["-xhip", "-nogpuinc", "-nogpulib", "--no-offload-new-driver"]
+    options.append(f"--offload-arch={','.join(GPUS + SIBLINGS)}")
     source = Path(__file__).with_name("program.hip")
     judges.run("clang-22", *options, "-O2", "-fPIC", "-c", source, "-o", directory / "program.o")
     judges.run("gcc", directory / "program.o", *build.hip_link_options(), "-o", directory / "program")
@@ -32,17 +37,29 @@ def test_a_dispatch_is_seen_with_its_name_and_shape(program):
     assert dispatch.scratch_size >= 400
 
 
-@pytest.mark.parametrize("gpu", ["gfx1030", "gfx1100"])
+@pytest.mark.parametrize("gpu", [*GPUS, *(pytest.param(gpu, marks=pytest.mark.slow) for gpu in SIBLINGS)])
 def test_a_program_gets_real_results(program, gpu):
     result = mock_gpu.run([program], gpu, execute=emulate)
     assert result.status == 0, result.stderr
     assert list(map(int, result.stdout.split())) == [1000 + 7 * (63 - thread) for thread in range(64)] * 2
+    (dispatch,) = result.dispatches
+    assert dispatch.scratch_per_wave >= 400 * dispatch.wave_size
+
+
+def test_a_kernel_that_needs_more_scratch_than_a_wave_can_have_is_not_run(tmp_path):
+    kernel = snippet.build("gfx900", "", wavefront_size32=False, private_segment_fixed_size=1 << 18)
+    (tmp_path / "k.co").write_bytes(kernel)
+    result = mock_gpu.launch(tmp_path / "k.co", [snippet.KERNEL], "gfx900", module=True)
+    assert "HSA_STATUS_ERROR_OUT_OF_RESOURCES" in result.stderr
+    assert result.dispatches == []
 
 
 @pytest.mark.parametrize(
     ("gpu", "features", "image"),
     [
         ("gfx803", {}, "gfx803"),
+        ("gfx900", {}, "gfx900:xnack-"),
+        ("gfx906", {"sramecc": True}, "gfx906:xnack-"),
         ("gfx1030", {}, "gfx1030"),
         ("gfx90a", {"xnack": False}, "gfx90a:xnack-"),
         ("gfx90a", {"xnack": True, "sramecc": True}, "gfx90a:xnack+"),
@@ -52,6 +69,28 @@ def test_the_runtime_picks_the_image_for_the_gpu(gpu, features, image):
     _, (dispatch,) = rocrand.generate(corpus.rocrand(), gpu, [rocrand.Request()], **features)
     assert [dispatch.code_object] == list(vendor_images(corpus.rocrand(), image))
     assert dispatch.wave_size == (32 if gpu == "gfx1030" else 64)
+
+
+@pytest.mark.parametrize("gpu", ["gfx942", "gfx1200", "gfx1201"])
+def test_the_runtime_picks_a_newer_gpus_image(tmp_path, gpu):
+    (library,) = corpus.hip_libraries("gafime-rocm")
+    judges.run("llvm-objcopy-22", "-Obinary", "--only-section=.hip_fatbin", library, tmp_path / "bundle")
+    (image,) = vendor_images(library, gpu)
+    (dispatch,) = mock_gpu.launch(tmp_path / "bundle", [first_kernel(image)], gpu).dispatches
+    assert dispatch.code_object == image
+
+
+@pytest.mark.parametrize(("target", "loads"), [("gfx90c", True), ("gfx900", False)])
+def test_gfx90c_is_not_taken_for_gfx900(tmp_path, target, loads):
+    image = next(vendor_images(corpus.file("pyg-lib-rocm", "libpyg.so"), target))
+    (tmp_path / "k.co").write_bytes(image)
+    result = mock_gpu.launch(tmp_path / "k.co", [first_kernel(image)], "gfx90c", module=True)
+    assert [dispatch.code_object for dispatch in result.dispatches] == [image] * loads
+
+
+def first_kernel(image):
+    symbols = ELFFile(io.BytesIO(image)).get_section_by_name(".dynsym").iter_symbols()
+    return next(symbol.name.removesuffix(".kd") for symbol in symbols if symbol.name.endswith(".kd"))
 
 
 def test_the_runtime_refuses_an_image_with_the_wrong_feature():

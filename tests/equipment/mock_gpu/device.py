@@ -14,6 +14,8 @@ from tests.equipment.mock_gpu.transfers import transfer
 PACKET = struct.Struct("<4x3H2x3I2I2Q16x")
 # The kernel descriptor's kernarg_size and kernel_code_properties.
 DESCRIPTOR = struct.Struct("<8xI44xH6x")
+# amd_queue_t's scratch_wave64_lane_byte_size.
+QUEUE = struct.Struct("<176xI")
 WAVEFRONT_SIZE_32 = 1 << 10
 RUNTIME_KERNEL_PREFIX = "__amd_rocclr_"
 
@@ -27,6 +29,7 @@ class Dispatch:
     wave_size: int
     scratch_size: int
     lds_size: int
+    scratch_per_wave: int = field(repr=False)  # What the runtime has given the queue.
     arguments: bytes = field(repr=False)
     code_object: bytes = field(repr=False)  # The image that the runtime chose.
     load_address: int = field(repr=False)
@@ -76,6 +79,7 @@ class Device:
             return
         name, code_object, load_address = self._kernels[descriptor]
         arguments_size, properties = DESCRIPTOR.unpack(self.memory.read(descriptor, DESCRIPTOR.size))
+        (scratch_per_lane,) = QUEUE.unpack(self.memory.read(queue_address, QUEUE.size))
         dispatch = Dispatch(
             gpu=self._gpu,
             kernel=name,
@@ -84,6 +88,7 @@ class Device:
             wave_size=32 if properties & WAVEFRONT_SIZE_32 else 64,
             scratch_size=scratch_size,
             lds_size=lds_size,
+            scratch_per_wave=64 * scratch_per_lane,
             arguments=self.memory.read(arguments, arguments_size),
             code_object=code_object,
             load_address=load_address,

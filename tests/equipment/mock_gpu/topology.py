@@ -5,11 +5,13 @@ FIRST_SIMD_ID = 0x80001000
 MEMORY_SIZE = 8 << 30
 AMD_VENDOR_ID = 0x1002
 UNLISTED_DEVICE_ID = 0xFFFE  # So that the runtime goes by gfx_target_version.
-DOORBELL_TYPE_2 = 2 << 12
+LEGACY_DOORBELL, DOORBELL = 1 << 12, 2 << 12
 SRAM_ECC_SUPPORTED = 1 << 26
 SYSTEM_HEAP, VISIBLE_VRAM_HEAP = 0, 1
 PCIE_LINK = 2
 COMPUTE_UNIT_DATA_CACHE = 0b1001
+FIRMWARE, FIRMWARE_WITHOUT_RECLAIM = 550, 150  # Later gfx942 firmware gives scratch back unasked.
+TILING, GFX8_TILING = 0x444, 0x22011003  # GB_ADDR_CONFIG, as the image library accepts it.
 DRM_FAMILY_OF_MAJOR = {8: 130, 9: 141, 10: 143, 11: 145, 12: 152}
 
 
@@ -17,6 +19,7 @@ def describe(gpu, sramecc, directory):
     """Writes the driver's sysfs tree for `gpu`, and returns the settings that the mock driver reads."""
     digits = gpu.removeprefix("gfx")
     major, minor, stepping = int(digits[:-2]), int(digits[-2], 16), int(digits[-1], 16)
+    doorbell = DOORBELL if major >= 9 else LEGACY_DOORBELL  # By which ROCm 7 turns gfx8 away.
     link = {"type": PCIE_LINK, "weight": 20, "flags": 1}
     bank = {"size_in_bytes": MEMORY_SIZE, "flags": 0, "width": 256, "mem_clk_max": 1000}
     files = {
@@ -35,12 +38,12 @@ def describe(gpu, sramecc, directory):
         "nodes/1/properties": {
             "gfx_target_version": major * 10000 + minor * 100 + stepping,
             "wave_front_size": 32 if major >= 10 else 64,
-            "capability": DOORBELL_TYPE_2 | (SRAM_ECC_SUPPORTED if sramecc else 0),
+            "capability": doorbell | (SRAM_ECC_SUPPORTED if sramecc else 0),
             "vendor_id": AMD_VENDOR_ID,
             "device_id": UNLISTED_DEVICE_ID,
             "location_id": 0x300,
             "drm_render_minor": 128,
-            "fw_version": 550,
+            "fw_version": FIRMWARE_WITHOUT_RECLAIM if gpu == "gfx942" else FIRMWARE,
             "simd_id_base": FIRST_SIMD_ID,
             "simd_count": 16,
             "simd_per_cu": 2,
@@ -74,12 +77,10 @@ def describe(gpu, sramecc, directory):
         )
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         (directory / name).write_text("".join(f"{line}\n" for line in lines))
-    settings = {
+    return {
         "MOCK_GPU_TOPOLOGY": directory,
         "MOCK_GPU_ID": GPU_ID,
         "MOCK_GPU_FAMILY": DRM_FAMILY_OF_MAJOR[major],
         "MOCK_GPU_ADDRESS_BITS": 47 if major >= 9 else 40,
+        "MOCK_GPU_TILING": TILING if major >= 9 else GFX8_TILING,
     }
-    if major < 9:
-        settings |= {"ROC_ENABLE_PRE_VEGA": 1, "HSA_DISABLE_IMAGE": 1}
-    return settings

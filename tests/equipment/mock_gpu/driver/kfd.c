@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <linux/kfd_ioctl.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { KFD_MAJOR = 1, KFD_MINOR = 11, EVENT_SLOTS = 4096, EVENT_POLL_MICROSECONDS = 500 };
+enum { TILE_MODES = 32, MACRO_TILE_MODES = 16, LINEAR_ENTRY = 8, LINEAR_ALIGNED = 1 << 2 };
 static const uint64_t NANOSECONDS = 1000000000;
 
 // Offsets in the memory file. Memory is never reused, so each allocation starts as zeros.
@@ -86,8 +88,12 @@ static void set_xnack(struct kfd_ioctl_set_xnack_mode_args *call) {
 }
 
 static void get_tiling(struct kfd_ioctl_get_tile_config_args *call) {
-    call->gb_addr_config = 0x444; // Pipes and interleave that the image library accepts.
-    call->num_tile_configs = call->num_macro_tile_configs = 0;
+    call->gb_addr_config = number_setting("MOCK_GPU_TILING");
+    call->num_tile_configs = TILE_MODES; // gfx8's image library reads these tables. No test makes an image.
+    call->num_macro_tile_configs = MACRO_TILE_MODES;
+    memset((void *)call->tile_config_ptr, 0, call->num_tile_configs * sizeof(uint32_t));
+    memset((void *)call->macro_tile_config_ptr, 0, call->num_macro_tile_configs * sizeof(uint32_t));
+    ((uint32_t *)call->tile_config_ptr)[LINEAR_ENTRY] = LINEAR_ALIGNED;
 }
 
 static void create_queue(struct kfd_ioctl_create_queue_args *call) {

@@ -3,6 +3,7 @@
 #pragma once
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <hsa/amd_hsa_signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -21,6 +22,9 @@ int kfd_ioctl(unsigned long request, void *arguments);
 // queue.c
 uint32_t queue_start(void *ring, size_t ring_bytes, uint64_t *read_index, uint64_t *write_index);
 void queue_stop(uint32_t id);
+
+// scratch.c
+bool scratch_ready(const volatile amd_queue_t *queue, const hsa_kernel_dispatch_packet_t *dispatch);
 
 // link.c; link.py is the other end.
 enum message_kind { ALLOCATED, FREED, LOADED, DISPATCH, READ, WRITE, DONE };

@@ -1,7 +1,6 @@
 // The command processor: a thread for each queue retires its AQL packets in order.
 #include "mock.h"
 
-#include <hsa/amd_hsa_signal.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
@@ -33,14 +32,16 @@ static bool dependencies_met(const hsa_barrier_and_packet_t *barrier) {
 
 // False when the packet has to wait.
 static bool execute(const struct queue *queue, union packet *packet) {
+    amd_queue_t *shared = (void *)((char *)queue->read_index - offsetof(amd_queue_t, read_dispatch_id));
     switch (__atomic_load_n(&packet->dispatch.header, __ATOMIC_ACQUIRE) & PACKET_TYPE_MASK) {
     case HSA_PACKET_TYPE_INVALID: // Its slot is reserved and still being written.
         return false;
     case HSA_PACKET_TYPE_BARRIER_AND:
         return dependencies_met(&packet->barrier);
     case HSA_PACKET_TYPE_KERNEL_DISPATCH:
-        report((struct message){DISPATCH, (uint64_t)packet, sizeof *packet,
-                                (uint64_t)queue->read_index - offsetof(amd_queue_t, read_dispatch_id)});
+        if (!scratch_ready(shared, &packet->dispatch))
+            return false;
+        report((struct message){DISPATCH, (uint64_t)packet, sizeof *packet, (uint64_t)shared});
         return true;
     case HSA_PACKET_TYPE_VENDOR_SPECIFIC: // Cache flushes, and there is no cache.
         return true;
