@@ -71,3 +71,28 @@ def test_a_vendors_waits_are_enough_and_are_missed(tmp_path, library, target, ke
     disarm = without_counter_waits if target.startswith("gfx12") else without_nops
     disarmed, count = disarm(image, listing(image, tmp_path))
     assert len(hazards.inserted(disarmed)) > 0.9 * count > 10
+
+
+@pytest.mark.parametrize("wave_size", [32, 64])
+def test_matrix_code_that_llvm_compiles_for_gfx12_needs_its_waits(tmp_path, wave_size):
+    source = f"""
+        typedef float Sums __attribute__((ext_vector_type({256 // wave_size})));
+        typedef _Float16 Terms __attribute__((ext_vector_type({256 // wave_size})));
+        kernel void k(global Terms *terms, global Sums *sums, global long *y, int n) {{
+            int t = __builtin_amdgcn_workitem_id_x();
+            Sums sum = sums[t];
+            for (int i = t; i < n; i += 64) {{
+                Terms last = __builtin_convertvector(sum, Terms);
+                sum = __builtin_amdgcn_wmma_f32_16x16x16_f16_w{wave_size}_gfx12(last, terms[i], sum);
+                if (sum[0] < 1) y[i] = y[i] / (y[t] | 1);
+            }}
+            sums[t] = sum;
+        }}
+    """
+    options = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx1201", "-nogpulib", "-O2", "-xcl"]
+    options += ["-mwavefrontsize64"] if wave_size == 64 else []
+    judges.run("clang-22", *options, "-o", tmp_path / "k.co", "-", input=source)
+    image = (tmp_path / "k.co").read_bytes()
+    assert hazards.inserted(image) == []
+    disarmed, count = without_counter_waits(image, listing(image, tmp_path))
+    assert len(hazards.inserted(disarmed)) > 0.9 * count > 10

@@ -94,6 +94,13 @@ def test_part_of_a_wait_leaves_the_rest():
     assert judge(target, f"{first}\n s_nop 1\n s_mov_b32 s4, 0\n{second}") == [("S_NOP 1", second)]
 
 
+@pytest.mark.parametrize(("near", "far"), [("s_nop 2", "s_nop 0"), ("", "s_nop 3")])
+def test_the_shorter_of_two_paths_counts(near, far):
+    target, first, second, _ = WAIT_STATES["EXEC to DPP"]
+    body = f"{first}\n s_cbranch_scc0 .Lfar\n {near}\n s_branch .Ljoin\n .Lfar: {far}\n .Ljoin: {second}"
+    assert judge(target, body) == [("S_NOP 2", second)]
+
+
 def test_clauses_matter_only_where_a_load_can_be_replayed():
     assert judge("gfx906:xnack-", "\n".join(LOADS)) == []
     assert judge("gfx906:xnack-", "\n".join(LOADS), "gfx90c:xnack+") == [("S_NOP 0", LOADS[1])]

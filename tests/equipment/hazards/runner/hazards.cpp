@@ -59,35 +59,43 @@ Function *declare(const Routine &routine, Module &module) {
 void judge(const Image &image, StringRef target, unsigned waveSize) {
     LLVMContext context;
     Module module("", context);
+    auto machine = targetMachine({target, waveSize});
+    bool countsWaitStates = !machine->getMCSubtargetInfo()->checkFeatures("+gfx10-insts");
     DenseMap<const Function *, const Routine *> routines;
     for (auto &[address, routine] : image.routines)
         if (routine.waveSize == waveSize && !routine.code.empty())
-            routines[declare(routine, module)] = &routine;
-    if (routines.empty())
-        return;
-
-    auto machine = targetMachine({target, waveSize});
+            for (int copy = 0; copy < (countsWaitStates ? 2 : 1); ++copy)
+                routines[declare(routine, module)] = &routine;
     module.setTargetTriple(machine->getTargetTriple());
     module.setDataLayout(machine->createDataLayout());
     Decoder decoder(*machine, {image.target, waveSize});
     Opcodes opcodes(*machine->getMCInstrInfo());
     MirWriter writer(opcodes, *machine->getMCRegisterInfo());
-    const Routine *routine;
+    const Routine *routine = nullptr;
     std::vector<Decoded> code;
+    bool isSecondCopy;
+    std::set<size_t> reported;
 
     legacy::PassManager passes;
     passes.add(new MachineModuleInfoWrapperPass(machine.get()));
     passes.add(new Step([&](MachineFunction &function) {
-        routine = routines.at(&function.getFunction());
-        code = decoder.decode(*routine);
+        const Routine *previous = std::exchange(routine, routines.at(&function.getFunction()));
+        isSecondCopy = routine == previous;
+        if (!isSecondCopy) {
+            code = decoder.decode(*routine);
+            reported.clear();
+        }
         writer.write(function, code, Flow(image, *routine, code, opcodes), waveSize);
+        if (isSecondCopy)
+            reversePredecessors(function);
     }));
     for (const char *name : PASSES)
         passes.add(PassRegistry::getPassRegistry()->getPassInfo(StringRef(name))->createPass());
     passes.add(new Step([&](MachineFunction &function) {
         for (auto &[inserted, before] : Comparison(function, code, opcodes).findings)
-            outs() << routine->name << "\t" << inserted << "\t" << decoder.text(code[before]) << "\t"
-                   << code[before].address << "\n";
+            if (reported.insert(before).second || !isSecondCopy)
+                outs() << routine->name << "\t" << inserted << "\t" << decoder.text(code[before]) << "\t"
+                       << code[before].address << "\n";
     }));
     passes.add(createFreeMachineFunctionPass());
     passes.run(module);
@@ -101,6 +109,6 @@ int main(int count, char **arguments) {
     initializeCodeGen(*PassRegistry::getPassRegistry());
     auto bytes = required(errorOrToExpected(MemoryBuffer::getSTDIN()));
     Image image(*bytes);
-    for (unsigned waveSize : {32, 64})
+    for (unsigned waveSize : image.waveSizes)
         judge(image, count > 1 ? arguments[1] : image.target, waveSize);
 }

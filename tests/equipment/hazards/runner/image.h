@@ -19,6 +19,7 @@ class Image {
 public:
     std::string target; // Such as gfx906:xnack-.
     std::map<uint64_t, Routine> routines;
+    std::set<unsigned> waveSizes;
 
     explicit Image(MemoryBufferRef bytes) : elf(required(object::ELF64LEObjectFile::create(bytes))) {
         target = (elf.tryGetCPUName().value_or("") + xnackSuffix()).str();
@@ -36,7 +37,6 @@ private:
     static constexpr uint16_t WAVEFRONT_SIZE_32 = 1 << 10;
 
     object::ELF64LEObjectFile elf;
-    std::set<unsigned> waveSizes;
 
     StringRef xnackSuffix() const {
         unsigned flags = elf.getPlatformFlags();

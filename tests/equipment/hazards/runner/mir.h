@@ -16,6 +16,13 @@ inline std::optional<size_t> indexOf(const MachineInstr &instruction) {
     return number ? std::optional<size_t>(number - 1) : std::nullopt;
 }
 
+// When the pass counts wait states backwards, it enters each block once. So of two paths from one block it
+// sees only the first, which may be the longer. This shows it the other.
+inline void reversePredecessors(MachineFunction &function) {
+    for (MachineBasicBlock &block : function)
+        std::reverse(block.pred_begin(), block.pred_end());
+}
+
 class MirWriter {
 public:
     MirWriter(Opcodes &opcodes, const MCRegisterInfo &registers) : opcodes(opcodes) {
