@@ -68,5 +68,5 @@ def _instruction_faults(code: CodeObject) -> Iterator[Fault]:
             yield Fault(function.name, "known-instructions", module.failures[function])
             continue
         # One report for each erratum of a function is enough.
-        for erratum, each in dict(reversed(list(find_errata(function, processor)))).items():
+        for erratum, each in dict(reversed(list(find_errata(function, code.target)))).items():
             yield Fault(function.name, erratum, f"`{each.text}` is not protected from {erratum}")

@@ -7,6 +7,7 @@ from functools import cache
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Method
+from fatpack.core.target import Target
 from fatpack.formats.device.code_object import EDITABLE_VERSIONS, CodeObject, read_code_object
 from fatpack.formats.source import Source
 from fatpack.recompile.recipe import Ir, Product, Recipe
@@ -50,7 +51,17 @@ def _from_machine_code(recipe: Recipe, donor: Source) -> Product:
 
     from fatpack.recompile.strategies.translate import translate
 
-    return translate(recipe, code)
+    if route.through is None:
+        return translate(recipe, code)
+    middle = Target(route.through, xnack=recipe.source.xnack)
+    try:
+        first = translate(replace(recipe, result=middle), code)
+        halfway = read_code_object(Source.of_bytes(f"the {middle} translation", first.image))
+        second = translate(replace(recipe, source=middle), halfway)
+    except RefusedError as error:
+        way = f"{recipe.source} reaches {recipe.result} through {route.through}"
+        raise RefusedError(f"{way}, and fatpack {error.message}", error.code) from None
+    return replace(second, trapped=first.trapped + second.trapped)
 
 
 def _read_donor(recipe: Recipe, donor: Source) -> CodeObject:

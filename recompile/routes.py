@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from fatpack.core.model import Method, Waiver
 
 _IDENTICAL_BASIS = "AMDGPU.td: one instruction set, with the same compute errata"
 _GENERIC_BASIS = "AMDGPUUsage, AMDGPU Generic Processors: generic code runs on every member"
+_WAVE_SIZE = "translation cannot change the wave size"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Route:
     basis: str  # Where the rule comes from.
     waiver: Waiver | None = None
     assumes: Mapping[str, bool] = field(default_factory=dict)
+    through: str | None = None  # Two translations in a row meet at this processor.
 
     @property
     def is_identity(self) -> bool:
@@ -66,10 +68,39 @@ def _table() -> _Table:
 
 @cache
 def _routes_to(destination: str) -> tuple[Route, ...]:
+    """Two translations cost more than one, and serve only a source that has no other way."""
+    direct = _direct_routes_to(destination)
+    served = {destination, *(route.source for route in direct)}
+    chains: dict[str, Route] = {}
+    for second in filter(_crosses_over, direct):
+        for first in filter(_crosses_over, _direct_routes_to(second.source)):
+            if first.source not in served:
+                chains.setdefault(first.source, _chain(first, second))
+    return (*direct, *chains.values())
+
+
+def _crosses_over(route: Route) -> bool:
+    return "known-instructions" in route.checks and not route.waiver
+
+
+def _chain(first: Route, second: Route) -> Route:
+    return replace(
+        second,
+        source=first.source,
+        checks=tuple(dict.fromkeys(first.checks + second.checks)),
+        basis=f"the routes from {first.source} to {second.source}, and from there to {second.destination}",
+        assumes={**first.assumes, **second.assumes},
+        through=second.source,
+    )
+
+
+@cache
+def _direct_routes_to(destination: str) -> tuple[Route, ...]:
     routes: dict[tuple[Method, str], Route] = {}
     for row in _table().routes:
         for source, basis in _donors(row, destination):
-            checks = row.checks + (("d16-loads",) if _ecc_differs(source, destination) else ())
+            checks_ecc = row.method is Method.RELABEL and _ecc_differs(source, destination)
+            checks = row.checks + (("d16-loads",) if checks_ecc else ())
             route = Route(row.method, source, destination, checks, basis, row.waiver, row.assumes)
             routes.setdefault((row.method, source), route)
     return tuple(route for route in routes.values() if route.source != destination)
@@ -86,6 +117,10 @@ def _donors(row: _Row, destination: str) -> Iterator[tuple[str, str]]:
 
 def _ecc_differs(source: str, destination: str) -> bool:
     return len({"sramecc" in processors()[name].features for name in (source, destination)}) > 1
+
+
+def _is_wave64_only(processor: str) -> bool:
+    return processors()[processor].generation.startswith(("gfx7", "gfx8", "gfx9"))
 
 
 def routes_to(destination: str) -> list[Route]:
@@ -107,6 +142,10 @@ def why_no_route(source: str, destination: str) -> str:
         return f"fatpack does not know {source}"
     if known[destination].is_generic:
         return "generic code comes only from a compiler; name the GPU itself"
+    if _is_wave64_only(destination) and not _is_wave64_only(source):
+        return f"{source} code is built for waves of 32 lanes and {destination} has only 64: {_WAVE_SIZE}"
+    if _is_wave64_only(source) and not _is_wave64_only(destination):
+        return f"{source} code is built for waves of 64 lanes, and HIP uses 32 on {destination}: {_WAVE_SIZE}"
     if known[source].generation == known[destination].generation:
         return "they differ in instructions, hazards or register layout, and fatpack has no translation"
     return f"fatpack has no translation from {known[source].generation} to {known[destination].generation}"

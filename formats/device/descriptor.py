@@ -13,7 +13,12 @@ class Field(Enum):
     """A bit field, as (word, lowest bit, width)."""
 
     VGPR_BLOCKS = ("rsrc1", 0, 6)
+    SGPR_BLOCKS = ("rsrc1", 6, 4)  # Before gfx10.
     DENORM_MODE_32 = ("rsrc1", 16, 2)
+    DENORM_MODE_16_64 = ("rsrc1", 18, 2)
+    DX10_CLAMP = ("rsrc1", 21, 1)  # This and the next mean other things on gfx12.
+    IEEE_MODE = ("rsrc1", 23, 1)
+    FP16_OVERFLOW = ("rsrc1", 26, 1)
     WGP_MODE = ("rsrc1", 29, 1)
     PRIVATE_SEGMENT = ("rsrc2", 0, 1)
     USER_SGPR_COUNT = ("rsrc2", 1, 5)
@@ -23,6 +28,7 @@ class Field(Enum):
     WORKGROUP_INFO = ("rsrc2", 10, 1)
     EXTRA_WORKITEM_IDS = ("rsrc2", 11, 2)
     SHARED_VGPR_BLOCKS = ("rsrc3", 0, 4)
+    ACCUM_OFFSET = ("rsrc3", 0, 6)  # On gfx90a and gfx94x.
     INSTRUCTION_PREFETCH = ("rsrc3", 4, 6)
     PRIVATE_SEGMENT_BUFFER = ("properties", 0, 1)
     DISPATCH_POINTER = ("properties", 1, 1)

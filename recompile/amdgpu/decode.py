@@ -13,7 +13,8 @@ from fatpack.recompile.amdgpu.splitter import UNDECODABLE, WORD, Splitter
 
 LOOP_ALIGNMENT = 64
 _ANY_LITERAL = "0x12345678"  # Not an inline constant, so that there is a literal to patch.
-_WAITS = {"s_waitcnt_depctr", "s_delay_alu", "s_nop"}
+_WAITS = {"s_waitcnt_depctr", "s_wait_alu", "s_delay_alu", "s_nop"}
+_ADDS, _ADDS_WITH_CARRY = ("s_add_u32", "s_add_co_u32"), ("s_addc_u32", "s_add_co_ci_u32")
 _NOT_CODE = {UNDECODABLE, "s_code_end", "v_illegal"}
 _UNKNOWN_IDIOM = "s_getpc_b64 is not followed by adding a constant with s_add_u32 and s_addc_u32"
 
@@ -99,12 +100,14 @@ class _Decoder:
         """Find what `s_getpc_b64`, `s_add_u32` and `s_addc_u32` compute, and whether they jump there."""
         getpc = self._instructions[getpc_at]
         low_at = self._skip_waits(getpc_at + 1)
+        if low_at < self._end and self._extends_sign(self._instructions[low_at], getpc):
+            low_at = self._skip_waits(low_at + 1)
         high_at = self._skip_waits(low_at + 1)
         if high_at >= self._end or getpc.writes.bit_count() != 2:
             raise UnsupportedError.at(getpc, _UNKNOWN_IDIOM)
         low_register, high_register = (1 << number for number in numbers(getpc.writes))
-        low = self._addend(low_at, "s_add_u32", low_register)
-        high = self._addend(high_at, "s_addc_u32", high_register)
+        low = self._addend(low_at, _ADDS, low_register)
+        high = self._addend(high_at, _ADDS_WITH_CARRY, high_register)
         offset = self._offsets[getpc_at + 1] + _signed(high << 32 | low, 64)
 
         use_at = self._skip_waits(high_at + 1)
@@ -123,6 +126,11 @@ class _Decoder:
             relinked = parse(spell(add.name, (*add.operands[:2], _ANY_LITERAL)))
             self._instructions[at] = replace(relinked, link=Link(target, is_high_half=at == high_at))
 
+    @staticmethod
+    def _extends_sign(each: Instruction, getpc: Instruction) -> bool:
+        """gfx12 leaves that to the code."""
+        return each.name == "s_sext_i32_i16" and each.reads == each.writes == getpc.writes & getpc.writes << 1
+
     def _ends_with_unreachable_block(self) -> bool:
         """A jump to the very end is a tail call to the next function, but a kernel makes none."""
         return self._function.kernel is not None
@@ -132,9 +140,9 @@ class _Decoder:
             at += 1
         return at
 
-    def _addend(self, at: int, name: str, register: int) -> int:
+    def _addend(self, at: int, names: tuple[str, ...], register: int) -> int:
         add = self._instructions[at]
-        if add.name == name and add.writes == registers_in(add.operands[1]) == register:
+        if add.name in names and add.writes == registers_in(add.operands[1]) == register:
             assert add.encoding is not None
             if len(add.encoding) > WORD:  # A literal may be printed as the float that has its bits.
                 return int.from_bytes(add.encoding[WORD:], "little")

@@ -6,8 +6,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fatpack.core.gpus import Processor
-from fatpack.recompile.amdgpu.generations import RDNA1, RDNA2, RDNA3, Generation
-from fatpack.recompile.amdgpu.rules import rdna2_to_rdna1, rdna2_to_rdna3
+from fatpack.recompile.amdgpu.context import Pass
+from fatpack.recompile.amdgpu.generations import (
+    CDNA2,
+    CDNA3,
+    GCN3,
+    RDNA1,
+    RDNA2,
+    RDNA3,
+    RDNA4,
+    VEGA10,
+    VEGA20,
+    Generation,
+)
+from fatpack.recompile.amdgpu.passes import (
+    coherence,
+    counters,
+    gcn_state,
+    guards,
+    invalidation,
+    nans,
+    scratch,
+    timing,
+    traps,
+)
+from fatpack.recompile.amdgpu.rules import gfx8, gfx12, gfx942, rdna2_to_rdna1, rdna2_to_rdna3, vega
 from fatpack.recompile.amdgpu.rules.rule import Rule
 
 
@@ -17,9 +40,61 @@ class Dialect:
     rename: Callable[[str], str]  # It refuses the opcodes that have no counterpart.
     # An instruction that no rule changes keeps its bytes, if the destination reads them the same way.
     shares_encodings: bool = False
+    before_rules: tuple[Pass, ...] = ()  # They refuse, and leave notes for the rules.
+    after_rules: tuple[Pass, ...] = ()
+    after_errata: tuple[Pass, ...] = ()
 
 
 DIALECTS: dict[tuple[Generation, Generation], Dialect] = {
-    (RDNA2, RDNA3): Dialect(lambda _: rdna2_to_rdna3.RULES, rdna2_to_rdna3.rename),
-    (RDNA2, RDNA1): Dialect(rdna2_to_rdna1.rules_for, rdna2_to_rdna1.rename, shares_encodings=True),
+    (RDNA2, RDNA3): Dialect(
+        lambda _: rdna2_to_rdna3.RULES,
+        rdna2_to_rdna3.rename,
+        before_rules=(scratch.check_scratch_use,),
+        after_rules=(invalidation.order_cache_invalidations,),
+    ),
+    (RDNA2, RDNA1): Dialect(
+        rdna2_to_rdna1.rules_for,
+        rdna2_to_rdna1.rename,
+        shares_encodings=True,
+        after_rules=(invalidation.order_cache_invalidations,),
+    ),
+    (RDNA3, RDNA4): Dialect(
+        lambda _: gfx12.RULES,
+        gfx12.rename,
+        before_rules=(traps.end_after_traps, timing.drop_timing_hints, nans.note_signalling_operands),
+        after_rules=(coherence.widen_scopes_for_gfx12,),
+        after_errata=(counters.split_counters,),
+    ),
+    (VEGA20, VEGA10): Dialect(
+        lambda _: vega.TO_GFX900,
+        vega.rename,
+        shares_encodings=True,
+        before_rules=(gcn_state.check_indexing, gcn_state.check_half_denormals, gcn_state.check_half_loads),
+    ),
+    (VEGA10, VEGA20): Dialect(
+        lambda _: vega.TO_GFX906,
+        vega.rename,
+        shares_encodings=True,
+        before_rules=(gcn_state.check_indexing, gcn_state.check_half_denormals),
+    ),
+    (VEGA10, GCN3): Dialect(
+        lambda _: gfx8.RULES,
+        gfx8.rename,
+        before_rules=(
+            gcn_state.check_indexing,
+            gcn_state.check_half_denormals,
+            scratch.check_scratch_use,
+            scratch.drop_flat_scratch_setup,
+            guards.note_misalignment,
+            gcn_state.note_modes,
+        ),
+        after_rules=(guards.branch_to_abort,),
+    ),
+    (CDNA2, CDNA3): Dialect(
+        lambda _: gfx942.RULES,
+        gfx942.rename,
+        shares_encodings=True,
+        before_rules=(gcn_state.check_indexing, scratch.note_scratch_use, scratch.drop_flat_scratch_setup),
+        after_rules=(coherence.widen_scopes_for_gfx942,),
+    ),
 }

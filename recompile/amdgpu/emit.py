@@ -25,7 +25,7 @@ class Resources:
     """What a translated kernel needs."""
 
     descriptor: Descriptor
-    vgpr_count: int
+    vgpr_count: int  # With the AGPRs.
     sgpr_count: int  # At least; the metadata keeps its own count if that is higher.
 
 

@@ -17,7 +17,7 @@ from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
 _LONGEST = 12
 _FLOAT = re.compile(r"-?\d\.\d+")
 # Their operand is written as a number and printed by name. Nothing in it is the assembler's choice.
-_NUMERIC = ("s_delay_alu", "s_waitcnt_depctr")
+_NUMERIC = ("s_delay_alu", "s_waitcnt_depctr", "s_wait_alu")
 
 
 class Keeping(Enum):
@@ -87,9 +87,15 @@ def _meaning(text: str) -> object:
     each = parse(text)
     if each.name in _NUMERIC:
         return each.name
-    modifiers = sorted(modifier for modifier in each.modifiers if modifier != "offset:0")
+    modifiers = sorted(set(each.modifiers) - {"offset:0", "offset:0x0", _implied_selection(each)})
     operands = [_operand_value(operand, each.name) for operand in each.operands]
     return each.name, each.form.endswith("dpp"), operands, modifiers
+
+
+def _implied_selection(each: Instruction) -> str:
+    """LLVM prints an op_sel even where the operands name their halves."""
+    halves = (str(int(".h" in operand)) for operand in (*each.operands[1:], *each.operands[:1]))
+    return f"op_sel:[{','.join(halves)}]" if ".h" in each.text else ""
 
 
 def _operand_value(operand: str, opcode: str) -> str | int:

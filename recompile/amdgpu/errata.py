@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from fatpack.core.gpus import Processor
+from fatpack.core.gpus import Processor, processors
+from fatpack.core.target import Target
 from fatpack.recompile.amdgpu.instruction import Instruction
 from fatpack.recompile.amdgpu.layout import BAD_BRANCH_DISTANCE
-from fatpack.recompile.amdgpu.passes import hazards, rdna1_hazards, traps
+from fatpack.recompile.amdgpu.passes import gfx12_hazards, hazards, rdna1_hazards, traps, wait_states
 from fatpack.recompile.amdgpu.program import Function
 from fatpack.recompile.amdgpu.rules import multiply, rdna2_to_rdna1
 from fatpack.recompile.amdgpu.rules.rule import Rule
 
-_MULTIPLY_ADD = "mad-intra-fwd-bug"
+_MULTIPLY_ADD, _XNACK = "mad-intra-fwd-bug", "xnack-soft-clauses"
 
 # In the order that they run: one that adds a VALU or writes an SGPR comes before those that look at such.
 WORKAROUNDS: dict[str, Callable[[Function], list[Instruction]]] = {
@@ -26,6 +27,12 @@ WORKAROUNDS: dict[str, Callable[[Function], list[Instruction]]] = {
     "vmem-to-scalar-write-hazard": rdna1_hazards.wait_before_scalar_writes,
     "vcmpx-exec-war-hazard": rdna1_hazards.wait_before_compares_into_exec,
     "lds-branch-vmem-war-hazard": rdna1_hazards.wait_between_lds_and_memory,
+    "vmem-write-vgpr-out-of-order": gfx12_hazards.wait_between_loads_of_one_register,
+    "wmma-hazard": gfx12_hazards.separate_matrix_products,
+    "valu-read-sgpr-hazard": gfx12_hazards.wait_for_sgpr_writes,
+    _XNACK: wait_states.break_soft_clauses,
+    "gcn-wait-states": wait_states.add_gcn_wait_states,
+    "gfx940-wait-states": wait_states.add_gfx942_wait_states,
 }
 # Rules and the layout answer these, and one instruction shows each.
 _AFFECTS: dict[str, Callable[[Instruction], bool]] = {
@@ -41,15 +48,22 @@ def rules_for(processor: Processor) -> tuple[Rule, ...]:
     return (multiply.SEPARATE_MULTIPLY_ADD,) if _MULTIPLY_ADD in processor.errata else ()
 
 
-def work_around(function: Function, processor: Processor) -> list[tuple[str, Instruction]]:
+def errata_of(target: Target) -> list[str]:
+    return [
+        name for name in processors()[target.processor].errata if name != _XNACK or target.xnack is not False
+    ]
+
+
+def work_around(function: Function, target: Target) -> list[tuple[str, Instruction]]:
     """Run the passes. Returns each erratum that they found, with the instruction that it affects."""
-    passes = ((name, workaround) for name, workaround in WORKAROUNDS.items() if name in processor.errata)
+    errata = errata_of(target)
+    passes = ((name, workaround) for name, workaround in WORKAROUNDS.items() if name in errata)
     return [(name, each) for name, workaround in passes for each in workaround(function)]
 
 
-def find_errata(function: Function, processor: Processor) -> Iterator[tuple[str, Instruction]]:
+def find_errata(function: Function, target: Target) -> Iterator[tuple[str, Instruction]]:
     """What finished code has left undone. This spoils `function`."""
     distinct = dict.fromkeys(function)
-    for name in filter(_AFFECTS.__contains__, processor.errata):
+    for name in filter(_AFFECTS.__contains__, errata_of(target)):
         yield from ((name, each) for each in filter(_AFFECTS[name], distinct))
-    yield from work_around(function, processor)
+    yield from work_around(function, target)

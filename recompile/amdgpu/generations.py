@@ -9,33 +9,42 @@ from fatpack.core.gpus import processors
 
 @dataclass(frozen=True)
 class Generation:
+    """Processors for which fatpack reads and writes the same instructions."""
+
     name: str
     assembler_processor: str  # A member with every instruction that fatpack writes.
-    assembler_features: str
-    decoder_features: str
-    packs_workitem_ids: bool  # In v0, 10 bits each, and not in v0, v1 and v2.
-    has_architected_scratch: bool  # The hardware sets scratch up, and `scratch_*` instructions use it.
-    has_delay_alu: bool
-    longest_clause: int
-    has_prefetch_size: bool  # In its descriptor.
-    cache_line: int  # Of the instruction cache, which reads three lines ahead.
+    assembler_features: str = ""
+    decoder_features: str = ""
+    # Wave64 only, with 102 SGPRs that the descriptor allocates, and wait states that the code must count.
+    is_gcn: bool = False
+    has_agprs: bool = False  # After the VGPRs in one file, where a tuple starts at an even register.
+    packs_workitem_ids: bool = False  # In v0, 10 bits each, and not in v0, v1 and v2.
+    has_architected_scratch: bool = (
+        False  # The hardware sets scratch up, and `scratch_*` instructions use it.
+    )
+    has_architected_workgroup_ids: bool = False  # In trap temporaries, and not in SGPRs.
+    has_ieee_mode: bool = True  # With DX10 clamping, it can be turned off.
+    needs_queue_pointer: bool = False  # For traps, and for the apertures of LDS and scratch.
+    has_delay_alu: bool = False
+    longest_clause: int = 63
+    has_prefetch_size: bool = False  # In its descriptor.
+    cache_line: int = 64  # Of the instruction cache.
+    prefetched_lines: int = 3
+
+    @property
+    def usual_wave_size(self) -> int:
+        return 64 if self.is_gcn else 32
 
 
-RDNA2 = Generation(
-    name="gfx10.3",
-    assembler_processor="gfx1030",
-    assembler_features="",
-    decoder_features="",
-    packs_workitem_ids=False,
-    has_architected_scratch=False,
-    has_delay_alu=False,
-    longest_clause=63,
-    has_prefetch_size=False,
-    cache_line=64,
+GCN3 = Generation("gfx803", "gfx803", is_gcn=True, needs_queue_pointer=True)
+VEGA10 = Generation("gfx900", "gfx900", is_gcn=True)
+VEGA20 = Generation("gfx906", "gfx906", is_gcn=True)
+CDNA2 = Generation(
+    "gfx90a", "gfx90a", is_gcn=True, has_agprs=True, packs_workitem_ids=True, prefetched_lines=16
 )
-
-RDNA1 = replace(RDNA2, name="gfx10.1", assembler_processor="gfx1012")
-
+CDNA3 = replace(CDNA2, name="gfx942", assembler_processor="gfx942", has_architected_scratch=True)
+RDNA1 = Generation("gfx10.1", "gfx1012")
+RDNA2 = Generation("gfx10.3", "gfx1030")
 RDNA3 = Generation(
     name="gfx11",
     assembler_processor="gfx1100",
@@ -49,12 +58,24 @@ RDNA3 = Generation(
     has_prefetch_size=True,
     cache_line=128,
 )
+RDNA4 = replace(
+    RDNA3,
+    name="gfx12",
+    assembler_processor="gfx1200",
+    assembler_features="+real-true16",
+    has_architected_workgroup_ids=True,
+    has_ieee_mode=False,
+)
 
-_BY_NAME = {generation.name: generation for generation in (RDNA1, RDNA2, RDNA3)}
+# gfx8 and gfx9 share an encoding among unlike processors, so those are known by their own names.
+_BY_NAME = {
+    **{it.name: it for it in (GCN3, VEGA20, CDNA2, CDNA3, RDNA1, RDNA2, RDNA3, RDNA4)},
+    **dict.fromkeys(("gfx900", "gfx902", "gfx909", "gfx90c", "gfx9-generic"), VEGA10),
+}
 
 
 def generation_of(processor: str) -> Generation | None:
-    return _BY_NAME.get(processors()[processor].generation)
+    return _BY_NAME.get(processor) or _BY_NAME.get(processors()[processor].generation)
 
 
 def llvm_features(features: str, wave_size: int) -> str:

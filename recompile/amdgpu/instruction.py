@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 _FORM = re.compile(r"(.*?)(?:_(e32|e64|e64_dpp|dpp|sdwa))?")
 _COMMA_OUTSIDE_PARENTHESES = re.compile(r", (?![^(]*\))")
 _SPACE_OUTSIDE_PARENTHESES = re.compile(r" (?![^(]*\))")
-_DUAL_SEPARATOR = " :: "
+DUAL_SEPARATOR = " :: "
+_RETURNS = re.compile(r" (glc|sc0|th:TH_ATOMIC_(NT_)?RETURN)\b")
 
 
 class UnsupportedError(Exception):
@@ -51,6 +52,7 @@ class Instruction:
     kills: int  # Of `writes`, the registers whose old value is wholly replaced.
     encoding: bytes | None = None  # Set if it was decoded.
     link: Link | None = None
+    notes: frozenset[object] = frozenset()  # What an analysis found at this place, for the rule to read.
 
     @property
     def name(self) -> str:
@@ -77,14 +79,20 @@ def instruction(text: str) -> Instruction:
     return parse(text)
 
 
+@lru_cache(maxsize=1 << 16)
+def noted(each: Instruction, *notes: object) -> Instruction:
+    return replace(each, notes=each.notes.union(notes))
+
+
 def parse(text: str, encoding: bytes | None = None) -> Instruction:
-    if _DUAL_SEPARATOR in text:
+    if DUAL_SEPARATOR in text:
         return _parse_dual(text, encoding)
     mnemonic, _, rest = text.partition(" ")
     opcode, form = _split_mnemonic(mnemonic)
     operands, modifiers = _split_operands(rest)
 
-    results = opcode.results if "glc" in modifiers or not opcode.is_atomic else 0
+    results = 0 if opcode.is_atomic and not _RETURNS.search(rest) else opcode.results
+    results += bool(operands) and len(operands) == opcode.operands_with_extra_result
     written = read = 0
     for operand in operands[:results]:
         written |= registers_in(operand)
@@ -119,6 +127,6 @@ def _split_operands(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 def _parse_dual(text: str, encoding: bytes | None) -> Instruction:
-    x, y = (parse(half) for half in text.split(_DUAL_SEPARATOR))
+    x, y = (parse(half) for half in text.split(DUAL_SEPARATOR))
     effects = (x.reads | y.reads, x.writes | y.writes, x.kills | y.kills)
     return Instruction(text, x.opcode, x.form, x.operands + y.operands, (), *effects, encoding)

@@ -19,7 +19,6 @@ _WAIT = instruction(WAIT_FOR_STORES)
 FILLERS = {NOP, BRANCH, CODE_END, _WAIT}  # Layout adds these, so their encodings must be at hand.
 BAD_BRANCH_DISTANCE = 0x3F  # In words. Offset3fBug: gfx10.1 gets such a branch wrong.
 _KERNEL_ALIGNMENT = 256
-_PREFETCHED_LINES = 3
 _BRANCH_DISTANCE = struct.Struct("<h")
 _BRANCH_REACH = WORD << 15
 _LITERAL = struct.Struct("<I")
@@ -165,15 +164,16 @@ def _find_fixups(function: Function, starts: Mapping[Block, int], encodings: Enc
 
 
 def lay_out_section(
-    bodies: Mapping[Function, Body], address: int, generation: Generation, padding: bytes
+    bodies: Mapping[Function, Body], address: int, generation: Generation, encodings: Encodings
 ) -> tuple[bytes, dict[Function, Placement]]:
-    """`padding` is the encoding of `s_code_end`. Data stays at its old address."""
+    """Data stays at its old address."""
+    padding = encodings[NOP if generation.is_gcn else CODE_END]
     code, placements = bytearray(), {}
     for function, body in bodies.items():
         code += padding * (-len(code) % (_KERNEL_ALIGNMENT if function.kernel else LOOP_ALIGNMENT) // WORD)
         placements[function] = Placement(address + len(code), len(body.code))
         code += body.code
-    end = align_up(len(code), generation.cache_line) + _PREFETCHED_LINES * generation.cache_line
+    end = align_up(len(code), generation.cache_line) + generation.prefetched_lines * generation.cache_line
     code += padding * ((end - len(code)) // WORD)
 
     moved = {function.address: placements[function].address for function in bodies if function.kernel is None}

@@ -17,7 +17,7 @@ from fatpack.recompile.amdgpu.splitter import WORD, Splitter
 from fatpack.recompile.toolchain.llvm import Disassembler
 
 MEMO_LIMIT = 200_000  # Distinct instructions that one table remembers: about 130 MB.
-_CODE_END = bytes.fromhex("00009fbf")
+_CODE_END, _NOP = bytes.fromhex("00009fbf"), bytes.fromhex("000080bf")
 
 
 @dataclass(frozen=True)
@@ -113,14 +113,15 @@ class _Finder:
         return function
 
     def _has_no_code_of_its_own(self, address: int) -> bool:
-        first_word = self._bytes[address - self._text.address :][:WORD]
+        following = self._starts[min(bisect_right(self._starts, address), len(self._starts) - 1)]
+        code = self._bytes[address - self._text.address : following - self._text.address]
         is_shared = address in self._empty and address in self._sizes
-        return is_shared or first_word in (b"", _CODE_END, bytes(WORD))
+        return is_shared or code[:WORD] in (_CODE_END, bytes(WORD)) or not code.replace(_NOP, b"")
 
     def _decode_called(self, address: int) -> Function:
         wave_sizes = {kernel.descriptor.wave_size for kernel in self._code.kernels}
         name = self._names.get(address, f"the function at {address:#x}")
-        function = Function(name, address, min(wave_sizes, default=32))
+        function = Function(name, address, min(wave_sizes, default=self._generation.usual_wave_size))
         if len(wave_sizes) > 1:
             self._failures[function] = "kernels of both wave sizes may call it"
         elif address not in self._names and not self._may_start_unnamed_function(address):

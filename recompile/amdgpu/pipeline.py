@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cache
 
-from fatpack.core.gpus import Processor
-from fatpack.formats.device.descriptor import Descriptor
+from fatpack.core.gpus import Processor, processors
+from fatpack.core.target import Target
 from fatpack.recompile.amdgpu import errata
+from fatpack.recompile.amdgpu.context import Context
 from fatpack.recompile.amdgpu.dialects import DIALECTS, Dialect
 from fatpack.recompile.amdgpu.encode import Encoder, Keeping
 from fatpack.recompile.amdgpu.generations import Generation
-from fatpack.recompile.amdgpu.passes import clauses, delays, entry, invalidation, scratch
+from fatpack.recompile.amdgpu.passes import clauses, delays, entry
 from fatpack.recompile.amdgpu.passes.rewrite import Rewriter
-from fatpack.recompile.amdgpu.passes.temporaries import Demand, Room
+from fatpack.recompile.amdgpu.passes.temporaries import Demand, Temporaries
 from fatpack.recompile.amdgpu.program import Function, aborting_block
 
 
@@ -21,7 +22,11 @@ from fatpack.recompile.amdgpu.program import Function, aborting_block
 class Pipeline:
     source: Generation
     destination: Generation
-    processor: Processor
+    target: Target
+
+    @property
+    def processor(self) -> Processor:
+        return processors()[self.target.processor]
 
     @property
     def changes_generation(self) -> bool:
@@ -31,31 +36,36 @@ class Pipeline:
     def dialect(self) -> Dialect | None:
         return DIALECTS[self.source, self.destination] if self.changes_generation else None
 
-    def run(self, function: Function, room: Room, callees_use_buffers: bool) -> Demand:
-        """Raises `UnsupportedError`."""
-        if self.destination.has_architected_scratch and not self.source.has_architected_scratch:
-            scratch.check_scratch_use(function, callees_use_buffers)
-        if not self.destination.has_architected_scratch:  # A spill cannot count on scratch being set up.
-            room = replace(room, spill_offset=None)
-        demand = _rewriter(self, function.wave_size).rewrite(function, room)
+    def run(self, function: Function, context: Context) -> Demand:
+        """A kernel also gets the descriptor that starts it. Raises `UnsupportedError`."""
+        dialect, room = self.dialect, context.room
+        for step in dialect.before_rules if dialect else ():
+            step(function, context)
+        temporaries = Temporaries(function, room, self.destination)
+        demand = _rewriter(self, function.wave_size).rewrite(function, temporaries)
         if function.kernel:
-            descriptor = self.entry_descriptor(function.kernel.descriptor)
-            entry.add_prologue(function, descriptor, self.source, self.destination, room.used)
-        if self.changes_generation:
-            invalidation.order_cache_invalidations(function)
-        workarounds = errata.work_around(function, self.processor)
-        if self.changes_generation or workarounds:
+            entry.add_prologue(function, self.source, self.destination, self.processor, room)
+        for step in dialect.after_rules if dialect else ():
+            step(function, context)
+        workarounds = errata.work_around(function, self.target)
+        for step in dialect.after_errata if dialect else ():
+            step(function, context)
+        if self.destination.is_gcn:
+            for block in function.blocks:
+                block.is_aligned = False  # Compilers do not align its loops, and every s_nop counts.
+        elif dialect or workarounds:
             clauses.resize_clauses(function, self.destination.longest_clause)
-        if self.destination.has_delay_alu and not self.source.has_delay_alu:
+        if dialect and self.destination.has_delay_alu:
             delays.add_delays(function)
-        return demand
+        # Before gfx10 the descriptor allocates SGPRs too, and the unnumbered ones after them.
+        return demand | Demand(room.used | room.queue_pointer) if self.destination.is_gcn else demand
 
     def replace_by_trap(self, function: Function) -> None:
         function.blocks = [aborting_block()]
-        errata.work_around(function, self.processor)
-
-    def entry_descriptor(self, old: Descriptor) -> Descriptor:
-        return entry.entry_descriptor(old, self.destination, self.processor)
+        errata.work_around(function, self.target)
+        if function.kernel:
+            descriptor = entry.trap_descriptor(function.kernel.descriptor, self.destination, self.processor)
+            function.kernel = replace(function.kernel, descriptor=descriptor)
 
     def encoder(self, wave_size: int) -> Encoder:
         if self.dialect and self.dialect.shares_encodings:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -48,6 +48,24 @@ class Function:
         for each in set(self):
             used |= each.reads | each.writes
         return used
+
+    def substitute(self, change: Callable[[Instruction], Sequence[Instruction] | None]) -> None:
+        """Wherever an instruction stands, put what `change` makes of it. None leaves it."""
+        changes = {each: new for each in set(self) if (new := change(each)) is not None}
+        for block in self.blocks if changes else ():
+            if not changes.keys().isdisjoint(block.instructions):
+                block.instructions = [
+                    new for each in block.instructions for new in changes.get(each, (each,))
+                ]
+
+    def drop_unreachable_blocks(self) -> None:
+        found, pending = set(), [self.blocks[0]]
+        while pending:
+            block = pending.pop()
+            if block not in found:
+                found.add(block)
+                pending += block.successors
+        self.blocks = [block for block in self.blocks if block in found]
 
 
 def aborting_block() -> Block:

@@ -1,4 +1,4 @@
-"""Sets of registers, as bit masks: scalar registers by their number, then the VGPRs."""
+"""Sets of registers, as bit masks: scalar registers by their number, then the VGPRs and the AGPRs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 SGPR_COUNT, VGPR_COUNT = 106, 256
-_FIRST_TTMP, _FIRST_VGPR = 108, 128
+_FIRST_TTMP, _FIRST_VGPR, _FIRST_AGPR = 108, 128, 384
 
 
 def sgprs(first: int, count: int = 1) -> int:
@@ -24,19 +24,22 @@ TTMPS = sgprs(_FIRST_TTMP, 16)
 M0 = sgprs(124)
 EXEC = sgprs(126, 2)
 VGPRS = vgprs(0, VGPR_COUNT)
-EVERY_REGISTER = (1 << _FIRST_VGPR + VGPR_COUNT) - 1
+AGPRS = VGPRS << VGPR_COUNT
+SCALARS = sgprs(0, _FIRST_VGPR)
+EVERY_REGISTER = SCALARS | VGPRS | AGPRS
+# Before gfx10, these have the numbers of the last four SGPRs.
+FLAT_SCRATCH, XNACK_MASK = sgprs(102, 2), sgprs(104, 2)
+GCN_SGPRS = sgprs(0, 102)
 
+_PAIRS = {"vcc": VCC, "exec": EXEC, "flat_scratch": FLAT_SCRATCH, "xnack_mask": XNACK_MASK}
 _NAMED = {
-    "vcc": VCC,
-    "vcc_lo": sgprs(106),
-    "vcc_hi": sgprs(107),
     "m0": M0,
-    "exec": EXEC,
-    "exec_lo": sgprs(126),
-    "exec_hi": sgprs(127),
+    **_PAIRS,
+    **{f"{name}_lo": pair & pair >> 1 for name, pair in _PAIRS.items()},
+    **{f"{name}_hi": pair & pair << 1 for name, pair in _PAIRS.items()},
 }
-_FIRST_OF_FILE = {"s": 0, "ttmp": _FIRST_TTMP, "v": _FIRST_VGPR}
-_REGISTER = re.compile(r"\b(?:(s|v|ttmp)(?:(\d+)\b|\[(\d+):(\d+)\])|(vcc|exec)(?:_lo|_hi)?\b|(m0)\b)")
+_FIRST_OF_FILE = {"s": 0, "ttmp": _FIRST_TTMP, "v": _FIRST_VGPR, "a": _FIRST_AGPR}
+_REGISTER = re.compile(rf"\b(?:(s|v|a|ttmp)(?:(\d+)\b|\[(\d+):(\d+)\])|(?:{'|'.join(_NAMED)})\b)")
 
 
 @lru_cache(maxsize=1 << 14)
@@ -62,16 +65,27 @@ def numbers(mask: int) -> Iterator[int]:
 
 
 def name_of(mask: int) -> str:
-    """The operand for consecutive SGPRs or VGPRs."""
-    file = "v" if mask & VGPRS else "s"
+    """The operand for consecutive SGPRs, VGPRs or AGPRs."""
+    if named := next((name for name, registers in _NAMED.items() if registers == mask & (VCC | EXEC)), None):
+        return named
+    file = "v" if mask & VGPRS else "a" if mask & AGPRS else "s"
     first, last = next(numbers(mask)) - _FIRST_OF_FILE[file], mask.bit_length() - 1 - _FIRST_OF_FILE[file]
     return f"{file}{first}" if first == last else f"{file}[{first}:{last}]"
 
 
+def words_of(operand: str) -> list[str]:
+    """Each register of an operand such as `v[2:3]`."""
+    return [name_of(1 << number) for number in numbers(registers_in(operand))]
+
+
 def vgpr_count(mask: int) -> int:
     """How many VGPRs a wave needs in order to have those of `mask`."""
-    return (mask >> _FIRST_VGPR).bit_length()
+    return ((mask & VGPRS) >> _FIRST_VGPR).bit_length()
 
 
 def sgpr_count(mask: int) -> int:
     return (mask & SGPRS).bit_length()
+
+
+def agpr_count(mask: int) -> int:
+    return (mask >> _FIRST_AGPR).bit_length()

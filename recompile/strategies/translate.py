@@ -8,28 +8,29 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 
-from fatpack.core.gpus import processors
 from fatpack.core.model import Waiver
+from fatpack.core.target import Target
 from fatpack.formats.device.code_object import CodeObject
-from fatpack.formats.device.descriptor import Field
+from fatpack.formats.device.descriptor import Descriptor, Field
 from fatpack.formats.device.editor import Editor, first_free_address
 from fatpack.recompile.amdgpu import layout
 from fatpack.recompile.amdgpu.analysis.calls import reachable_functions
+from fatpack.recompile.amdgpu.context import Context
 from fatpack.recompile.amdgpu.emit import Resources, emit
+from fatpack.recompile.amdgpu.errata import errata_of
 from fatpack.recompile.amdgpu.generations import generation_of
 from fatpack.recompile.amdgpu.instruction import UnsupportedError
 from fatpack.recompile.amdgpu.kernel_checks import over_vgpr_budget
 from fatpack.recompile.amdgpu.module import Module, decode_module
+from fatpack.recompile.amdgpu.occupancy import allocating, file_use, unnumbered_sgprs
 from fatpack.recompile.amdgpu.passes import alignment
 from fatpack.recompile.amdgpu.passes.scratch import uses_buffers
 from fatpack.recompile.amdgpu.passes.temporaries import Demand
 from fatpack.recompile.amdgpu.pipeline import Pipeline
 from fatpack.recompile.amdgpu.program import Function, aborting_block
-from fatpack.recompile.amdgpu.registers import sgpr_count, vgpr_count
+from fatpack.recompile.amdgpu.registers import GCN_SGPRS, SGPRS, agpr_count, sgpr_count, vgpr_count
 from fatpack.recompile.amdgpu.room import find_room
 from fatpack.recompile.recipe import PARTIAL_ADVICE, Fault, Product, Recipe, TrappedKernel, refusal
-
-_VCC_SGPRS = 2  # The metadata counts them on top of the numbered SGPRs.
 
 Callees = Mapping[Function, Sequence[Function]]
 
@@ -37,7 +38,7 @@ Callees = Mapping[Function, Sequence[Function]]
 def translate(recipe: Recipe, donor: CodeObject) -> Product:
     source, destination = generation_of(recipe.source.processor), generation_of(recipe.result.processor)
     assert source is not None and destination is not None  # There is a route.
-    pipeline = Pipeline(source, destination, processors()[recipe.result.processor])
+    pipeline = Pipeline(source, destination, recipe.result)
     if not donor.code_sections and not donor.kernels:  # It holds only variables.
         editor = Editor(donor)
         editor.retarget(recipe.result)
@@ -50,7 +51,7 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Pro
     for function in module.failures:
         function.blocks = [aborting_block()]
     callees = reachable_functions(module.functions)
-    demands = _run_passes(pipeline, module, callees)
+    demands = _run_passes(pipeline, recipe.source, module, callees)
     bodies = _lay_out(pipeline, demands, module.failures)
 
     faults = {kernel: fault for kernel in callees if (fault := _fault(kernel, callees, module.failures))}
@@ -62,10 +63,10 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Pro
         pipeline.replace_by_trap(function)
     bodies |= _lay_out(pipeline, traps, {})
 
-    padding = pipeline.encoder(32).encode(layout.FILLERS)[0][layout.CODE_END]
+    fillers, _ = pipeline.encoder(pipeline.destination.usual_wave_size).encode(layout.FILLERS)
     ordered = {function: bodies[function] for function in module.functions}
     code, places = layout.lay_out_section(
-        ordered, first_free_address(module.code), pipeline.destination, padding
+        ordered, first_free_address(module.code), pipeline.destination, fillers
     )
     resources = {
         kernel: _resources(
@@ -79,13 +80,15 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Pro
         checks=(
             *(["known-instructions"] * pipeline.changes_generation),
             "vgpr-budget",
-            *pipeline.processor.errata,
+            *errata_of(recipe.result),
         ),
         trapped=tuple(TrappedKernel(fault.function, fault.reason) for fault in faults.values()),
     )
 
 
-def _run_passes(pipeline: Pipeline, module: Module, callees: Callees) -> dict[Function, Demand]:
+def _run_passes(
+    pipeline: Pipeline, source: Target, module: Module, callees: Callees
+) -> dict[Function, Demand]:
     """Translate each function that a kernel can reach. Those that fail are added to the module's failures."""
     for function, called in callees.items():
         if function.kernel and (access := alignment.wide_access(function, called, pipeline.processor)):
@@ -93,7 +96,12 @@ def _run_passes(pipeline: Pipeline, module: Module, callees: Callees) -> dict[Fu
                 module.failures[function] = problem
             else:
                 function.kernel = alignment.in_cu_mode(function.kernel)
-    rooms = find_room(callees, pipeline.processor)
+    rooms = find_room(callees, pipeline.processor, pipeline.destination)
+    descriptors: dict[Function, list[Descriptor]] = {function: [] for function in rooms}
+    for function, called in callees.items():
+        assert function.kernel is not None
+        for each in (function, *called):
+            descriptors[each].append(function.kernel.descriptor)
     buffer_users = {function for function in rooms if function.kernel is None and uses_buffers(function)}
     demands = {}
     for function in module.functions:
@@ -101,8 +109,9 @@ def _run_passes(pipeline: Pipeline, module: Module, callees: Callees) -> dict[Fu
             module.failures[function] = problem
         if function in rooms and function not in module.failures:
             callees_use_buffers = not buffer_users.isdisjoint(callees.get(function, buffer_users))
+            context = Context(source, rooms[function], tuple(descriptors[function]), callees_use_buffers)
             try:
-                demands[function] = pipeline.run(function, rooms[function], callees_use_buffers)
+                demands[function] = pipeline.run(function, context)
             except UnsupportedError as error:
                 module.failures[function] = str(error)
     return demands
@@ -140,20 +149,19 @@ def _resources(pipeline: Pipeline, function: Function, demands: Sequence[Demand]
     """`demands` are those of the kernel and its callees, or None for a kernel that only traps."""
     kernel = function.kernel
     assert kernel is not None
-    descriptor = pipeline.entry_descriptor(kernel.descriptor)
-    initial_sgprs = descriptor[Field.USER_SGPR_COUNT] + descriptor.system_sgpr_count
-    if demands is None:
-        descriptor = descriptor.having(Field.VGPR_BLOCKS, 0).having(Field.SHARED_VGPR_BLOCKS, 0)
-        return Resources(replace(descriptor, kernarg_preload=0), 1, initial_sgprs)
-
-    demand = reduce(Demand.__or__, demands)
-    vgprs = vgpr_count(demand.registers)
-    if vgprs > descriptor.vgpr_count:
-        descriptor = descriptor.having(Field.VGPR_BLOCKS, (vgprs - 1) // descriptor.vgpr_block)
+    descriptor, generation = kernel.descriptor, pipeline.destination
+    demand = reduce(Demand.__or__, demands or (), Demand())
+    # A wave's offset into scratch may follow the other initial SGPRs.
+    initial_sgprs = descriptor[Field.USER_SGPR_COUNT] + descriptor.system_sgpr_count + generation.is_gcn
+    sgprs = sgpr_count(demand.registers & (GCN_SGPRS if generation.is_gcn else SGPRS)) + unnumbered_sgprs(
+        generation
+    )
+    sgprs = max(sgprs, initial_sgprs + generation.is_gcn * unnumbered_sgprs(generation))
+    vgprs, agprs = vgpr_count(demand.registers), agpr_count(demand.registers)
+    descriptor = allocating(descriptor, generation, vgprs, agprs, sgprs)
     if demand.scratch_size > descriptor.scratch_size:
         descriptor = replace(descriptor, scratch_size=demand.scratch_size).having(Field.PRIVATE_SEGMENT, 1)
-    sgprs = max(initial_sgprs, sgpr_count(demand.registers) + _VCC_SGPRS)
-    return Resources(descriptor, max(vgprs, kernel.vgpr_count), sgprs)
+    return Resources(descriptor, max(file_use(vgprs, agprs), kernel.vgpr_count) if demands else 1, sgprs)
 
 
 @contextmanager

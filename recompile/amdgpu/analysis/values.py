@@ -87,12 +87,12 @@ def _after(each: Instruction, known: Known) -> Known:
     if not written & sgprs(0, 128):
         return known
     after = {number: value for number, value in known.items() if not written >> number & 1}
-    results = zip(numbers(each.writes), _results(each, known), strict=False)
+    results = zip(numbers(each.writes), results_of(each, known), strict=False)
     after.update((number, value) for number, value in results if value is not None)
     return after
 
 
-def _results(each: Instruction, known: Known) -> tuple[Value | None, ...]:
+def results_of(each: Instruction, known: Known) -> tuple[Value | None, ...]:
     if each.link is not None:
         return (each.link,)
     if each.name in ("s_mov_b32", "s_mov_b64"):

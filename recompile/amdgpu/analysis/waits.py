@@ -14,24 +14,35 @@ _DEPENDENCY_FIELDS = {
     "va_vcc": (1, 1),
     "sa_sdst": (0, 1),
 }
+_DEPENDENCY_WAITS = ("s_waitcnt_depctr", "s_wait_alu")
+# gfx12's waits, by the older counter that each byte of the operand stands for, lowest first.
+_SPLIT_WAITS = {
+    "s_wait_loadcnt": ("vmcnt",),
+    "s_wait_dscnt": ("lgkmcnt",),
+    "s_wait_loadcnt_dscnt": ("lgkmcnt", "vmcnt"),
+    "s_wait_storecnt_dscnt": ("lgkmcnt",),
+}
+MEMORY_WAITS = frozenset(("s_waitcnt", *_SPLIT_WAITS))
 _NAMED_COUNT = re.compile(r"(?:depctr_)?(\w+)\((\d+)\)")
 
 
 @cache
 def counts_waited_for(text: str) -> Mapping[str, int]:
-    """The counters that an `s_waitcnt` or an `s_waitcnt_depctr` names, and the count of each."""
+    """The counters that a wait names, and the count of each."""
     mnemonic, _, operands = text.partition(" ")
-    if mnemonic == "s_waitcnt_depctr" and operands[:1].isdigit():
+    if counters := _SPLIT_WAITS.get(mnemonic):
+        return dict(zip(counters, int(operands, 0).to_bytes(2, "little"), strict=False))
+    if mnemonic in _DEPENDENCY_WAITS and operands[:1].isdigit():
         value = int(operands, 0)
         return {name: value >> at & (1 << width) - 1 for name, (at, width) in _DEPENDENCY_FIELDS.items()}
     return {name: int(count) for name, count in _NAMED_COUNT.findall(operands)}
 
 
 def drains(text: str, counter: str) -> bool:
-    """Whether the instruction is an `s_waitcnt_depctr` that waits for `counter` to reach zero."""
-    return text.startswith("s_waitcnt_depctr") and counts_waited_for(text).get(counter) == 0
+    """Whether the instruction waits for that dependency counter to reach zero."""
+    return text.startswith(_DEPENDENCY_WAITS) and counts_waited_for(text).get(counter) == 0
 
 
-def drain(counter: str) -> str:
-    at, width = _DEPENDENCY_FIELDS[counter]
-    return f"s_waitcnt_depctr {0xFFFF & ~((1 << width) - 1 << at):#x}"
+def drain(*counters: str, mnemonic: str = "s_waitcnt_depctr") -> str:
+    fields = sum((1 << width) - 1 << at for at, width in map(_DEPENDENCY_FIELDS.__getitem__, counters))
+    return f"{mnemonic} {0xFFFF & ~fields:#x}"

@@ -3,63 +3,116 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import SYSTEM_SGPRS, USER_SGPRS, Descriptor, Field
-from fatpack.recompile.amdgpu.generations import Generation
+from fatpack.recompile.amdgpu.generations import GCN3, Generation
 from fatpack.recompile.amdgpu.instruction import UnsupportedError, instruction
 from fatpack.recompile.amdgpu.kernel_checks import fewest_user_sgprs
+from fatpack.recompile.amdgpu.passes.temporaries import Room
 from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.registers import name_of, sgprs, vgprs
 
 _SCRATCH_SGPRS = (Field.PRIVATE_SEGMENT_BUFFER, Field.FLAT_SCRATCH_INIT)
 _WORKITEM_ID_BITS = 10
+_IEEE_MODES = (Field.IEEE_MODE, Field.DX10_CLAMP)
+_WORKGROUP_IDS = {
+    Field.WORKGROUP_ID_X: "s_mov_b32 {}, ttmp9",
+    Field.WORKGROUP_ID_Y: "s_and_b32 {}, ttmp7, 0xffff",
+    Field.WORKGROUP_ID_Z: "s_lshr_b32 {}, ttmp7, 16",
+}
+_WAVE_OFFSET = (Field.PRIVATE_SEGMENT, 0)
+_FLAT_SCRATCH_UNIT_BITS = 8
+
+_Places = dict[tuple[Field, int], int]  # The SGPR that holds each word of each enabled value.
 
 
-def entry_descriptor(old: Descriptor, destination: Generation, processor: Processor) -> Descriptor:
+def _entry_descriptor(old: Descriptor, destination: Generation, processor: Processor) -> Descriptor:
     """Ask the destination for the same values, as far as it has them."""
-    new = old
+    new = old.having(Field.QUEUE_POINTER, 1) if destination.needs_queue_pointer else old
     for field in _SCRATCH_SGPRS if destination.has_architected_scratch else ():
+        new = new.having(field, 0)
+    for field in () if destination.has_ieee_mode else _IEEE_MODES:
         new = new.having(field, 0)
     needed = sum(size for field, size in USER_SGPRS.items() if new[field])
     return new.having(Field.USER_SGPR_COUNT, max(needed, fewest_user_sgprs(new, processor)))
 
 
+def trap_descriptor(old: Descriptor, destination: Generation, processor: Processor) -> Descriptor:
+    """For a kernel that only aborts. gfx8's trap handler wants the queue in the first SGPRs."""
+    new = replace(old, rsrc3=0, kernarg_preload=0).having(Field.VGPR_BLOCKS, 0)
+    for field in (
+        (Field.PRIVATE_SEGMENT_BUFFER, Field.DISPATCH_POINTER) if destination.needs_queue_pointer else ()
+    ):
+        new = new.having(field, 0)
+    return _entry_descriptor(new.having(Field.FP16_OVERFLOW, 0), destination, processor)
+
+
 def add_prologue(
-    function: Function, new: Descriptor, source: Generation, destination: Generation, used: int
+    function: Function, source: Generation, destination: Generation, processor: Processor, room: Room
 ) -> None:
-    """`used` are the registers that the kernel and its callees touch: the others need no value."""
+    """Registers that the kernel and its callees never touch get no value."""
     assert function.kernel is not None
-    old = function.kernel.descriptor
-    _check_understood(old, source is destination)
-    expected, given = _initial_sgprs(old), _initial_sgprs(new)
-    moves = {expected[key]: given[key] for key in given if used & sgprs(expected[key])}
-    lines = list(_move_sgprs(moves))
+    old, used = function.kernel.descriptor, room.used
+    _check_understood(old, source, destination)
+    new = _entry_descriptor(old, destination, processor)
+    expected, given = _initial_sgprs(old, source), _initial_sgprs(new, destination)
+    wanted = {key: register for key, register in expected.items() if used & sgprs(register)}
+    lines = list(_set_up_gfx8(given, room)) if destination.needs_queue_pointer else []
+    lines += _move_sgprs({register: given[key] for key, register in wanted.items() if key in given})
+    if destination.has_architected_workgroup_ids:
+        lines += (
+            _WORKGROUP_IDS[field].format(f"s{at}")
+            for (field, _), at in wanted.items()
+            if field in _WORKGROUP_IDS
+        )
     if destination.packs_workitem_ids and not source.packs_workitem_ids:
         lines += _unpack_workitem_ids(old[Field.EXTRA_WORKITEM_IDS], used)
     if lines:
         function.blocks.insert(0, Block(list(map(instruction, lines)), next=function.blocks[0]))
+    function.kernel = replace(function.kernel, descriptor=new)
 
 
-def _check_understood(descriptor: Descriptor, is_same_generation: bool) -> None:
+def _check_understood(descriptor: Descriptor, source: Generation, destination: Generation) -> None:
     if descriptor[Field.USER_SGPR_COUNT] < sum(
         size for field, size in USER_SGPRS.items() if descriptor[field]
     ):
         raise UnsupportedError("its descriptor enables more user SGPRs than it counts")
     if descriptor.kernarg_preload:
         raise UnsupportedError("it preloads kernel arguments")
-    if descriptor[Field.SHARED_VGPR_BLOCKS]:
+    if not source.is_gcn and descriptor[Field.SHARED_VGPR_BLOCKS]:
         raise UnsupportedError("it uses shared VGPRs")
-    if descriptor[Field.WORKGROUP_INFO] and not is_same_generation:
+    if descriptor[Field.WORKGROUP_INFO] and source is not destination:
         raise UnsupportedError("it asks for the workgroup info SGPR, whose layout differs")
+    if not destination.has_ieee_mode and not all(descriptor[field] for field in _IEEE_MODES):
+        raise UnsupportedError(f"it turns IEEE mode or DX10 clamping off, which {destination.name} cannot")
+    if destination is GCN3 and descriptor[Field.FP16_OVERFLOW]:
+        raise UnsupportedError(f"it clamps 16-bit floats that overflow, which {destination.name} cannot")
 
 
-def _initial_sgprs(descriptor: Descriptor) -> dict[tuple[Field, int], int]:
-    """The SGPR that holds each word of each enabled value."""
+def _initial_sgprs(descriptor: Descriptor, generation: Generation) -> _Places:
     user = [(field, word) for field, size in USER_SGPRS.items() if descriptor[field] for word in range(size)]
-    system = [(field, 0) for field in SYSTEM_SGPRS if descriptor[field]]
+    system = [
+        (field, 0)
+        for field in SYSTEM_SGPRS
+        if descriptor[field] and not generation.has_architected_workgroup_ids
+    ]
+    if descriptor[Field.PRIVATE_SEGMENT] and not generation.has_architected_scratch:
+        system.append(_WAVE_OFFSET)
     places = [*enumerate(user), *enumerate(system, descriptor[Field.USER_SGPR_COUNT])]
     return {key: register for register, key in places}
+
+
+def _set_up_gfx8(given: _Places, room: Room) -> Iterator[str]:
+    yield "s_mov_b32 m0, -1"  # It bounds every LDS address.
+    if room.queue_pointer:
+        yield f"s_mov_b64 {name_of(room.queue_pointer)}, {name_of(sgprs(given[Field.QUEUE_POINTER, 0], 2))}"
+    if _WAVE_OFFSET in given and (start := given.get((Field.FLAT_SCRATCH_INIT, 0))) is not None:
+        # Here that is an offset and a size, and not an address.
+        yield f"s_mov_b32 flat_scratch_lo, s{start + 1}"
+        yield f"s_add_u32 s{start + 1}, s{start}, s{given[_WAVE_OFFSET]}"
+        yield f"s_lshr_b32 flat_scratch_hi, s{start + 1}, {_FLAT_SCRATCH_UNIT_BITS}"
 
 
 def _move_sgprs(moves: dict[int, int]) -> Iterator[str]:

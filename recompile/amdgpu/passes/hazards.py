@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from fatpack.recompile.amdgpu.analysis.lookahead import State, Verdict, find_hazards
-from fatpack.recompile.amdgpu.analysis.waits import counts_waited_for, drain, drains
+from fatpack.recompile.amdgpu.analysis.waits import MEMORY_WAITS, counts_waited_for, drain, drains
 from fatpack.recompile.amdgpu.instruction import Instruction, instruction
 from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.registers import EXEC, SGPRS, VCC, VGPRS, registers_in
@@ -159,7 +159,7 @@ def wait_for_half_loads(function: Function) -> list[Instruction]:
     """D16Writes32BitVgpr: while a 16-bit load is in flight, its register's other half is unsafe too."""
 
     def step(load: Instruction, counter: str, younger: int, each: Instruction) -> int | Verdict:
-        if each.name == "s_waitcnt":
+        if each.name in MEMORY_WAITS:
             count = counts_waited_for(each.text).get(counter)
             return Verdict.EXPIRED if count is not None and count <= younger else younger
         # Loads of one kind return in order, so the other half may be loaded meanwhile.

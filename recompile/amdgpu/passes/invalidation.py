@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from fatpack.recompile.amdgpu.context import Context
 from fatpack.recompile.amdgpu.program import Function
 
 
-def order_cache_invalidations(function: Function) -> None:
+def order_cache_invalidations(function: Function, context: Context) -> None:
     """Older compilers invalidate L0 first, which lets it refill with stale data from L1."""
     outer = {each for each in set(function) if each.name == "buffer_gl1_inv"}
     for block in function.blocks if outer else ():

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.analysis.waits import counts_waited_for, drain, drains
-from fatpack.recompile.amdgpu.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.passes.remedies import Remedies, insert_remedies
 from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.registers import EXEC, VGPRS
 
@@ -34,34 +36,20 @@ def _guard(function: Function, effect_of: Callable[[Instruction], _Effect], reme
     """The remedy clears the state. One comes before each call and return too, so functions start clear."""
     effects = {each: effect_of(each) for each in set(function)}
 
-    def scan(block: Block) -> tuple[int, list[int]]:
-        state, places = states[block], []
+    def scan(block: Block, state: int) -> tuple[int, Remedies]:
+        remedies = []
         for index, each in enumerate(block.instructions):
             effect = effects[each]
             if state and (
                 state & effect.trips_on or (state & ~effect.clears and block.leaves_function_at(index))
             ):
                 state = 0
-                places.append(index)
+                remedies.append((index, remedy))
             state = state & ~effect.clears | effect.sets
             state |= (state & (_LDS | _VMEM)) << effect.shift
-        return state, places
+        return state, remedies
 
-    states, pending = dict.fromkeys(function.blocks, 0), dict.fromkeys(reversed(function.blocks))
-    due: dict[Block, list[int]] = {}
-    while pending:
-        block, _ = pending.popitem()
-        state, due[block] = scan(block)
-        for successor in block.successors:
-            if state & ~states[successor]:
-                states[successor] |= state
-                pending[successor] = None
-    guarded = []
-    for block in function.blocks:
-        for index in reversed(due[block]):
-            guarded.append(block.instructions[index])
-            block.instructions.insert(index, instruction(remedy))
-    return guarded
+    return insert_remedies(solve(function, 0, scan))
 
 
 def _is_vector_memory(each: Instruction) -> bool:

@@ -9,10 +9,10 @@ from functools import cache
 
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction, spell
 from fatpack.recompile.amdgpu.module import MEMO_LIMIT
-from fatpack.recompile.amdgpu.passes.temporaries import Demand, NoFreeSgprError, Room, Temporaries
+from fatpack.recompile.amdgpu.passes.temporaries import Demand, NoFreeSgprError, NoFreeVgprError, Temporaries
 from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.registers import TTMPS
-from fatpack.recompile.amdgpu.rules.rule import Rule, Setting
+from fatpack.recompile.amdgpu.rules.rule import PLACEHOLDER, Rule, Setting
 
 
 class Rewriter:
@@ -27,11 +27,10 @@ class Rewriter:
         self._single: dict[Instruction, Instruction] = {}
         self._several: dict[Instruction, tuple[str, ...]] = {}
 
-    def rewrite(self, function: Function, room: Room) -> Demand:
+    def rewrite(self, function: Function, temporaries: Temporaries) -> Demand:
         if len(self._single) > MEMO_LIMIT:
             self._single.clear()
             self._several.clear()
-        temporaries = Temporaries(function, room)
         rewritten = [self._rewrite_block(block, temporaries) for block in function.blocks]
         for block, instructions in zip(function.blocks, rewritten, strict=True):
             block.instructions = instructions
@@ -62,18 +61,21 @@ class Rewriter:
         try:
             return temporaries.fill_in(self._several[each], block, index)
         except NoFreeSgprError:
-            lines = self._apply_rules(each, replace(self._setting, has_free_sgpr=False))
-            return temporaries.fill_in(lines, block, index)
+            frugal = replace(self._setting, has_free_sgpr=False)
+        except NoFreeVgprError:
+            frugal = replace(self._setting, has_free_vgpr=False)
+        return temporaries.fill_in(self._apply_rules(each, frugal), block, index)
 
     def _learn(self, each: Instruction) -> Instruction | None:
         """The one instruction that `each` becomes, or None if it has an expansion."""
         if each in self._several:
             return None
         lines = self._apply_rules(each, self._setting)
-        if len(lines) != 1:
+        if len(lines) != 1 or PLACEHOLDER.search(lines[0]):
             self._several[each] = lines
             return None
-        new = self._single[each] = each if lines[0] == each.text else instruction(lines[0])
+        new = each if lines[0] == each.text else instruction(lines[0])
+        new = self._single[each] = replace(new, link=each.link) if each.link else new
         return new
 
     def _apply_rules(self, each: Instruction, setting: Setting) -> tuple[str, ...]:

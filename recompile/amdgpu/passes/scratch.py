@@ -1,17 +1,31 @@
-"""Prove that a function's buffer instructions address its scratch, as the rules for them assume."""
+"""Prove which buffer instructions address the wave's scratch, as the rules for them assume."""
 
 from __future__ import annotations
 
-from fatpack.formats.device.descriptor import Field
-from fatpack.recompile.amdgpu.analysis.values import WAVE_BUFFER, Known, Scratch, trace_values, values_in
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError
-from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.registers import SGPRS, numbers
+from collections.abc import Iterator
 
+from fatpack.formats.device.descriptor import Field
+from fatpack.recompile.amdgpu.analysis.values import (
+    WAVE_BUFFER,
+    Known,
+    Scratch,
+    results_of,
+    trace_values,
+    values_in,
+)
+from fatpack.recompile.amdgpu.context import Context
+from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, noted
+from fatpack.recompile.amdgpu.program import Block, Function
+from fatpack.recompile.amdgpu.registers import FLAT_SCRATCH, SGPRS, XNACK_MASK, numbers
+from fatpack.recompile.amdgpu.rules.memory import NOT_SCRATCH
+
+_NOT_SCRATCH = "it is not a scratch access, and buffer descriptors differ"
 _CALLEE_BUFFER = "s[0:3]"
 _FLAT_SCRATCH = {
     "hwreg(HW_REG_FLAT_SCR_LO)": Scratch.WAVE_FLAT_LOW,
     "hwreg(HW_REG_FLAT_SCR_HI)": Scratch.WAVE_FLAT_HIGH,
+    "flat_scratch_lo": Scratch.WAVE_FLAT_LOW,
+    "flat_scratch_hi": Scratch.WAVE_FLAT_HIGH,
 }
 
 
@@ -20,28 +34,57 @@ def _is_buffer_access(each: Instruction) -> bool:
 
 
 def _sets_flat_scratch(each: Instruction) -> bool:
-    return each.name == "s_setreg_b32" and each.operands[0] in _FLAT_SCRATCH
+    return each.name.startswith(("s_setreg_b32", "s_add", "s_mov")) and each.operands[0] in _FLAT_SCRATCH
 
 
-def check_scratch_use(function: Function, callees_use_buffers: bool) -> None:
+def check_scratch_use(function: Function, context: Context) -> None:
+    """Any other buffer is refused."""
+    for block, index in _other_buffers(function, context):
+        raise UnsupportedError.at(block.instructions[index], _NOT_SCRATCH)
+
+
+def note_scratch_use(function: Function, context: Context) -> None:
+    """For a destination with the same buffer descriptors."""
+    for block, index in list(_other_buffers(function, context)):
+        block.instructions[index] = noted(block.instructions[index], NOT_SCRATCH)
+
+
+def _other_buffers(function: Function, context: Context) -> Iterator[tuple[Block, int]]:
     has_scratch = function.kernel is None or function.kernel.descriptor[Field.PRIVATE_SEGMENT]
     if not has_scratch and not uses_buffers(function):
         return  # Compilers set scratch up from garbage when there is none, and never use it.
     for block, index, known in trace_values(function):
         each = block.instructions[index]
         if _is_buffer_access(each):
-            if values_in(known, each.operands[2] if len(each.operands) > 2 else "") != WAVE_BUFFER:
-                raise UnsupportedError.at(each, "it is not a scratch access, and buffer descriptors differ")
+            descriptor = values_in(known, each.operands[2] if len(each.operands) > 2 else "")
+            if descriptor != WAVE_BUFFER:
+                if any(descriptor):
+                    raise UnsupportedError.at(each, _NOT_SCRATCH)
+                yield block, index
         elif _sets_flat_scratch(each):
-            if values_in(known, each.operands[1]) != (_FLAT_SCRATCH[each.operands[0]],):
+            value = values_in(known, each.operands[1]) if "setreg" in each.name else results_of(each, known)
+            if has_scratch and value != (_FLAT_SCRATCH[each.operands[0]],):
                 raise UnsupportedError.at(each, "it points FLAT_SCRATCH away from the wave's scratch")
         elif each.opcode.is_call:
-            if callees_use_buffers and values_in(known, _CALLEE_BUFFER) != WAVE_BUFFER:
+            if context.callees_use_buffers and values_in(known, _CALLEE_BUFFER) != WAVE_BUFFER:
                 raise UnsupportedError.at(
                     each, f"the callee does not get the scratch buffer in {_CALLEE_BUFFER}"
                 )
         elif function.kernel and _computes_with_buffer(each, known):
             raise UnsupportedError.at(each, "it computes with the scratch buffer's address")
+
+
+def drop_flat_scratch_setup(function: Function, context: Context) -> None:
+    """From gfx9, once it is checked. The hardware or the prologue does it instead."""
+
+    def change(each: Instruction) -> tuple[()] | None:
+        if not (each.reads | each.writes) & (FLAT_SCRATCH | XNACK_MASK):
+            return None
+        if not _sets_flat_scratch(each):
+            raise UnsupportedError.at(each, "the register holds something else on the destination")
+        return ()
+
+    function.substitute(change)
 
 
 def uses_buffers(function: Function) -> bool:

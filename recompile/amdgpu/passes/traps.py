@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from fatpack.recompile.amdgpu.context import Context
 from fatpack.recompile.amdgpu.instruction import Instruction, instruction
-from fatpack.recompile.amdgpu.program import ABORT, Block, Function
+from fatpack.recompile.amdgpu.program import ABORT, Block, Function, aborting_block
 
 # What the trap handler would do: interrupt the host with the queue's doorbell ID and the wave-abort code.
 _ABORT_QUEUE = (
@@ -13,6 +14,7 @@ _ABORT_QUEUE = (
     "s_or_b32 m0, s0, 0x400",
     "s_sendmsg sendmsg(MSG_INTERRUPT)",
 )
+_ASKS_FOR_DOORBELL = "MSG_RTN_GET_DOORBELL"
 _HALT_FOR_EVER = ("s_sethalt 5", "s_branch 0")
 
 
@@ -21,7 +23,7 @@ def abort_after_traps(function: Function) -> list[Instruction]:
     for block in function.blocks if any(each.text == ABORT for each in set(function)) else ():
         blocks.append(block)
         index = next((at for at, each in enumerate(block.instructions) if each.text == ABORT), None)
-        if index is None or any("MSG_RTN_GET_DOORBELL" in each.text for each in block.instructions[index:]):
+        if index is None or any(_ASKS_FOR_DOORBELL in each.text for each in block.instructions[index:]):
             continue
         guarded.append(block.instructions[index])
         # The rest of the block is dropped: an abort never returns.
@@ -30,15 +32,17 @@ def abort_after_traps(function: Function) -> list[Instruction]:
         block.next, block.jump, halt.jump = halt, None, halt
         blocks.append(halt)
     if guarded:
-        function.blocks = _reachable(blocks)
+        function.blocks = blocks
+        function.drop_unreachable_blocks()
     return guarded
 
 
-def _reachable(blocks: list[Block]) -> list[Block]:
-    found, pending = set(), [blocks[0]]
-    while pending:
-        block = pending.pop()
-        if block not in found:
-            found.add(block)
-            pending += block.successors
-    return [block for block in blocks if block in found]
+def end_after_traps(function: Function, context: Context) -> None:
+    """For a GPU without the bug. The compiler's workaround uses a register of the trap handler."""
+    if any(_ASKS_FOR_DOORBELL in each.text for each in set(function)):
+        for block in function.blocks:
+            texts = [each.text for each in block.instructions]
+            if ABORT in texts:
+                block.instructions[texts.index(ABORT) :] = aborting_block().instructions
+                block.next = block.jump = None
+        function.drop_unreachable_blocks()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from functools import cache
 
 from fatpack.core.gpus import Processor
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import name_of, numbers, registers_in
+from fatpack.recompile.amdgpu.registers import words_of
 from fatpack.recompile.amdgpu.rules import dots
+from fatpack.recompile.amdgpu.rules.names import renaming
+from fatpack.recompile.amdgpu.rules.operands import offset_of, without_offset
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     PAIR_HIGH,
@@ -31,27 +32,18 @@ _SHARED_REGISTERS = re.compile(
 _DWORD = 4
 
 
-@cache
-def rename(opcode: str) -> str:
-    for pattern, reason in _MISSING.items():
-        if re.fullmatch(pattern, opcode):
-            raise UnsupportedError(reason)
-    return opcode
+rename = renaming({}, _MISSING)
 
 
 def has_flat_offset(each: Instruction) -> bool:
     """FlatSegmentOffsetBug: a flat access that reaches global memory ignores its offset."""
-    return each.opcode.is_flat and _offset(each) != 0
+    return each.opcode.is_flat and offset_of(each) != 0
 
 
 def has_bad_scratch_offset(each: Instruction) -> bool:
     """NegativeUnalignedScratchOffsetBug: after a VGPR, such an offset reaches the wrong bytes."""
-    is_odd = each.name.startswith("scratch_") and _offset(each) < 0 and _offset(each) % _DWORD != 0
+    is_odd = each.name.startswith("scratch_") and offset_of(each) < 0 and offset_of(each) % _DWORD != 0
     return is_odd and each.operands[_address_at(each)] != "off"
-
-
-def _offset(each: Instruction) -> int:
-    return int(each.modifier("offset") or "0", 0)
 
 
 def _address_at(each: Instruction) -> int:
@@ -62,15 +54,15 @@ def _at_address(each: Instruction, address: str) -> str:
     """The same access without an offset."""
     operands = list(each.operands)
     operands[_address_at(each)] = address
-    return spell(each.name, operands, (it for it in each.modifiers if not it.startswith("offset:")))
+    return spell(each.name, operands, without_offset(each))
 
 
 def _add_flat_offset(each: Instruction, setting: Setting) -> list[str] | None:
     if not has_flat_offset(each):
         return None
-    low, high = (name_of(1 << number) for number in numbers(registers_in(each.operands[_address_at(each)])))
+    low, high = words_of(each.operands[_address_at(each)])
     return [
-        f"v_add_co_u32 {PAIR_LOW}, {LANE_MASK}, {low}, {_offset(each)}",
+        f"v_add_co_u32 {PAIR_LOW}, {LANE_MASK}, {low}, {offset_of(each)}",
         f"v_add_co_ci_u32_e64 {PAIR_HIGH}, {LANE_MASK}, 0, {high}, {LANE_MASK}",
         _at_address(each, VGPR_PAIR),
     ]
@@ -80,7 +72,7 @@ def _address_scratch(each: Instruction, setting: Setting) -> list[str] | None:
     """Only from gfx10.3 on may a scratch access do without any address register."""
     address = each.operands[_address_at(each)]
     if has_bad_scratch_offset(each):
-        return [f"v_subrev_nc_u32_e32 {VGPR_A}, {-_offset(each)}, {address}", _at_address(each, VGPR_A)]
+        return [f"v_subrev_nc_u32_e32 {VGPR_A}, {-offset_of(each)}, {address}", _at_address(each, VGPR_A)]
     if address == each.operands[-1] == "off":
         return [f"s_mov_b32 {SGPR}, 0", spell(each.name, (*each.operands[:-1], SGPR), each.modifiers)]
     return None

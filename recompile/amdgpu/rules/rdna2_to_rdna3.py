@@ -7,6 +7,7 @@ from functools import cache
 
 from fatpack.recompile.amdgpu.instruction import UnsupportedError
 from fatpack.recompile.amdgpu.rules import memory, scalar, sdwa, vector
+from fatpack.recompile.amdgpu.rules.names import NO_RULE
 
 RULES = (
     sdwa.EXPAND_SDWA,
@@ -126,4 +127,4 @@ def rename(opcode: str) -> str:
         if match := re.fullmatch(pattern, opcode):
             return match.expand(new_name)
     reasons = (reason for pattern, reason in _REASONS.items() if re.fullmatch(pattern, opcode))
-    raise UnsupportedError(next(reasons, "there is no rule for this instruction"))
+    raise UnsupportedError(next(reasons, NO_RULE))

@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-import re
-
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError
+from fatpack.recompile.amdgpu.rules.hardware_registers import check_shared, field_of
 from fatpack.recompile.amdgpu.rules.rule import Rule, Setting
 
-_HARDWARE_REGISTER = re.compile(r"hwreg\((?:HW_REG_)?(\w+)(?:, (\d+), (\d+))?\)")
-# How many low bits of each register mean the same on both generations.
 _SHARED_BITS = {"MODE": 24, "TRAPSTS": 9, "SH_MEM_BASES": 32, "SHADER_CYCLES": 32}
-_WRITABLE = ("MODE", "TRAPSTS")
 
 
 def _convert_hardware_register(each: Instruction, setting: Setting) -> list[str] | None:
-    is_write = each.name.startswith("s_setreg")
-    match = _HARDWARE_REGISTER.search(each.text)
-    if match is not None:
-        name, end = match[1], int(match[2] or 0) + int(match[3] or 32)
-        if each.name == "s_setreg_b32" and name.startswith("FLAT_SCR_") and not match[2]:
-            return []  # gfx11 sets it up itself.
-        if end <= _SHARED_BITS.get(name, 0) and (name in _WRITABLE or not is_write):
-            return None
-    raise UnsupportedError.at(each, "these bits of the hardware register may differ on gfx11")
+    register, bits = field_of(each)
+    if each.name == "s_setreg_b32" and register.startswith("FLAT_SCR_") and len(bits) == 32:
+        return []  # gfx11 sets it up itself.
+    check_shared(each, _SHARED_BITS, "gfx11")
+    return None
 
 
 def _read_real_time(each: Instruction, setting: Setting) -> list[str]:

@@ -41,7 +41,7 @@ class _Source:
         )
 
 
-def _expand(each: Instruction, setting: Setting) -> list[str]:
+def expand(each: Instruction, setting: Setting) -> list[str]:
     if "movrel" in each.name:
         raise UnsupportedError.at(each, "an indexed move cannot be split")
     results, operands = each.opcode.results, list(each.operands)
@@ -115,4 +115,4 @@ def _place(destination: str, result: str, lowest_bit: int, width: int, fill: str
     return [f"v_perm_b32 {destination}, {result}, {destination}, {int.from_bytes(selectors, 'little'):#x}"]
 
 
-EXPAND_SDWA = Rule(r".*_sdwa", _expand)
+EXPAND_SDWA = Rule(r".*_sdwa", expand)

@@ -1,0 +1,81 @@
+"""Which registers cannot hold a signalling NaN, since float arithmetic wrote them."""
+
+from __future__ import annotations
+
+import re
+import struct
+from functools import lru_cache, reduce
+
+from fatpack.recompile.amdgpu.analysis.facts import BITS, Derivation, position
+from fatpack.recompile.amdgpu.instruction import DUAL_SEPARATOR, Instruction, instruction
+from fatpack.recompile.amdgpu.registers import VGPRS, registers_in
+
+_LOW_HALF, _HIGH_HALF, _SINGLE, _DOUBLE = 1, 2, 4, 8  # Both words of a double have the last.
+_ARITHMETIC = re.compile(
+    r"v_(?:dual_|(pk)_)?(?:add|sub|subrev|mul|fma|fmac|fmaak|fmamk|m(?:in|ax)3?|med3|minmax|maxmin|ldexp"
+    r"|div_fixup|exp|log|rcp|rsq|sqrt|ceil|floor|trunc|rndne|cvt|fma_mix)_f(16|32|64)(?:_[fiu]\d\d|_ubyte\d)?"
+)
+_COPY = re.compile(r"v_(dual_)?(mov|cndmask)_b32")
+# The bits of the exponent and the quiet bit, their value in a signalling NaN, and the bits of the payload.
+_SIGNALLING = {
+    _LOW_HALF: (0x7E00, 0x7C00, 0x1FF),
+    _HIGH_HALF: (0x7E00_0000, 0x7C00_0000, 0x1FF_0000),
+    _SINGLE: (0x7FC0_0000, 0x7F80_0000, 0x3F_FFFF),
+    _DOUBLE: (0x7FF8_0000, 0x7FF0_0000, 0x7_FFFF),
+}
+
+
+def _of_constant(operand: str) -> int:
+    """As the bits of a register. A double's low word could make an infinity a NaN, so it has no fact."""
+    text = operand.removeprefix("lit(").removesuffix(")")
+    if re.fullmatch(r"-?\d\.\d+", text):
+        (bits,) = struct.unpack("<I", struct.pack("<f", float(text)))
+    elif re.fullmatch(r"-?\d+|0x[0-9a-f]+", text):
+        bits = int(text, 0)
+    else:
+        return 0
+    return sum(
+        fact for fact, (mask, value, rest) in _SIGNALLING.items() if bits & mask != value or not bits & rest
+    )
+
+
+def _needed(operand: str, bits: int, is_packed: bool) -> int:
+    if is_packed:
+        return _LOW_HALF | _HIGH_HALF
+    return {16: _HIGH_HALF if ".h" in operand else _LOW_HALF, 32: _SINGLE, 64: _DOUBLE << BITS | _DOUBLE}[
+        bits
+    ]
+
+
+def is_quiet(facts: int, operand: str, bits: int, is_packed: bool) -> bool:
+    needed = _needed(operand, bits, is_packed)
+    if registers_in(operand):
+        return facts >> position(operand) & needed == needed
+    if re.fullmatch(r"-?\d\.\d+", operand):
+        return True
+    needed &= (1 << BITS) - 1
+    return _of_constant(operand) & needed == needed
+
+
+@lru_cache(maxsize=1 << 16)
+def derive_quiet(each: Instruction) -> Derivation | None:
+    if DUAL_SEPARATOR in each.text:
+        x, y = (derive_quiet(instruction(half)) for half in each.text.split(DUAL_SEPARATOR))
+        return (lambda facts: x(facts) | y(facts)) if x and y else x or y
+    if each.crosses_lanes or not each.writes & VGPRS:
+        return None
+    at = position(each.operands[0])
+    if _COPY.fullmatch(each.name):
+        return _copy(each.operands[1:3], at)
+    if (match := _ARITHMETIC.fullmatch(each.name)) is None:
+        return None
+    made = _needed(each.operands[0], int(match[2]), bool(match[1])) << at
+    other_half = (_LOW_HALF | _HIGH_HALF) << at & ~made if match[2] == "16" else 0
+    return lambda facts: made | facts & other_half
+
+
+def _copy(sources: tuple[str, ...], at: int) -> Derivation:
+    constants = (_of_constant(it) & ~_DOUBLE for it in sources if not registers_in(it))
+    known = reduce(int.__and__, constants, _LOW_HALF | _HIGH_HALF | _SINGLE)
+    places = [position(it) for it in sources if registers_in(it)]
+    return lambda facts: reduce(int.__and__, (facts >> place for place in places), known) << at

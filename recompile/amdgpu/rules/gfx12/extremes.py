@@ -1,0 +1,142 @@
+"""Minimums and maximums. Given a signalling NaN gfx11 returns it, made quiet, and gfx12 the other operand.
+
+The instruction's notes are the numbers of the operands that may be one.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.registers import registers_in, words_of
+from fatpack.recompile.amdgpu.rules.operands import (
+    bits_of_half_constant,
+    flags,
+    is_vgpr,
+    result_modifiers,
+    undecorate,
+)
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, Rule, Setting, vgpr_temporary, word
+
+EXTREME = re.compile(
+    r"v_(dual_|(?P<packed>pk_))?(?P<kind>min3?|max3?|med3|minmax|maxmin)_f(?P<bits>16|32|64)"
+)
+_STEPS = {"min3": ("min", "min"), "max3": ("max", "max"), "minmax": ("min", "max"), "maxmin": ("max", "min")}
+_SIGNALLING_NAN = 1  # For v_cmp_class.
+
+
+class _Source(NamedTuple):
+    text: str
+    may_signal: bool
+
+
+def _temporary(name: str, bits: int) -> str:
+    return vgpr_temporary(name, 2 if bits == 64 else 1) + (".l" if bits == 16 else "")
+
+
+def _select(result: str, otherwise: str, chosen: str, bits: int) -> list[str]:
+    """By the lane mask."""
+    if bits == 16:
+        return [f"v_cndmask_b16 {result}, {otherwise}, {chosen}, {LANE_MASK}"]
+    operands = [
+        [it] if bits == 32 else words_of(it) or [word(it, 0), word(it, 1)]
+        for it in (result, otherwise, chosen)
+    ]
+    return [spell("v_cndmask_b32_e64", (*words, LANE_MASK)) for words in zip(*operands, strict=True)]
+
+
+def _of_two(
+    kind: str, bits: int, result: str, sources: Sequence[_Source], modifiers: Sequence[str]
+) -> Iterator[str]:
+    """The result is written last."""
+    form = "" if bits == 64 else "e64"
+    doubts = [source.text for source in reversed(sources) if source.may_signal]  # The first one wins.
+    so_far, quiet = _temporary("best", bits), _temporary("quiet", bits)
+    yield spell(
+        f"v_{kind}_num_f{bits}", (so_far if doubts else result, *(it.text for it in sources)), modifiers, form
+    )
+    for number, doubt in enumerate(doubts, 1):
+        yield f"v_cmp_class_f{bits}_e64 {LANE_MASK}, {doubt}, {_SIGNALLING_NAN}"
+        yield spell(f"v_max_num_f{bits}", (quiet, doubt, doubt), modifiers, form)
+        yield from _select(result if number == len(doubts) else so_far, so_far, quiet, bits)
+
+
+def _of_three(
+    kind: str, bits: int, result: str, sources: Sequence[_Source], modifiers: Sequence[str]
+) -> Iterator[str]:
+    inner = _temporary("inner", bits)
+    first, second = _STEPS[kind]
+    yield from _of_two(first, bits, inner, sources[:2], ())
+    yield from _of_two(second, bits, result, (_Source(inner, False), sources[2]), modifiers)
+
+
+def _median(bits: int, result: str, sources: Sequence[_Source], modifiers: Sequence[str]) -> Iterator[str]:
+    """With any NaN, it is the minimum."""
+    least, median, (a, b, c) = (
+        _temporary("inner", bits),
+        _temporary("best", bits),
+        (it.text for it in sources),
+    )
+    yield from _of_three("min3", bits, least, sources, modifiers)
+    yield spell(f"v_med3_num_f{bits}", (median, a, b, c), modifiers)
+    for pair, into in (((a, b), median), ((c, c), result)):
+        yield spell(f"v_cmp_u_f{bits}_e64", (LANE_MASK, *pair))
+        yield from _select(into, median, least, bits)
+
+
+def _of_pairs(each: Instruction, kind: str, sources: Sequence[_Source]) -> Iterator[str]:
+    both, registers = vgpr_temporary("inner"), []
+    for (text, _), copy in zip(sources, map(vgpr_temporary, "ab"), strict=True):
+        if not is_vgpr(text):
+            yield f"v_mov_b32_e32 {copy}, {text if registers_in(text) else bits_of_half_constant(each, text)}"
+        registers.append(text if is_vgpr(text) else copy)
+    for half, highs, negations in (
+        ("l", flags(each, "op_sel"), flags(each, "neg_lo")),
+        ("h", flags(each, "op_sel_hi", 1), flags(each, "neg_hi")),
+    ):
+        halves = [
+            _Source(f"{'-' * negations[at]}{registers[at]}.{'lh'[highs[at]]}", source.may_signal)
+            for at, source in enumerate(sources)
+        ]
+        yield from _of_two(kind, 16, f"{both}.{half}", halves, result_modifiers(each))
+    yield f"v_mov_b32_e32 {each.operands[0]}, {both}"
+
+
+def _gather_lanes(each: Instruction, source: _Source) -> tuple[str, _Source]:
+    """DPP, as a move of its own."""
+    controls = [
+        it for it in each.modifiers if it not in result_modifiers(each) and not it.startswith("op_sel")
+    ]
+    if not {"row_mask:0xf", "bank_mask:0xf", "bound_ctrl:1"} <= set(controls):
+        raise UnsupportedError.at(each, "it skips lanes, and gfx12 treats signalling NaNs differently in it")
+    before, value, after = undecorate(source.text)
+    (register, dot, half), moved = value.partition("."), vgpr_temporary("moved")
+    move = spell("v_mov_b32_e64_dpp", (moved, register), controls)
+    return move, _Source(f"{before}{moved}{dot}{half}{after}", source.may_signal)
+
+
+def pass_on_signalling_nans(each: Instruction, setting: Setting) -> list[str] | None:
+    match = EXTREME.fullmatch(each.name)
+    if match is None or not each.notes:
+        return None
+    kind, bits, result = match["kind"], int(match["bits"]), each.operands[0]
+    sources = [_Source(text, at in each.notes) for at, text in enumerate(each.operands)][1:]
+    if match["packed"]:
+        return list(_of_pairs(each, kind, sources))
+    if bits == 16 and any(
+        high and not is_vgpr(it.text) for high, it in zip(flags(each, "op_sel"), sources, strict=False)
+    ):
+        raise UnsupportedError.at(each, "it selects half of a scalar, which may be a signalling NaN")
+    lines = []
+    if each.crosses_lanes:
+        move, sources[0] = _gather_lanes(each, sources[0])
+        lines.append(move)
+    if kind == "med3":
+        return [*lines, *_median(bits, result, sources, result_modifiers(each))]
+    expand = _of_three if kind in _STEPS else _of_two
+    return [*lines, *expand(kind, bits, result, sources, result_modifiers(each))]
+
+
+PASS_ON_SIGNALLING_NANS = Rule(r"v_(pk_)?(min3?|max3?|med3|minmax|maxmin)_f\d\d.*", pass_on_signalling_nans)

@@ -1,0 +1,113 @@
+"""Scalar instructions that gfx8 lacks, and the things that it finds through the queue."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.registers import words_of
+from fatpack.recompile.amdgpu.rules.hardware_registers import check_shared, field_of
+from fatpack.recompile.amdgpu.rules.operands import without_literal
+from fatpack.recompile.amdgpu.rules.rule import (
+    LANE_MASK,
+    QUEUE_POINTER,
+    SGPR,
+    SGPR_B,
+    VGPR_A,
+    Rule,
+    Setting,
+    sgpr_temporary,
+)
+
+_SAVED = sgpr_temporary("saved")
+# Where amd_queue_t has the upper word of each aperture's base.
+_APERTURES = {"src_shared_base": 0x40, "src_private_base": 0x44}
+_APERTURE_FIELDS = {range(16, 32): "src_shared_base", range(16): "src_private_base"}
+
+
+def keeping_scc(lines: Sequence[str]) -> list[str]:
+    return [f"s_cselect_b32 {_SAVED}, 1, 0", *lines, f"s_cmp_lg_u32 {_SAVED}, 0"]
+
+
+def _multiply_in_one_lane(each: Instruction, setting: Setting) -> list[str]:
+    """That lane may be disabled and hold a value, and EXEC may be empty."""
+    result, *factors = each.operands
+    lines, (left, right) = without_literal(factors)
+    return [
+        *lines,
+        f"v_readlane_b32 {_SAVED}, {VGPR_A}, 0",
+        f"v_writelane_b32 {VGPR_A}, {right}, 0",
+        f"s_mov_b64 {LANE_MASK}, exec",
+        "s_mov_b64 exec, 1",
+        f"{each.name.replace('s_', 'v_', 1)} {VGPR_A}, {left}, {VGPR_A}",
+        f"s_mov_b64 exec, {LANE_MASK}",
+        f"v_readlane_b32 {result}, {VGPR_A}, 0",
+        f"v_writelane_b32 {VGPR_A}, {_SAVED}, 0",
+    ]
+
+
+def _shift_then_add(each: Instruction, setting: Setting) -> list[str]:
+    """SCC says whether either step overflowed."""
+    (result, value, addend), count = each.operands, int(each.name.removeprefix("s_lshl")[0])
+    return [
+        f"s_lshr_b32 {SGPR_B}, {value}, {32 - count}",
+        f"s_lshl_b32 {SGPR}, {value}, {count}",
+        f"s_add_u32 {result}, {SGPR}, {addend}",
+        f"s_addc_u32 {SGPR_B}, {SGPR_B}, 0",
+        f"s_cmp_lg_u32 {SGPR_B}, 0",
+    ]
+
+
+def _pack(each: Instruction, setting: Setting) -> list[str]:
+    (result, low, high), halves = each.operands, each.name.split("_")[2]
+    return keeping_scc(
+        [
+            f"s_mov_b32 {SGPR}, {low}",
+            f"s_and_b32 {SGPR}, {SGPR}, 0xffff" if halves[0] == "l" else f"s_lshr_b32 {SGPR}, {SGPR}, 16",
+            f"s_mov_b32 {SGPR_B}, {high}",
+            f"s_lshl_b32 {SGPR_B}, {SGPR_B}, 16"
+            if halves[1] == "l"
+            else f"s_and_b32 {SGPR_B}, {SGPR_B}, 0xffff0000",
+            f"s_or_b32 {result}, {SGPR}, {SGPR_B}",
+        ]
+    )
+
+
+def _load_aperture(into: str, aperture: str) -> list[str]:
+    return [f"s_load_dword {into}, {QUEUE_POINTER}, {_APERTURES[aperture]:#x}", "s_waitcnt lgkmcnt(0)"]
+
+
+def _read_aperture(each: Instruction, setting: Setting) -> list[str] | None:
+    result, source = each.operands
+    if source not in _APERTURES:
+        return None
+    low, high = words_of(result)
+    return [f"s_mov_b32 {low}, 0", *_load_aperture(high, source)]
+
+
+def _convert_hardware_register(each: Instruction, setting: Setting) -> list[str] | None:
+    register, bits = field_of(each)
+    if each.name == "s_getreg_b32" and register == "SH_MEM_BASES" and bits in _APERTURE_FIELDS:
+        shift = f"s_lshr_b32 {each.operands[0]}, {SGPR}, 16"
+        return [*_load_aperture(SGPR, _APERTURE_FIELDS[bits]), *keeping_scc([shift])]
+    check_shared(each, {"MODE": 23, "TRAPSTS": 9}, "gfx803")
+    return None
+
+
+def _pass_queue_to_trap(each: Instruction, setting: Setting) -> list[str] | None:
+    """Without it the handler faults on a null pointer, which stops the process too."""
+    if each.operands != ("2",):
+        return None
+    return [
+        "s_waitcnt lgkmcnt(0)",
+        f"s_mov_b64 s[0:1], {QUEUE_POINTER if setting.has_free_sgpr else 0}",
+        each.text,
+    ]
+
+
+MULTIPLY_IN_ONE_LANE = Rule(r"s_mul_hi_[iu]32", _multiply_in_one_lane)
+SHIFT_THEN_ADD = Rule(r"s_lshl\d_add_u32", _shift_then_add)
+PACK_SCALARS = Rule(r"s_pack_.*", _pack)
+READ_APERTURE = Rule(r"s_mov_b64", _read_aperture)
+CONVERT_GFX8_REGISTER = Rule(r"s_(get|set)reg_.*", _convert_hardware_register)
+PASS_QUEUE_TO_TRAP = Rule(r"s_trap", _pass_queue_to_trap)

@@ -1,0 +1,116 @@
+"""32-bit arithmetic on gfx8, where every addition writes a carry and few instructions take two steps."""
+
+from __future__ import annotations
+
+from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction, spell
+from fatpack.recompile.amdgpu.passes.gcn_state import Note
+from fatpack.recompile.amdgpu.registers import registers_in
+from fatpack.recompile.amdgpu.rules import sdwa
+from fatpack.recompile.amdgpu.rules.operands import (
+    bits_of_half_constant,
+    is_vgpr,
+    refuse_lane_selection,
+    undecorate,
+    without_literal,
+)
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, VGPR_B, Rule, Setting
+
+_ADD, _OR = f"v_add_u32_e64 {{0}}, {LANE_MASK.join('{}')}, {{1}}, {{2}}", "v_or_b32_e64 {0}, {1}, {2}"
+_SHIFT = "v_lshlrev_b32_e64 {0}, {2}, {1}"
+_STEPS = {
+    "v_add3_u32": (_ADD, _ADD),
+    "v_add_lshl_u32": (_ADD, _SHIFT),
+    "v_lshl_add_u32": (_SHIFT, _ADD),
+    "v_lshl_or_b32": (_SHIFT, _OR),
+    "v_and_or_b32": ("v_and_b32_e64 {0}, {1}, {2}", _OR),
+    "v_or3_b32": (_OR, _OR),
+    "v_xad_u32": ("v_xor_b32_e64 {0}, {1}, {2}", _ADD),
+}
+_LARGEST_ANGLE = 0x43800000  # 256 turns.
+
+
+def _discard_carry(each: Instruction, setting: Setting) -> list[str]:
+    if each.name.endswith("i32") and each.modifiers:
+        raise UnsupportedError.at(each, "gfx803 cannot saturate a signed sum")
+    name, (result, *sources) = each.name.replace("i32", "u32"), each.operands
+    if each.form in ("dpp", "sdwa"):  # These can name only VCC.
+        add = spell(name, (result, "vcc", *sources), each.modifiers, each.form)
+        lines = _with_vector_sources(instruction(add), add) if each.form == "sdwa" else [add]
+        return [f"s_mov_b64 {LANE_MASK}, vcc", *lines, f"s_mov_b64 vcc, {LANE_MASK}"]
+    lines, sources = without_literal(sources)
+    return [*lines, spell(name, (result, LANE_MASK, *sources), each.modifiers, "e64")]
+
+
+def _two_steps(each: Instruction, setting: Setting) -> list[str]:
+    if each.modifiers:
+        raise UnsupportedError.at(each, "two steps would saturate differently")
+    result, a, b, c = each.operands
+    first, second = _STEPS[each.name]
+    between = VGPR_A if result == c else result
+    return [first.format(between, a, b), second.format(result, between, c)]
+
+
+def _swap_by_xor(each: Instruction, setting: Setting) -> list[str]:
+    a, b = each.operands
+    return [] if a == b else [f"v_xor_b32_e32 {to}, {a}, {b}" for to in (a, b, a)]
+
+
+def _with_vector_sources(each: Instruction, text: str) -> list[str]:
+    """`text` is the instruction under its new name."""
+    lines, operands = [], list(each.operands)
+    first = len(operands) - each.opcode.reads_lane_mask - sum(it.startswith("src") for it in each.modifiers)
+    first -= each.name.startswith(("v_addc", "v_subb"))
+    for at, copy in zip(range(first, len(operands)), (VGPR_A, VGPR_B), strict=False):
+        is_extended = operands[at].startswith("sext(")
+        before, value, after = ("sext(", operands[at][5:-1], ")") if is_extended else undecorate(operands[at])
+        if not is_vgpr(value):
+            is_half = each.name.endswith("16") and not registers_in(value)
+            lines.append(f"v_mov_b32_e32 {copy}, {bits_of_half_constant(each, value) if is_half else value}")
+            operands[at] = f"{before}{copy}{after}"
+    return [*lines, spell(text.partition(" ")[0], operands, each.modifiers)]
+
+
+def _restrict_sdwa(each: Instruction, setting: Setting) -> list[str]:
+    """On gfx8 its sources are VGPRs, and a comparison's result is VCC."""
+    if each.name.startswith("v_cmp_"):
+        return sdwa.expand(each, setting)
+    return _with_vector_sources(each, f"{setting.rename(each.name)}_sdwa")
+
+
+def _flush_extreme(each: Instruction, setting: Setting) -> list[str] | None:
+    """gfx8 ignores the denormal mode in these, and a multiplication does not."""
+    if Note.MAY_FLUSH not in each.notes:
+        return _restrict_sdwa(each, setting) if each.form == "sdwa" else None
+    refuse_lane_selection(each)
+    return [each.text, f"v_mul_f32_e32 {each.operands[0]}, 1.0, {each.operands[0]}"]
+
+
+def _reduce_angle(each: Instruction, setting: Setting) -> list[str]:
+    """TrigReducedRange: beyond 256 turns gfx8 gives up. Whole turns can be taken away exactly."""
+    refuse_lane_selection(each)
+    (result, angle), kind = each.operands, each.name[-3:]
+    limit = _LARGEST_ANGLE if kind == "f32" else int(bits_of_half_constant(each, "256.0"), 0)
+    before, value, after = undecorate(angle)
+    bits = value if registers_in(value) or kind == "f32" else bits_of_half_constant(each, value)
+    return [
+        f"v_mov_b32_e32 {VGPR_A}, {bits}",
+        f"s_mov_b32 {SGPR}, {limit:#x}",
+        f"v_cmp_gt_{kind}_e64 {LANE_MASK}, |{VGPR_A}|, {SGPR}",
+        f"v_trunc_{kind}_e32 {VGPR_B}, {VGPR_A}",
+        f"v_sub_{kind}_e32 {VGPR_B}, {VGPR_A}, {VGPR_B}",
+        f"v_cndmask_b32_e64 {VGPR_A}, {VGPR_A}, {VGPR_B}, {LANE_MASK}",
+        spell(each.name, (result, f"{before}{VGPR_A}{after}"), each.modifiers, "e64"),
+    ]
+
+
+_CARRYLESS, _EXTREME, _TRIGONOMETRIC = (
+    r"v_(add|sub|subrev)_[iu]32",
+    r"v_(min3?|max3?|med3)_f32",
+    r"v_(sin|cos)_f\d\d",
+)
+DISCARD_CARRY = Rule(rf"{_CARRYLESS}(_.*)?", _discard_carry)
+TWO_STEPS = Rule("|".join(_STEPS), _two_steps)
+SWAP_BY_XOR = Rule(r"v_swap_b32", _swap_by_xor)
+RESTRICT_SDWA = Rule(rf"(?!{_CARRYLESS}|{_EXTREME}|{_TRIGONOMETRIC}).*_sdwa", _restrict_sdwa)
+FLUSH_EXTREME = Rule(rf"{_EXTREME}.*", _flush_extreme)
+REDUCE_ANGLE = Rule(rf"{_TRIGONOMETRIC}.*", _reduce_angle)

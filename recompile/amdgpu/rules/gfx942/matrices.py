@@ -1,0 +1,78 @@
+"""MFMA. The layouts are the same, but gfx90a flushes denormals around a product of 16-bit floats."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.registers import registers_in, words_of
+from fatpack.recompile.amdgpu.rules.gfx942.denormals import LOAD_SIGN_BITS, flush_halves
+from fatpack.recompile.amdgpu.rules.rule import (
+    LANE_MASK,
+    SGPR,
+    VGPR_A,
+    VGPR_C,
+    Rule,
+    Setting,
+    vgpr_temporary,
+    word,
+)
+
+_FACTORS = vgpr_temporary("left", 2), vgpr_temporary("right", 2)
+_DENORMALS = 0x90  # For v_cmp_class.
+
+
+def _convert(each: Instruction, setting: Setting) -> list[str] | None:
+    name = setting.rename(each.name)
+    if name.endswith("f64") and each.modifiers:
+        raise UnsupportedError.at(each, "its modifiers mean something else on gfx942")
+    if name.endswith("f16"):
+        return list(_flushing(each, name))
+    return list(_padded(each, name)) if name.endswith(("x16_i8", "x32_i8")) else None
+
+
+def _copy(into: str, source: str) -> str:
+    if into.startswith("a"):
+        return f"v_accvgpr_write_b32 {into}, {source}"
+    return f"{'v_accvgpr_read_b32' if source.startswith('a') else 'v_mov_b32_e32'} {into}, {source}"
+
+
+def _padded(each: Instruction, name: str) -> Iterator[str]:
+    """gfx942 has only a product of twice the length. Integer terms of zero change nothing."""
+    for into, factor in zip(_FACTORS, each.operands[1:3], strict=True):
+        yield _copy(word(into, 0), factor)
+        yield _copy(word(into, 1), "0")
+    yield spell(name, (each.operands[0], *_FACTORS, each.operands[3]), each.modifiers)
+
+
+def _flushing(each: Instruction, name: str) -> Iterator[str]:
+    result, *factors, addend = each.operands
+    element = name.rpartition("_")[2]
+    if not all(map(registers_in, factors)) or (addend.isdigit() and addend != "0"):
+        raise UnsupportedError.at(each, "its constant may be a denormal, which gfx90a flushes")
+    yield LOAD_SIGN_BITS
+    for into, factor in zip(_FACTORS, factors, strict=True):
+        for at, register in enumerate(words_of(factor)):
+            yield from flush_halves(word(into, at), register, element)
+    yield f"s_movk_i32 {SGPR}, {_DENORMALS:#x}"
+    if registers_in(addend):
+        yield from _flush_words(result, addend)
+    yield spell(name, (result, *_FACTORS, result if registers_in(addend) else addend), each.modifiers)
+    if element == "bf16":  # Products of normal 16-bit floats are too coarse to leave a denormal.
+        yield from _flush_words(result, result)
+
+
+def _flush_words(into: str, source: str) -> Iterator[str]:
+    pairs = list(zip(words_of(into), words_of(source), strict=True))
+    # The two may overlap.
+    for to, register in reversed(pairs) if registers_in(into) > registers_in(source) else pairs:
+        is_agpr = register.startswith("a")
+        value = VGPR_C if is_agpr else register
+        yield from [_copy(value, register)] * is_agpr
+        yield f"v_cmp_class_f32_e64 {LANE_MASK}, {value}, {SGPR}"
+        yield f"v_and_b32_e32 {VGPR_A}, 0x80000000, {value}"
+        yield f"v_cndmask_b32_e64 {VGPR_A if is_agpr else to}, {value}, {VGPR_A}, {LANE_MASK}"
+        yield from [_copy(to, VGPR_A)] * is_agpr
+
+
+CONVERT_MATRIX_PRODUCT = Rule(r"v_mfma_.*", _convert)
