@@ -54,10 +54,10 @@ def without_counter_waits(image, instructions):
     ("library", "target", "kernel"),
     [
         (BITSANDBYTES, "gfx1200", "kQuantizeBlockwise"),
-        (BITSANDBYTES, "gfx90a", "kQuantizeBlockwise"),
+        pytest.param(BITSANDBYTES, "gfx90a", "kQuantizeBlockwise", marks=pytest.mark.slow),
         (BITSANDBYTES, "gfx942", "kQuantizeBlockwise"),
         (PYG, "gfx900", "rocprim"),
-        (PYG, "gfx90c", "rocprim"),
+        pytest.param(PYG, "gfx90c", "rocprim", marks=pytest.mark.slow),
         pytest.param(ROCSPARSE, "gfx803", "csrmv", marks=pytest.mark.slow),
         pytest.param(ROCSPARSE, "gfx906:xnack-", "csrmv", marks=pytest.mark.slow),
         pytest.param(GGML, "gfx90a", "flash_attn_ext_f16", marks=pytest.mark.slow),

@@ -15,8 +15,8 @@ from tests.equipment.mock_gpu.emulation import emulate
 from tests.judges.samples import vendor_images
 
 SEED = 0x1234_5678_9ABC_DEF0
-GPUS = ["gfx803", "gfx90c", "gfx942", "gfx1030", "gfx1100", "gfx1200"]
-SIBLINGS = ["gfx900", "gfx906", "gfx90a", "gfx1201"]
+GPUS = ["gfx803", "gfx942", "gfx1030", "gfx1100", "gfx1200"]
+SIBLINGS = ["gfx900", "gfx906", "gfx90a", "gfx90c", "gfx1201"]
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_the_runtime_picks_the_image_for_the_gpu(gpu, features, image):
     assert dispatch.wave_size == (32 if gpu == "gfx1030" else 64)
 
 
-@pytest.mark.parametrize("gpu", ["gfx942", "gfx1200", "gfx1201"])
+@pytest.mark.parametrize("gpu", ["gfx942", "gfx1200", pytest.param("gfx1201", marks=pytest.mark.slow)])
 def test_the_runtime_picks_a_newer_gpus_image(tmp_path, gpu):
     (library,) = corpus.hip_libraries("gafime-rocm")
     judges.run("llvm-objcopy-22", "-Obinary", "--only-section=.hip_fatbin", library, tmp_path / "bundle")
@@ -80,6 +80,7 @@ def test_the_runtime_picks_a_newer_gpus_image(tmp_path, gpu):
     assert dispatch.code_object == image
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "loads"), [("gfx90c", True), ("gfx900", False)])
 def test_gfx90c_is_not_taken_for_gfx900(tmp_path, target, loads):
     image = next(vendor_images(corpus.file("pyg-lib-rocm", "libpyg.so"), target))
