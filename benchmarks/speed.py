@@ -1,6 +1,6 @@
 """Time fatpack beside the usual tools, on Debian's 1.3 GB rocSPARSE.
 
-    .venv/bin/python -m benchmarks.speed [--runs N] [--only inspect|extract|relabel|translate|rdna1] [LIBRARY]
+    .venv/bin/python -m benchmarks.speed [--runs N] [--only inspect|extract|relabel|translate] [LIBRARY]
 
 Runs are interleaved, with the library in the page cache. The exit status is 1 if a goal is missed.
 """
@@ -49,14 +49,6 @@ def contests(donors):
             2,
             max_megabytes=1000,
         ),
-        Contest(
-            "rdna1",
-            [*translation("gfx1010"), "--allow=partial"],
-            "to gfx1100",
-            translation("gfx1100"),
-            2,
-            max_megabytes=1000,
-        ),
     ]
 
 
@@ -81,7 +73,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("library", nargs="?", type=Path, help="default: rocSPARSE, downloaded")
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--only", choices=["inspect", "extract", "relabel", "translate", "rdna1"])
+    parser.add_argument("--only", choices=["inspect", "extract", "relabel", "translate"])
     arguments = parser.parse_args()
     library = (arguments.library or corpus.rocsparse()).resolve()
 

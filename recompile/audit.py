@@ -59,7 +59,7 @@ def _instruction_faults(code: CodeObject) -> Iterator[Fault]:
     module = decode_module(code, generation)
     is_affected = alignment.LDS_MISALIGNED in processor.errata and not module.failures
     for kernel, called in reachable_functions(module.functions).items() if is_affected else ():
-        if access := alignment.wide_access(kernel, called, processor):
+        if access := alignment.doubtful_access(kernel, called, processor):
             yield Fault(
                 kernel.name, alignment.LDS_MISALIGNED, f"`{access.text}` may be misaligned in WGP mode"
             )

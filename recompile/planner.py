@@ -11,7 +11,7 @@ from fatpack.core.model import Method, Problem, Waiver
 from fatpack.core.target import Target
 from fatpack.recompile.ir.donors import misfit, nearest_first
 from fatpack.recompile.recipe import FatbinPlan, Ir, Policy, Recipe, Step
-from fatpack.recompile.routes import Route, find_route, routes_to, why_no_route
+from fatpack.recompile.routes import Route, changes_wave_size, find_route, routes_to, why_no_route
 
 _CHECKS_THAT_DISASSEMBLE = {"same-instructions", "d16-loads", "image-instructions"}
 _SPIRV_COVERS = (
@@ -176,7 +176,11 @@ def _obstacle(donor: Target, wanted: Target, policy: Policy) -> str | None:
     """Why a donor that looks as if it would do does not."""
     route = find_route(donor.processor, wanted.processor)
     if route is None and donor.processor != wanted.processor:
-        is_tempting = policy.donor or _are_related(donor.processor, wanted.processor)
+        is_tempting = (
+            policy.donor
+            or _are_related(donor.processor, wanted.processor)
+            or changes_wave_size(donor.processor, wanted.processor)
+        )
         return why_no_route(donor.processor, wanted.processor) if is_tempting else None
     if route is not None and not _allowed(route, donor, policy):
         return f"it would serve by {route.method}, which --method leaves out"

@@ -15,7 +15,6 @@ from fatpack.core.model import Method, Waiver
 
 _IDENTICAL_BASIS = "AMDGPU.td: one instruction set, with the same compute errata"
 _GENERIC_BASIS = "AMDGPUUsage, AMDGPU Generic Processors: generic code runs on every member"
-_WAVE_SIZE = "translation cannot change the wave size"
 
 
 @dataclass(frozen=True)
@@ -119,8 +118,9 @@ def _ecc_differs(source: str, destination: str) -> bool:
     return len({"sramecc" in processors()[name].features for name in (source, destination)}) > 1
 
 
-def _is_wave64_only(processor: str) -> bool:
-    return processors()[processor].generation.startswith(("gfx7", "gfx8", "gfx9"))
+def changes_wave_size(source: str, destination: str) -> bool:
+    generations = (processors()[name].generation for name in (source, destination) if name in processors())
+    return len({generation.startswith("gfx1") for generation in generations}) > 1
 
 
 def routes_to(destination: str) -> list[Route]:
@@ -142,10 +142,8 @@ def why_no_route(source: str, destination: str) -> str:
         return f"fatpack does not know {source}"
     if known[destination].is_generic:
         return "generic code comes only from a compiler; name the GPU itself"
-    if _is_wave64_only(destination) and not _is_wave64_only(source):
-        return f"{source} code is built for waves of 32 lanes and {destination} has only 64: {_WAVE_SIZE}"
-    if _is_wave64_only(source) and not _is_wave64_only(destination):
-        return f"{source} code is built for waves of 64 lanes, and HIP uses 32 on {destination}: {_WAVE_SIZE}"
+    if changes_wave_size(source, destination):
+        return "translation cannot change the wave size, which in HIP is 64 before gfx10 and 32 from then on"
     if known[source].generation == known[destination].generation:
         return "they differ in instructions, hazards or register layout, and fatpack has no translation"
     return f"fatpack has no translation from {known[source].generation} to {known[destination].generation}"

@@ -24,8 +24,9 @@ from fatpack.recompile.amdgpu.passes import (
     counters,
     gcn_state,
     guards,
+    ieee,
     invalidation,
-    nans,
+    matrices,
     scratch,
     timing,
     traps,
@@ -61,8 +62,13 @@ DIALECTS: dict[tuple[Generation, Generation], Dialect] = {
     (RDNA3, RDNA4): Dialect(
         lambda _: gfx12.RULES,
         gfx12.rename,
-        before_rules=(traps.end_after_traps, timing.drop_timing_hints, nans.note_signalling_operands),
-        after_rules=(coherence.widen_scopes_for_gfx12,),
+        before_rules=(
+            traps.end_after_traps,
+            timing.drop_timing_hints,
+            ieee.refuse_output_modifiers,
+            ieee.note_signalling_operands,
+        ),
+        after_rules=(coherence.widen_scopes_for_gfx12, matrices.warn_of_rounding),
         after_errata=(counters.split_counters,),
     ),
     (VEGA20, VEGA10): Dialect(
@@ -95,6 +101,6 @@ DIALECTS: dict[tuple[Generation, Generation], Dialect] = {
         gfx942.rename,
         shares_encodings=True,
         before_rules=(gcn_state.check_indexing, scratch.note_scratch_use, scratch.drop_flat_scratch_setup),
-        after_rules=(coherence.widen_scopes_for_gfx942,),
+        after_rules=(coherence.widen_scopes_for_gfx942, matrices.warn_of_rounding),
     ),
 }

@@ -58,7 +58,8 @@ class Pipeline:
         if dialect and self.destination.has_delay_alu:
             delays.add_delays(function)
         # Before gfx10 the descriptor allocates SGPRs too, and the unnumbered ones after them.
-        return demand | Demand(room.used | room.queue_pointer) if self.destination.is_gcn else demand
+        recounts = self.destination.is_gcn and function.kernel
+        return demand | Demand(room.used | room.queue_pointer) if recounts else demand
 
     def replace_by_trap(self, function: Function) -> None:
         function.blocks = [aborting_block()]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
+from fatpack.core.model import Problem
 from fatpack.formats.device.code_object import Kernel
 from fatpack.recompile.amdgpu.instruction import Instruction, instruction
 
@@ -39,6 +40,7 @@ class Function:
     kernel: Kernel | None = None  # None for a function that is called.
     blocks: list[Block] = field(default_factory=list)
     references: set[int] = field(default_factory=set)  # The functions whose address it takes.
+    warnings: list[Problem] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Instruction]:
         return chain.from_iterable(block.instructions for block in self.blocks)

@@ -28,10 +28,10 @@ AGPRS = VGPRS << VGPR_COUNT
 SCALARS = sgprs(0, _FIRST_VGPR)
 EVERY_REGISTER = SCALARS | VGPRS | AGPRS
 # Before gfx10, these have the numbers of the last four SGPRs.
-FLAT_SCRATCH, XNACK_MASK = sgprs(102, 2), sgprs(104, 2)
+_FLAT_SCRATCH, _XNACK_MASK = sgprs(102, 2), sgprs(104, 2)
 GCN_SGPRS = sgprs(0, 102)
 
-_PAIRS = {"vcc": VCC, "exec": EXEC, "flat_scratch": FLAT_SCRATCH, "xnack_mask": XNACK_MASK}
+_PAIRS = {"vcc": VCC, "exec": EXEC, "flat_scratch": _FLAT_SCRATCH, "xnack_mask": _XNACK_MASK}
 _NAMED = {
     "m0": M0,
     **_PAIRS,

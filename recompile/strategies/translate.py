@@ -82,6 +82,7 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Pro
             "vgpr-budget",
             *errata_of(recipe.result),
         ),
+        warnings=tuple(dict.fromkeys(warning for function in demands for warning in function.warnings)),
         trapped=tuple(TrappedKernel(fault.function, fault.reason) for fault in faults.values()),
     )
 
@@ -91,11 +92,10 @@ def _run_passes(
 ) -> dict[Function, Demand]:
     """Translate each function that a kernel can reach. Those that fail are added to the module's failures."""
     for function, called in callees.items():
-        if function.kernel and (access := alignment.wide_access(function, called, pipeline.processor)):
-            if problem := alignment.why_not_cu_mode(function.kernel, access, pipeline.processor):
-                module.failures[function] = problem
-            else:
-                function.kernel = alignment.in_cu_mode(function.kernel)
+        try:
+            alignment.avoid_misalignment_bug(function, called, pipeline.processor)
+        except UnsupportedError as error:
+            module.failures[function] = str(error)
     rooms = find_room(callees, pipeline.processor, pipeline.destination)
     descriptors: dict[Function, list[Descriptor]] = {function: [] for function in rooms}
     for function, called in callees.items():

@@ -26,7 +26,7 @@ def assert_fails(library, gpu):
 
 def assert_gives_philox(library, gpu, execute=FIRST_WORKGROUP):
     (reply,), (dispatch,) = rocrand.generate(library, gpu, [PHILOX], execute=execute)
-    assert [dispatch.code_object] == list(vendor_images(library, gpu + ":xnack-" * gpu.startswith("gfx101")))
+    assert [dispatch.code_object] == [*vendor_images(library, gpu), *vendor_images(library, f"{gpu}:xnack-")]
     assert (reply.status, reply.words) == (rocrand.SUCCESS, rocrand_reference.philox(SEED, COUNT))
 
 
@@ -34,6 +34,31 @@ def assert_gives_philox(library, gpu, execute=FIRST_WORKGROUP):
 def test_it_fails_as_shipped_and_gives_the_known_answers_after(library, gpu):
     assert_fails(library, gpu)
     fatpack("add-target", library, gpu)
+    assert_gives_philox(library, gpu)
+
+
+@pytest.mark.parametrize(
+    ("donor", "gpu"),
+    [
+        ("gfx1030", "gfx1201"),
+        ("gfx906", "gfx90c"),
+        ("gfx900", "gfx803"),
+        ("gfx90a", "gfx942"),
+        *(
+            pytest.param(*pair, marks=pytest.mark.slow)
+            for pair in (
+                ("gfx1030", "gfx1200"),
+                ("gfx906", "gfx900"),
+                ("gfx900", "gfx906"),
+                ("gfx906", "gfx803"),
+            )
+        ),
+    ],
+)
+def test_a_build_for_one_gpu_gives_the_known_answers_on_another(library, donor, gpu):
+    fatpack("prune", library, "--keep", donor, "--in-place")
+    assert_fails(library, gpu)
+    fatpack("add-target", library, gpu, "--method", "translate")
     assert_gives_philox(library, gpu)
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import pytest
 
 from fatpack.core.errors import RefusedError
-from tests.equipment.translation import translate
-from tests.translation.harness import Pressure, Program, assert_same, listing
+from tests.equipment.emulator import Trap
+from tests.equipment.translation import translate, translation_product
+from tests.translation.harness import Pressure, Program, assert_same, listing, run
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,13 @@ class Example:
     has: str = ""
     lacks: str = ""
     target: str = "gfx1100"
+    warns: str = ""
 
     def check(self):
+        if self.warns:
+            assert [it.code for it in translation_product(self.program.build(), self.target).warnings] == [
+                self.warns
+            ]
         text = listing(assert_same(self.program, self.target))
         assert re.search(self.has, text), text
         assert not (self.lacks and re.search(self.lacks, text)), text
@@ -36,12 +42,33 @@ class Refusal:
             translate(self.program.build(), self.target)
 
 
-def example(body, has="", lacks="", **options):
-    return Example(Program(body, **options), has, lacks)
+@dataclass(frozen=True)
+class Abort:
+    """The source runs, and the translation traps rather than differ."""
+
+    program: Program
+    target: str
+
+    def check(self):
+        source = self.program.build()
+        run(source, self.program.lanes, 0)
+        with pytest.raises(Trap):
+            run(translate(source, self.target), self.program.lanes, 0)
 
 
-def refusal(body, reason, **options):
-    return Refusal(Program(body, **options), reason)
+def route(source, target):
+    """The functions that make its examples and its refusals."""
+
+    def example(body, has="", lacks="", warns="", **options):
+        return Example(Program(body, source=source, **options), has, lacks, target, warns)
+
+    def refusal(body, reason, **options):
+        return Refusal(Program(body, source=source, **options), reason, target)
+
+    return example, refusal
+
+
+example, refusal = route("gfx1030", "gfx1100")
 
 
 def address_of(symbol):

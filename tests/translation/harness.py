@@ -1,4 +1,4 @@
-"""Runs a few gfx1030 instructions and their translation on the same seeded state, and compares all of it.
+"""Runs a few instructions and their translation on the same seeded state, and compares all of it.
 
 A body may read and write v0 to v7, s12 to s19, VCC, SCC, EXEC, 16 bytes of LDS and of memory for each lane,
 and its scratch. v30 is 16 times the lane, s[92:93] points to the memory, and v[28:29] to the lane's part.
@@ -23,15 +23,29 @@ _ROWS = [*_VECTORS, "scalars", "checksum", *["memory"] * 4, *["LDS"] * 4]
 _SCALAR_ROW, _CHECKSUM_ROW, _MEMORY_ROW, _LDS_ROW = map(_ROWS.index, ("scalars", "checksum", "memory", "LDS"))
 _EXEC_AT = _SCALAR_ROW * _ROW + 4 * len(_SCALARS)
 _EDGES = np.uint32(
-    [0, 1, 31, 0x80, 0xFFFF, 0x8000, 0x3C00BC00, 0x7C00_0001, 0x3F800000, 0x7F800000, 1 << 31, 0xFFFFFFFF]
+    [
+        *(
+            0,
+            1,
+            31,
+            0x80,
+            0xFFFF,
+            0x8000,
+            0x3C00BC00,
+            0x7C00_0001,
+            0x3F800000,
+            0x7F800000,
+            1 << 31,
+            0xFFFFFFFF,
+        ),
+        *(0x7F80_7C01, 0xFD00_7E00, 0x7FF0_0001),  # Signalling NaNs of each width.
+    ]
 )
-_SETTINGS = {
+_SETTINGS = {"private_segment_fixed_size": SCRATCH_SIZE, "group_segment_fixed_size": 4 * _ROW}
+_SCRATCH_BY_BUFFER = {
     "user_sgpr_private_segment_buffer": 1,
     "user_sgpr_flat_scratch_init": 1,
     "system_sgpr_private_segment_wavefront_offset": 1,
-    "private_segment_fixed_size": SCRATCH_SIZE,
-    "group_segment_fixed_size": 4 * _ROW,
-    "next_free_sgpr": 106,
 }
 
 
@@ -51,31 +65,51 @@ class Program:
     pressure: Pressure = Pressure.SPARE
     after: str = ""
     directives: dict = field(default_factory=dict)
+    source: str = "gfx1030"
+
+    def __post_init__(self):
+        if self._is_gcn:
+            object.__setattr__(self, "lanes", 64)
+
+    @property
+    def _is_gcn(self):
+        return self.source.startswith("gfx9")
 
     def build(self):
-        lines = [*self._before(), *self.body.split(";"), *self._after()]
+        lines = [*self._set_up_scratch(), *self._before(), *self.body.split(";"), *self._after()]
         text, after = "\n".join(lines), self.after.replace(";", "\n")
-        vgprs = 1 + max(map(int, re.findall(r"\bv(?:\[\d+:)?(\d+)", text + after)))
+        vgprs, agprs = (
+            1 + max(map(int, re.findall(rf"\b{file}(?:\[\d+:)?(\d+)", text + after)), default=-1)
+            for file in "va"
+        )
         settings = _SETTINGS | {"wavefront_size32": self.lanes == 32, "next_free_vgpr": vgprs}
-        return snippet.build("gfx1030", text, after=after, **settings | self.directives)
+        settings |= {"enable_private_segment": 1} if self.source.startswith("gfx11") else _SCRATCH_BY_BUFFER
+        settings["next_free_sgpr"] = 102 if self._is_gcn else 106
+        if self.source.startswith("gfx90a"):
+            settings |= {"accum_offset": vgprs + -vgprs % 4, "next_free_vgpr": vgprs + -vgprs % 4 + agprs}
+        if self._is_gcn:
+            text = text.replace("v_add_nc_u32", "v_add_u32")
+        return snippet.build(self.source, text, after=after, **settings | self.directives)
 
     def _filled(self):
         vgprs = [f"v{number}" for number in (*range(8, 28), *range(32, 256))]
-        sgprs = [f"s{number}" for number in (*range(4, 12), *range(20, 90), *range(94, 106))]
+        sgprs = [f"s{n}" for n in (*range(4, 12), *range(20, 90), *range(94, 102 if self._is_gcn else 106))]
         choices = {Pressure.DEAD: vgprs + sgprs, Pressure.NO_VGPR: vgprs, Pressure.NO_SGPR: sgprs}
         return choices.get(self.pressure, [])
 
+    def _set_up_scratch(self):
+        if self.source.startswith("gfx11"):
+            yield "s_mov_b64 s[4:5], s[0:1]"
+            return
+        yield from ["s_add_u32 s0, s0, s9", "s_addc_u32 s1, s1, 0"]
+        if self._is_gcn:
+            yield from ["s_add_u32 flat_scratch_lo, s6, s9", "s_addc_u32 flat_scratch_hi, s7, 0"]
+            return
+        yield from ["s_add_u32 s6, s6, s9", "s_addc_u32 s7, s7, 0"]
+        yield "s_setreg_b32 hwreg(HW_REG_FLAT_SCR_LO), s6"
+        yield "s_setreg_b32 hwreg(HW_REG_FLAT_SCR_HI), s7"
+
     def _before(self):
-        yield from [
-            "s_add_u32 s0, s0, s9",
-            "s_addc_u32 s1, s1, 0",
-            "s_add_u32 s6, s6, s9",
-            "s_addc_u32 s7, s7, 0",
-        ]
-        yield from [
-            "s_setreg_b32 hwreg(HW_REG_FLAT_SCR_LO), s6",
-            "s_setreg_b32 hwreg(HW_REG_FLAT_SCR_HI), s7",
-        ]
         yield from ["s_load_dwordx2 s[90:91], s[4:5], 0", "s_waitcnt lgkmcnt(0)"]
         yield from [f"s_add_u32 s92, s90, {_MEMORY_ROW * _ROW}", "s_addc_u32 s93, s91, 0"]
         yield from ["v_lshlrev_b32 v31, 2, v0", "v_lshlrev_b32 v30, 4, v0"]
@@ -93,7 +127,7 @@ class Program:
 
     def _after(self):
         yield "s_waitcnt vmcnt(0) lgkmcnt(0)"
-        yield from ["s_cselect_b32 m0, 1, 0", "v_writelane_b32 v28, m0, 0", "v_writelane_b32 v28, exec_lo, 1"]
+        yield from ["v_writelane_b32 v28, src_scc, 0", "v_writelane_b32 v28, exec_lo, 1"]
         yield from ["v_writelane_b32 v28, exec_hi, 2"] * (self.lanes == 64)
         yield "s_mov_b32 exec_lo, -1" if self.lanes == 32 else "s_mov_b64 exec, -1"
         yield from (f"v_writelane_b32 v28, {name}, {lane}" for lane, name in enumerate(_SCALARS, 3))

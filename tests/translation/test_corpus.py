@@ -1,4 +1,4 @@
-"""The gfx1030 kernels of the corpus translate, with no hazard and little growth."""
+"""On each route, the kernels of the corpus translate, with no hazard and little growth."""
 
 import re
 from collections import Counter
@@ -13,50 +13,67 @@ from tests.equipment.counting import mnemonics, work
 from tests.equipment.translation import translation_product
 from tests.judges.samples import vendor_images
 
-RDNA1 = "gfx1010:xnack-"
-# The refused kernels, by an instruction that each has.
-REFUSED = {
-    ("onnxruntime-rocm", RDNA1): {"ds_read2_b64": 17, "ds_read2st64_b64": 32, "ds_read_b64": 17},
-    ("librocsparse0", RDNA1): {"ds_read2st64_b64": 1},
-    ("librocblas0", RDNA1): {
-        "ds_read2_b64": 76,
-        "ds_read2st64_b64": 12,
-        "ds_read_b128": 92,
-        "v_dot2c_f32_f16": 4,
-    },
+# How many kernels each package has, and the sources that it ships.
+RDNA, GFX9 = "gfx1030 gfx1100 gfx90a", "gfx1030 gfx900 gfx906 gfx90a"
+PACKAGES = {
+    "librocrand1": (80, GFX9),
+    "bitsandbytes": (6 * 175, RDNA),
+    "gafime-rocm": (19, RDNA),
+    "jax-rocm10-plugin": (21, f"{RDNA} {GFX9}"),
+    "pyg-lib-rocm": (508, f"{RDNA} {GFX9}"),
+    "sglang-kernel-rdna3": (275, "gfx1100"),
+    "cyllama-rocm": (7_184, "gfx1100 gfx90a"),
+    "onnxruntime-rocm": (10_211, RDNA),
+    "librocsparse0": (12_591, GFX9),
+    "librocblas0": (4_345, f"{RDNA} {GFX9}"),
 }
+QUICK = "librocrand1", "gafime-rocm", "jax-rocm10-plugin"
+# By destination: the source, and the most that the code may grow.
+ROUTES = {
+    "gfx1100": ("gfx1030", 1.1),
+    "gfx1010": ("gfx1030", 1.1),
+    "gfx1200": ("gfx1100", 1.5),
+    "gfx900": ("gfx906", 1.1),
+    "gfx906": ("gfx900", 1.1),
+    "gfx803": ("gfx900", 1.6),
+    "gfx942": ("gfx90a", 1.6),
+}
+# The refused kernels, by an instruction that each has.
+REFUSED = {}
 
 
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
+def images_of(package, source):
+    """With the xnack setting of each."""
+    for library in corpus.hip_libraries(package):
+        for setting in ("", ":xnack-"):
+            yield from ((image, setting) for image in vendor_images(library, source + setting))
 
 
 @pytest.mark.parametrize(
-    ("package", "pattern", "kernels"),
+    ("target", "package"),
     [
-        ("librocrand1", "*", 80),
-        ("bitsandbytes", "*rocm715.so", 175),
-        ("gafime-rocm", "*", 19),
-        ("jax-rocm10-plugin", "*", 21),
-        slow("bitsandbytes", "*", 6 * 175),
-        slow("pyg-lib-rocm", "*", 508),
-        slow("onnxruntime-rocm", "*", 10_211),
-        slow("librocsparse0", "*", 12_591),
-        slow("librocblas0", "*", 4_345),
+        pytest.param(target, package, marks=[] if package in QUICK else pytest.mark.slow)
+        for target, (source, _) in ROUTES.items()
+        for package, (_, sources) in PACKAGES.items()
+        if source in sources
     ],
 )
-@pytest.mark.parametrize("target", ["gfx1100", RDNA1])
-def test_every_kernel(target, package, pattern, kernels):
-    libraries = [path for path in corpus.hip_libraries(package) if path.match(pattern)]
+def test_every_kernel(target, package):
+    (source, most_growth), (kernels, _) = ROUTES[target], PACKAGES[package]
     before, after, seen, refused = 0, 0, 0, Counter()
-    for image in (image for library in libraries for image in vendor_images(library, "gfx1030")):
-        product = translation_product(image, target, partial=True)
+    for image, setting in images_of(package, source):
+        result = target + {"gfx1010": ":xnack-", "gfx803": ""}.get(target, setting)
+        product = translation_product(image, result, partial=True)
         assert hazards.inserted(product.image) == []
         assert audit(Source.of_bytes("the translation", product.image), Method.TRANSLATE) == []
         seen += product.kernel_count
-        refused.update(re.search(r"`(\w+)", kernel.reason)[1] for kernel in product.trapped)
+        refused.update(
+            re.search(r"`(\w+)|$", kernel.reason)[1] or kernel.reason for kernel in product.trapped
+        )
         before, after = before + work(mnemonics(image)), after + work(mnemonics(product.image))
-    print(f"{package} as {target}: {before:,} instructions become {after:,} ({after / before:.3f}x)")
+    print(
+        f"{package} as {target}: {before:,} instructions grow {after / before:.3f}x; refused: {dict(refused)}"
+    )
     assert seen == kernels
     assert refused == REFUSED.get((package, target), {})
-    assert after <= 1.10 * before
+    assert after <= most_growth * before

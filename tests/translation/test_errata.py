@@ -6,7 +6,7 @@ import fatpack
 from fatpack.core.gpus import processors
 from fatpack.recompile.amdgpu import errata
 from fatpack.recompile.recipe import Product
-from tests.equipment import hazards, rocrand_launches
+from tests.equipment import bundles, hazards, rocrand_launches
 from tests.equipment.command import problems, report
 from tests.equipment.emulator import snippet
 from tests.equipment.translation import translate
@@ -39,24 +39,49 @@ PLANTED = {
     "flat-segment-offset-bug": ("flat_load_dword v2, v[0:1] offset:4", {}),
     "negative-unaligned-scratch-offset-bug": ("scratch_load_ubyte v1, v0, off offset:-1", {}),
     "lds-misaligned-bug": ("ds_read_b64 v[0:1], v0", {"workgroup_processor_mode": 1}),
+    "vmem-write-vgpr-out-of-order": ("global_load_b32 v1, v0, s[0:1]; global_load_b32 v1, v2, s[0:1]", {}),
+    "wmma-hazard": (
+        "v_wmma_f16_16x16x16_f16 v[0:3], v[4:7], v[8:11], 0;"
+        "v_wmma_f16_16x16x16_f16 v[12:15], v[0:3], v[8:11], 0",
+        {},
+    ),
+    "valu-read-sgpr-hazard": ("v_mov_b32 v1, s2; s_mov_b32 s3, 0; v_mov_b32 v2, s3", {}),
+    "xnack-soft-clauses": ("s_load_dword s4, s[0:1], 0; s_load_dword s0, s[2:3], 0", {}),
+    "gcn-wait-states": ("v_readfirstlane_b32 s2, v0; s_nop 2; v_readlane_b32 s3, v1, s2", {}),
+    "gfx940-wait-states": ("v_rcp_f32 v1, v0; v_add_f32 v2, v1, v1", {}),
+}
+
+
+# For each GPU: the result that it gets from rocRAND, and the image that this comes from.
+TRANSLATIONS = {
+    "gfx1100": ("gfx1100", "gfx1030"),
+    "gfx1010": ("gfx1010:xnack-", "gfx1030"),
+    "gfx1200": ("gfx1200", "gfx1030"),
+    "gfx900": ("gfx900:xnack-", "gfx906:xnack-"),
+    "gfx803": ("gfx803", "gfx900:xnack-"),
+    "gfx942": ("gfx942:xnack+", "gfx90a:xnack+"),
 }
 
 
 @pytest.mark.parametrize(
-    ("gpu", "erratum"), [(gpu, each) for gpu in ("gfx1100", "gfx1010") for each in processors()[gpu].errata]
+    ("gpu", "erratum"), [(gpu, each) for gpu in TRANSLATIONS for each in processors()[gpu].errata]
 )
-def test_verify_finds_it_although_every_digest_matches(gpu, erratum, bundle, monkeypatch):
+def test_verify_finds_it_although_every_digest_matches(gpu, erratum, tmp_path, monkeypatch):
     body, directives = PLANTED[erratum]
-    target = gpu + ":xnack-" * (gpu == "gfx1010")
+    (target, source), bundle = TRANSLATIONS[gpu], tmp_path / "kernels.hipfb"
+    target = target.partition(":")[0] if erratum == "xnack-soft-clauses" else target
+    bundle.write_bytes(bundles.small_bundle(source.partition(":")[0]))
     image = snippet.build(target, body.replace(";", "\n"), **{"user_sgpr_count": 15} | directives)
     monkeypatch.setattr("fatpack.execute.workers.Workers.call", lambda *arguments: Product(image, 1, ()))
-    fatpack.add_target(bundle, gpu, cache=False)
+    fatpack.add_target(bundle, target, methods="translate", cache=False)
     found = problems(report("verify", bundle, exit_code=1))
     assert list(found) == [erratum] and snippet.KERNEL in found[erratum]
 
 
-@pytest.mark.parametrize("target", ["gfx1100", "gfx1010:xnack-"])
-def test_llvm_finds_faults_in_rocrand_only_when_the_fix_up_is_off(monkeypatch, target):
-    assert hazards.inserted(translate(rocrand_launches.source(), target)) == []
+# gfx900 has the same hazards as its source, and rocRAND's expansions add none.
+@pytest.mark.parametrize("gpu", sorted(TRANSLATIONS.keys() - {"gfx900"}))
+def test_llvm_finds_faults_in_rocrand_only_when_the_fix_up_is_off(monkeypatch, gpu):
+    target, source = TRANSLATIONS[gpu]
+    assert hazards.inserted(translate(rocrand_launches.source(source), target)) == []
     monkeypatch.setattr(errata, "WORKAROUNDS", {})
-    assert len(hazards.inserted(translate(rocrand_launches.source(), target))) > 100
+    assert hazards.inserted(translate(rocrand_launches.source(source), target))

@@ -1,8 +1,17 @@
 import pytest
 
-from tests.translation import examples, rdna1_examples
+from tests.translation import (
+    examples,
+    gfx8_examples,
+    gfx12_examples,
+    gfx942_examples,
+    rdna1_examples,
+    vega_examples,
+)
 
-EXAMPLES = examples.EXAMPLES | rdna1_examples.EXAMPLES
+_ROUTES = examples, rdna1_examples, gfx12_examples, vega_examples, gfx8_examples, gfx942_examples
+EXAMPLES = {name: example for route in _ROUTES for name, example in route.EXAMPLES.items()}
+assert len(EXAMPLES) == sum(len(route.EXAMPLES) for route in _ROUTES), "two examples share a name"
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -1,15 +1,17 @@
 """Breaking any one rule or pass fails a test."""
 
+import importlib
+import pkgutil
 from dataclasses import replace
 
 import pytest
 
 from fatpack.core.errors import RefusedError
-from fatpack.recompile.amdgpu import errata, layout, pipeline
+from fatpack.recompile.amdgpu import errata, layout, pipeline, rules
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
 from fatpack.recompile.amdgpu.dialects import DIALECTS
-from fatpack.recompile.amdgpu.passes import clauses, delays, entry, invalidation, scratch
-from fatpack.recompile.amdgpu.rules import dots, memory, multiply, rdna2_to_rdna1, scalar, sdwa, vector
+from fatpack.recompile.amdgpu.passes import clauses, delays, entry
+from fatpack.recompile.amdgpu.rules import multiply
 from fatpack.recompile.amdgpu.rules.rule import Rule
 from tests.equipment.emulator import EmulationError
 from tests.translation.test_entry import check_entry
@@ -18,11 +20,13 @@ from tests.translation.test_examples import EXAMPLES
 FAILURES = (AssertionError, EmulationError, RefusedError, pytest.fail.Exception)
 RULES = {
     name: rule
-    for module in (dots, memory, multiply, rdna2_to_rdna1, scalar, sdwa, vector)
-    for name, rule in vars(module).items()
+    for module in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}.")
+    for name, rule in vars(importlib.import_module(module.name)).items()
     if isinstance(rule, Rule)
 }
-# The example that notices each breakage.
+STAGES = "before_rules", "after_rules", "after_errata"
+STEPS = {step.__name__: step for it in DIALECTS.values() for stage in STAGES for step in getattr(it, stage)}
+# The example that notices each breakage, unless it has the same name.
 RULE_WITNESSES = {
     "CONVERT_CACHE_POLICY": "dlc load",
     "BUFFER_TO_SCRATCH": "scratch",
@@ -62,9 +66,8 @@ PASS_WITNESSES = {
     (clauses, "resize_clauses"): "clause",
     (delays, "add_delays"): "delay",
     (entry, "add_prologue"): "sdwa",
-    (invalidation, "order_cache_invalidations"): "invalidation",
-    (scratch, "check_scratch_use"): "another buffer",
 }
+STEP_WITNESSES = {"order_cache_invalidations": "invalidation", "check_scratch_use": "another buffer"}
 WITHOUT_EXPANSION = {
     "REFUSE_GDS",
     "CONVERT_HARDWARE_REGISTER",
@@ -74,6 +77,10 @@ WITHOUT_EXPANSION = {
     "UNSIGNED_DOT",
     "CHECK_HARDWARE_REGISTER",
     "REPLACE_PREFETCH_HINT",
+    "CHECK_MESSAGES",
+    "REFUSE_GLOBAL_SHARE",
+    "CHECK_GFX942_REGISTER",
+    "REFUSE_LOADS_INTO_LDS",
 }
 
 
@@ -104,7 +111,7 @@ def break_rule(monkeypatch, name, expand):
 @pytest.mark.parametrize("name", RULES)
 def test_without_a_rule(monkeypatch, name):
     break_rule(monkeypatch, name, lambda each, setting: None)
-    assert_noticed(RULE_WITNESSES[name])
+    assert_noticed(RULE_WITNESSES.get(name, name))
 
 
 @pytest.mark.parametrize("kept", [slice(1, None), slice(-1)], ids=["first", "last"])
@@ -115,13 +122,24 @@ def test_without_one_line_of_an_expansion(monkeypatch, name, kept):
         return lines and lines[kept]
 
     break_rule(monkeypatch, name, expand)
-    assert_noticed(RULE_WITNESSES[name])
+    assert_noticed(RULE_WITNESSES.get(name, name))
 
 
-@pytest.mark.parametrize("name", errata.WORKAROUNDS)
+# No translation sets two WMMAs side by side: only `verify` can meet that hazard.
+@pytest.mark.parametrize("name", sorted(errata.WORKAROUNDS.keys() - {"wmma-hazard"}))
 def test_without_a_workaround(monkeypatch, name):
     monkeypatch.setitem(errata.WORKAROUNDS, name, lambda function: [])
-    assert_noticed(WORKAROUND_WITNESSES[name])
+    assert_noticed(WORKAROUND_WITNESSES.get(name, name))
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_without_a_step_of_a_dialect(monkeypatch, name):
+    for route, dialect in DIALECTS.items():
+        stages = {
+            stage: tuple(it for it in getattr(dialect, stage) if it is not STEPS[name]) for stage in STAGES
+        }
+        monkeypatch.setitem(DIALECTS, route, replace(dialect, **stages))
+    assert_noticed(STEP_WITNESSES.get(name, name))
 
 
 @pytest.mark.parametrize(("module", "name"), PASS_WITNESSES)

@@ -90,6 +90,12 @@ def test_one_that_needs_both_compute_units_is_refused():
         translate(snippet.build("gfx1030", "ds_read_b64 v[126:127], v0", **options), WITHOUT_DOTS)
 
 
+def test_one_that_needs_both_stays_in_wgp_mode_if_it_is_proven_aligned():
+    body = "v_lshlrev_b32 v1, 3, v0\nds_read_b64 v[126:127], v1 offset:8"
+    image = snippet.build("gfx1030", body, workgroup=1024, next_free_vgpr=128, workgroup_processor_mode=1)
+    assert kernel_of(translate(image, WITHOUT_DOTS)).descriptor[Field.WGP_MODE] == 1
+
+
 def test_llvm_reads_the_result_as_built_for_no_xnack(tmp_path):
     (tmp_path / "image").write_bytes(translate(snippet.build("gfx1030", "s_nop 0"), WITHOUT_DOTS))
     assert "gfx1010, xnack-" in judges.run("llvm-readelf-22", "--file-header", tmp_path / "image")

@@ -1,4 +1,4 @@
-"""Every rocRAND kernel leaves the same memory as gfx1030 source and as a translation."""
+"""Every rocRAND kernel leaves the same memory in a vendor's build and in its translation."""
 
 import functools
 
@@ -12,18 +12,18 @@ KERNEL_COUNT = 80
 
 
 @functools.cache
-def translated(target):
-    return translate(rocrand_launches.source(), target)
+def translated(target, origin="gfx1030"):
+    return translate(rocrand_launches.source(origin), target)
 
 
-def compare(target, variants):
+def compare(target, variants, origin="gfx1030"):
     """The translation's coverage of each kernel."""
     launches = rocrand_launches.record(variants)
     assert len(launches) == KERNEL_COUNT
     differences, coverage = [], []
     for kernel, series in launches.items():
-        expected = rocrand_launches.replay(rocrand_launches.source(), series)
-        actual = rocrand_launches.replay(translated(target), series)
+        expected = rocrand_launches.replay(rocrand_launches.source(origin), series)
+        actual = rocrand_launches.replay(translated(target, origin), series)
         assert expected.wrote and expected.looped, f"the inputs do not exercise {kernel}"
         if difference := rocrand_launches.difference(expected, actual):
             differences.append(f"{rocrand_launches.readable(kernel)}: {difference}")
@@ -32,15 +32,24 @@ def compare(target, variants):
     return coverage
 
 
-@pytest.mark.parametrize("target", ["gfx1100", pytest.param("gfx1010:xnack-", marks=pytest.mark.slow)])
-def test_all_kernels_agree_on_one_launch(target):
-    assert min(compare(target, VARIANTS[:1])) > 0.5
+def test_all_kernels_agree_on_one_launch():
+    assert min(compare("gfx1100", VARIANTS[:1])) > 0.5
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["gfx1100", "gfx1103", "gfx1151", "gfx1010:xnack-"])
-def test_all_kernels_agree_on_every_launch(target):
-    coverage = compare(target, VARIANTS)
+@pytest.mark.parametrize(
+    ("origin", "target"),
+    [
+        *(("gfx1030", target) for target in ("gfx1100", "gfx1103", "gfx1151", "gfx1010:xnack-", "gfx1201")),
+        ("gfx906:xnack-", "gfx900:xnack-"),
+        ("gfx900:xnack-", "gfx906:xnack-"),
+        ("gfx900:xnack-", "gfx803"),
+        ("gfx906:xnack-", "gfx803"),
+        ("gfx90a:xnack-", "gfx942:xnack-"),
+    ],
+)
+def test_all_kernels_agree_on_every_launch(origin, target):
+    coverage = compare(target, VARIANTS, origin)
     assert min(coverage) > 0.7
     assert sum(coverage) / KERNEL_COUNT > 0.95
 

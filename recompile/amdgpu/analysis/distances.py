@@ -9,7 +9,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fatpack.recompile.amdgpu.instruction import Instruction
-from fatpack.recompile.amdgpu.registers import AGPRS, EXEC, M0, SCALARS, VCC, VGPRS, registers_in
+from fatpack.recompile.amdgpu.registers import (
+    AGPRS,
+    EVERY_REGISTER,
+    EXEC,
+    M0,
+    SCALARS,
+    VCC,
+    VGPRS,
+    registers_in,
+)
 
 _VECTORS = VGPRS | AGPRS
 _ANY = 1  # For a role that involves no register.
@@ -86,6 +95,8 @@ def _uses(each: Instruction) -> Iterator[tuple[int, int]]:
             yield Role.ZERO_FLAG, VCC | EXEC
     elif opcode.is_vmem or opcode.controls_caches:
         yield Role.MEMORY_SCALAR, each.reads & SCALARS | EXEC
+    elif name in ("s_swappc_b64", "s_setpc_b64"):  # The code there may do anything.
+        yield from ((role, EVERY_REGISTER) for role in Role)
     elif name.startswith(("s_getreg", "s_setreg")):
         yield Role.HARDWARE_REGISTER, _ANY
     elif _READS_M0_EARLY.fullmatch(name) or "gds" in each.modifiers:

@@ -1,6 +1,6 @@
 """Prove simple things about the values in registers, such as their alignment.
 
-A register has four bits, which each analysis gives a meaning. A VGPR's facts hold in the enabled lanes. So
+A register has five bits, which each analysis gives a meaning. A VGPR's facts hold in the enabled lanes. So
 that they outlast a divergent branch, each lane mask in SGPRs has the facts that hold in the lanes it names.
 """
 
@@ -16,7 +16,7 @@ from fatpack.recompile.amdgpu.instruction import Instruction
 from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.registers import AGPRS, EXEC, SCALARS, numbers, registers_in
 
-BITS, EVERY_FACT = 4, 0b1111
+BITS, EVERY_FACT = 5, 0b11111
 _OF_SCALARS = (1 << BITS * SCALARS.bit_length()) - 1
 _MASK_OPERATION = re.compile(r"s_(mov|and|or|xor|cselect|andn2|and_not1)(_saveexec)?_b(32|64)")
 _IN_NO_LANES = -1

@@ -1,4 +1,4 @@
-"""Which registers hold a multiple of 2, 4, 8 or 16. A register's facts are its low bits that are zero."""
+"""Which registers hold a multiple of a power of two. A register's facts are its low bits that are zero."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from fatpack.recompile.amdgpu.analysis.facts import BITS, Derivation, position
 from fatpack.recompile.amdgpu.instruction import DUAL_SEPARATOR, Instruction, instruction
 from fatpack.recompile.amdgpu.registers import VGPRS, registers_in
 
-_LOW_HALF, _HIGH_HALF, _SINGLE, _DOUBLE = 1, 2, 4, 8  # Both words of a double have the last.
+_LOW_HALF, _HIGH_HALF, _SINGLE, _DOUBLE_LOW, _DOUBLE_HIGH = 1, 2, 4, 8, 16
 _ARITHMETIC = re.compile(
     r"v_(?:dual_|(pk)_)?(?:add|sub|subrev|mul|fma|fmac|fmaak|fmamk|m(?:in|ax)3?|med3|minmax|maxmin|ldexp"
     r"|div_fixup|exp|log|rcp|rsq|sqrt|ceil|floor|trunc|rndne|cvt|fma_mix)_f(16|32|64)(?:_[fiu]\d\d|_ubyte\d)?"
@@ -21,12 +21,12 @@ _SIGNALLING = {
     _LOW_HALF: (0x7E00, 0x7C00, 0x1FF),
     _HIGH_HALF: (0x7E00_0000, 0x7C00_0000, 0x1FF_0000),
     _SINGLE: (0x7FC0_0000, 0x7F80_0000, 0x3F_FFFF),
-    _DOUBLE: (0x7FF8_0000, 0x7FF0_0000, 0x7_FFFF),
+    _DOUBLE_LOW: (0x7FF8_0000, 0x7FF0_0000, 0x7_FFFF),
 }
 
 
 def _of_constant(operand: str) -> int:
-    """As the bits of a register. A double's low word could make an infinity a NaN, so it has no fact."""
+    """As a double's operand, a literal is its high word."""
     text = operand.removeprefix("lit(").removesuffix(")")
     if re.fullmatch(r"-?\d\.\d+", text):
         (bits,) = struct.unpack("<I", struct.pack("<f", float(text)))
@@ -42,9 +42,11 @@ def _of_constant(operand: str) -> int:
 def _needed(operand: str, bits: int, is_packed: bool) -> int:
     if is_packed:
         return _LOW_HALF | _HIGH_HALF
-    return {16: _HIGH_HALF if ".h" in operand else _LOW_HALF, 32: _SINGLE, 64: _DOUBLE << BITS | _DOUBLE}[
-        bits
-    ]
+    return {
+        16: _HIGH_HALF if ".h" in operand else _LOW_HALF,
+        32: _SINGLE,
+        64: _DOUBLE_HIGH << BITS | _DOUBLE_LOW,
+    }[bits]
 
 
 def is_quiet(facts: int, operand: str, bits: int, is_packed: bool) -> bool:
@@ -75,7 +77,7 @@ def derive_quiet(each: Instruction) -> Derivation | None:
 
 
 def _copy(sources: tuple[str, ...], at: int) -> Derivation:
-    constants = (_of_constant(it) & ~_DOUBLE for it in sources if not registers_in(it))
+    constants = (_of_constant(it) for it in sources if not registers_in(it))
     known = reduce(int.__and__, constants, _LOW_HALF | _HIGH_HALF | _SINGLE)
     places = [position(it) for it in sources if registers_in(it)]
     return lambda facts: reduce(int.__and__, (facts >> place for place in places), known) << at

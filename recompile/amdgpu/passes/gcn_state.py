@@ -16,7 +16,8 @@ _KEEPS_DENORMALS = 3
 _F32_DENORMAL_BITS, _F16_DENORMAL_BITS = range(4, 6), range(6, 8)
 # No rule expands these to vector instructions.
 _SAFE_WHILE_INDEXING = re.compile(r"v_mov_b32|s_(?!mul_hi|swappc|setpc).*")
-F32_EXTREME = re.compile(r"v_(min3?|max3?|med3)_f32")
+_NEEDS_HALF_DENORMALS = re.compile(r".*_mix.*|v_pack_.*|v_(pk_)?(min|max)3?_f(16|64)")
+_F32_EXTREME = re.compile(r"v_(min3?|max3?|med3)_f32")
 
 
 class Note(Enum):
@@ -43,14 +44,12 @@ def _sets_mode(function: Function, bits: range) -> bool:
 
 
 def check_half_denormals(function: Function, context: Context) -> None:
-    """Expansions convert and pack halves, which is exact only in the mode that compilers use."""
+    """Compilers always keep those of 16 and 64 bits."""
     flushes = any(it[Field.DENORM_MODE_16_64] != _KEEPS_DENORMALS for it in context.descriptors)
     if flushes or _sets_mode(function, _F16_DENORMAL_BITS):
         for each in function:
-            if "_mix" in each.name:
-                raise UnsupportedError.at(
-                    each, "16-bit denormals may be flushed, which a conversion would do"
-                )
+            if _NEEDS_HALF_DENORMALS.fullmatch(each.name):
+                raise UnsupportedError.at(each, "its translation is exact only while denormals are kept")
 
 
 def check_half_loads(function: Function, context: Context) -> None:
@@ -69,7 +68,7 @@ def note_modes(function: Function, context: Context) -> None:
     def note(each: Instruction) -> list[Instruction] | None:
         if each.opcode.is_lds and context.room.used & M0:
             return [noted(each, Note.M0_IS_IN_USE)]
-        return [noted(each, Note.MAY_FLUSH)] if flushes and F32_EXTREME.fullmatch(each.name) else None
+        return [noted(each, Note.MAY_FLUSH)] if flushes and _F32_EXTREME.fullmatch(each.name) else None
 
     if flushes or context.room.used & M0:
         function.substitute(note)

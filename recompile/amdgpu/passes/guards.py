@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from fatpack.core.model import Problem
 from fatpack.recompile.amdgpu.analysis.facts import Derivation, facts_before, position
 from fatpack.recompile.amdgpu.analysis.multiples import derive_zeros, is_multiple
 from fatpack.recompile.amdgpu.context import Context
@@ -14,6 +15,12 @@ from fatpack.recompile.amdgpu.instruction import Instruction, instruction, noted
 from fatpack.recompile.amdgpu.program import Block, Function, aborting_block
 from fatpack.recompile.amdgpu.registers import name_of, registers_in
 from fatpack.recompile.amdgpu.rules.gfx8.alignment import ABORT_IF_VCC, MAY_BE_MISALIGNED, requirement_of
+
+_GUARDED = Problem(
+    "alignment-guard",
+    "some LDS, scratch or flat addresses are not proven aligned; those kernels check them as they run, "
+    "and abort if one is not",
+)
 
 
 def note_misalignment(function: Function, context: Context) -> None:
@@ -44,6 +51,7 @@ def branch_to_abort(function: Function, context: Context) -> None:
     guards = {each for each in set(function) if each.text == ABORT_IF_VCC}
     if not guards:
         return
+    function.warnings.append(_GUARDED)
     abort, blocks, pointer = aborting_block(), [], context.room.queue_pointer
     abort.instructions.insert(0, instruction(f"s_mov_b64 s[0:1], {name_of(pointer) if pointer else 0}"))
     for block in function.blocks:

@@ -16,7 +16,7 @@ from fatpack.recompile.amdgpu.analysis.values import (
 from fatpack.recompile.amdgpu.context import Context
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, noted
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import FLAT_SCRATCH, SGPRS, XNACK_MASK, numbers
+from fatpack.recompile.amdgpu.registers import SGPRS, numbers
 from fatpack.recompile.amdgpu.rules.memory import NOT_SCRATCH
 
 _NOT_SCRATCH = "it is not a scratch access, and buffer descriptors differ"
@@ -78,7 +78,7 @@ def drop_flat_scratch_setup(function: Function, context: Context) -> None:
     """From gfx9, once it is checked. The hardware or the prologue does it instead."""
 
     def change(each: Instruction) -> tuple[()] | None:
-        if not (each.reads | each.writes) & (FLAT_SCRATCH | XNACK_MASK):
+        if "flat_scratch" not in each.text and "xnack_mask" not in each.text:
             return None
         if not _sets_flat_scratch(each):
             raise UnsupportedError.at(each, "the register holds something else on the destination")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fatpack.recompile.amdgpu.instruction import Instruction, spell
-from fatpack.recompile.amdgpu.registers import registers_in
+from fatpack.recompile.amdgpu.rules.half_loads import insert_half
 from fatpack.recompile.amdgpu.rules.operands import (
     bits_of_half_constant,
     flags,
@@ -11,33 +11,63 @@ from fatpack.recompile.amdgpu.rules.operands import (
     result_modifiers,
     undecorate,
 )
-from fatpack.recompile.amdgpu.rules.rule import VGPR_A, VGPR_B, VGPR_C, Rule, Setting
+from fatpack.recompile.amdgpu.rules.rule import (
+    LANE_MASK,
+    SGPR,
+    VGPR_A,
+    VGPR_B,
+    VGPR_C,
+    Rule,
+    Setting,
+    vgpr_temporary,
+)
+
+_SIGN = vgpr_temporary("sign")
+_DENORMALS = 0x90  # For v_cmp_class.
 
 
 def _expand(each: Instruction, setting: Setting) -> list[str]:
+    """The unfused kind flushes denormals, of 16 bits too."""
     result, *sources = each.operands
-    lines, temporaries = [], [VGPR_C, VGPR_B, VGPR_A]
+    is_fused = each.name.startswith("v_fma")
+    lines, temporaries = [] if is_fused else [f"s_movk_i32 {SGPR}, {_DENORMALS:#x}"], [VGPR_C, VGPR_B, VGPR_A]
     for at, (is_half, is_high) in enumerate(
         zip(flags(each, "op_sel_hi")[:3], flags(each, "op_sel"), strict=False)
     ):
         if is_half:
-            before, value, after = undecorate(sources[at])
-            sources[at] = f"{before}{temporaries[-1]}{after}"
-            lines += _widen(each, temporaries.pop(), value, is_high)
-    name = "v_fma_f32" if each.name.startswith("v_fma") else "v_mad_f32"
+            (before, value, after), into = undecorate(sources[at]), temporaries.pop()
+            sources[at] = f"{before}{into}{after}"
+            lines += _widen(each, into, value, is_high, is_fused)
+    name = "v_fma_f32" if is_fused else "v_mad_f32"
     if each.name.endswith("_f32"):
         return [*lines, spell(name, (result, *sources), result_modifiers(each))]
-    selection = f"dst_sel:WORD_{int('mixhi' in each.name)} dst_unused:UNUSED_PRESERVE src0_sel:DWORD"
-    product = spell(name, (VGPR_A, *sources), result_modifiers(each))
-    return [*lines, product, f"v_cvt_f16_f32_sdwa {result}, {VGPR_A} {selection}"]
+    lines += [
+        spell(name, (VGPR_A, *sources), result_modifiers(each)),
+        f"v_cvt_f16_f32_e32 {VGPR_A}, {VGPR_A}",
+    ]
+    return [
+        *lines,
+        *([] if is_fused else _flush(VGPR_A)),
+        insert_half(result, int("mixhi" in each.name), VGPR_A),
+    ]
 
 
-def _widen(each: Instruction, into: str, value: str, is_high: int) -> list[str]:
-    if not is_high:
+def _flush(register: str) -> list[str]:
+    return [
+        f"v_cmp_class_f16_e64 {LANE_MASK}, {register}, {SGPR}",
+        f"v_and_b32_e32 {_SIGN}, 0x8000, {register}",
+        f"v_cndmask_b32_e64 {register}, {register}, {_SIGN}, {LANE_MASK}",
+    ]
+
+
+def _widen(each: Instruction, into: str, value: str, is_high: int, is_fused: bool) -> list[str]:
+    if is_fused and not is_high:
         return [f"v_cvt_f32_f16_e32 {into}, {value}"]
-    bits = value if registers_in(value) else bits_of_half_constant(each, value)
-    copy, source = ([], value) if is_vgpr(value) else ([f"v_mov_b32_e32 {into}, {bits}"], into)
-    return [*copy, f"v_cvt_f32_f16_sdwa {into}, {source} dst_sel:DWORD dst_unused:UNUSED_PAD src0_sel:WORD_1"]
+    if is_fused and is_vgpr(value):
+        return [f"v_cvt_f32_f16_sdwa {into}, {value} dst_sel:DWORD dst_unused:UNUSED_PAD src0_sel:WORD_1"]
+    lines = [f"v_mov_b32_e32 {into}, {bits_of_half_constant(each, value)}"]
+    lines += [f"v_lshrrev_b32_e32 {into}, 16, {into}"] * is_high
+    return [*lines, *([] if is_fused else _flush(into)), f"v_cvt_f32_f16_e32 {into}, {into}"]
 
 
 SPLIT_MIXED_PRECISION = Rule(r"v_(fma|mad)_mix.*", _expand)

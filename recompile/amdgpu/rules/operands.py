@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError
 from fatpack.recompile.amdgpu.registers import VGPRS, registers_in
@@ -59,7 +59,7 @@ def without_offset(each: Instruction) -> list[str]:
 
 
 def bits_of_half_constant(each: Instruction, constant: str) -> str:
-    """The 32 bits that gfx9 gives a 16-bit operation for an inline constant."""
+    """The 32 bits that gfx9 gives a 16-bit operation for an inline constant. A register stays as it is."""
     if "." not in constant:
         return constant
     if not each.name.endswith("f16") and "_mix" not in each.name:
@@ -70,3 +70,11 @@ def bits_of_half_constant(each: Instruction, constant: str) -> str:
 def refuse_lane_selection(each: Instruction) -> None:
     if each.form in ("dpp", "e64_dpp", "sdwa"):
         raise UnsupportedError.at(each, "its replacement has no DPP or SDWA form")
+
+
+def apply_sign(register: str, decoration: str, sign: int) -> Iterator[str]:
+    """Do in place what the float modifiers before a value would do."""
+    if "|" in decoration:
+        yield f"v_and_b32_e32 {register}, {sign - 1:#x}, {register}"
+    if decoration.startswith(("-", "neg")):
+        yield f"v_xor_b32_e32 {register}, {sign:#x}, {register}"

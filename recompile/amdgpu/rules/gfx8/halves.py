@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.registers import registers_in
 from fatpack.recompile.amdgpu.rules.half_loads import insert_half
 from fatpack.recompile.amdgpu.rules.operands import (
+    apply_sign,
     bits_of_half_constant,
     flags,
     is_vgpr,
@@ -83,21 +84,14 @@ def _pack(each: Instruction, setting: Setting) -> list[str]:
     if result_modifiers(each):
         raise UnsupportedError.at(each, "it is more than a move")
     lines = []
-    for half, into, shift in zip(_selected(each), (VGPR_A, VGPR_B), ("", "16"), strict=True):
+    for place, (half, into) in enumerate(zip(_selected(each), (VGPR_A, VGPR_B), strict=True)):
         before, value, _ = undecorate(half.operand)
-        bits = value if registers_in(value) else bits_of_half_constant(each, value)
+        bits = bits_of_half_constant(each, value)
         lines += [] if is_vgpr(value) else [f"v_mov_b32_e32 {into}, {bits}"]
-        selection = f"dst_sel:WORD_{int(bool(shift))} dst_unused:UNUSED_PAD src0_sel:WORD_{half.is_high}"
+        selection = f"dst_sel:WORD_{place} dst_unused:UNUSED_PAD src0_sel:WORD_{half.is_high}"
         lines.append(f"v_mov_b32_sdwa {into}, {value if is_vgpr(value) else into} {selection}")
-        lines += _apply_sign(into, before, 0x8000 << int(shift or 0))
+        lines += apply_sign(into, before, 0x8000 << 16 * place)
     return [*lines, f"v_or_b32_e32 {each.operands[0]}, {VGPR_A}, {VGPR_B}"]
-
-
-def _apply_sign(register: str, decoration: str, sign: int) -> Iterator[str]:
-    if "|" in decoration:
-        yield f"v_and_b32_e32 {register}, {sign - 1:#x}, {register}"
-    if decoration.startswith(("-", "neg")):
-        yield f"v_xor_b32_e32 {register}, {sign:#x}, {register}"
 
 
 def _keep_upper_half(each: Instruction, setting: Setting) -> list[str]:

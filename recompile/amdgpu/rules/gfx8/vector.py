@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction, spell
 from fatpack.recompile.amdgpu.passes.gcn_state import Note
-from fatpack.recompile.amdgpu.registers import registers_in
 from fatpack.recompile.amdgpu.rules import sdwa
 from fatpack.recompile.amdgpu.rules.operands import (
+    apply_sign,
     bits_of_half_constant,
     is_vgpr,
     refuse_lane_selection,
@@ -64,7 +64,7 @@ def _with_vector_sources(each: Instruction, text: str) -> list[str]:
         is_extended = operands[at].startswith("sext(")
         before, value, after = ("sext(", operands[at][5:-1], ")") if is_extended else undecorate(operands[at])
         if not is_vgpr(value):
-            is_half = each.name.endswith("16") and not registers_in(value)
+            is_half = each.name.endswith("16")
             lines.append(f"v_mov_b32_e32 {copy}, {bits_of_half_constant(each, value) if is_half else value}")
             operands[at] = f"{before}{copy}{after}"
     return [*lines, spell(text.partition(" ")[0], operands, each.modifiers)]
@@ -90,16 +90,17 @@ def _reduce_angle(each: Instruction, setting: Setting) -> list[str]:
     refuse_lane_selection(each)
     (result, angle), kind = each.operands, each.name[-3:]
     limit = _LARGEST_ANGLE if kind == "f32" else int(bits_of_half_constant(each, "256.0"), 0)
-    before, value, after = undecorate(angle)
-    bits = value if registers_in(value) or kind == "f32" else bits_of_half_constant(each, value)
+    before, value, _ = undecorate(angle)
+    bits = value if kind == "f32" else bits_of_half_constant(each, value)
     return [
         f"v_mov_b32_e32 {VGPR_A}, {bits}",
+        *apply_sign(VGPR_A, before, 1 << int(kind[1:]) - 1),
         f"s_mov_b32 {SGPR}, {limit:#x}",
         f"v_cmp_gt_{kind}_e64 {LANE_MASK}, |{VGPR_A}|, {SGPR}",
         f"v_trunc_{kind}_e32 {VGPR_B}, {VGPR_A}",
         f"v_sub_{kind}_e32 {VGPR_B}, {VGPR_A}, {VGPR_B}",
         f"v_cndmask_b32_e64 {VGPR_A}, {VGPR_A}, {VGPR_B}, {LANE_MASK}",
-        spell(each.name, (result, f"{before}{VGPR_A}{after}"), each.modifiers, "e64"),
+        spell(each.name, (result, VGPR_A), each.modifiers, "e64"),
     ]
 
 

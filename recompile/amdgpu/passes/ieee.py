@@ -1,4 +1,4 @@
-"""Find the minimums and maximums that a signalling NaN may reach, which gfx12 treats as a quiet one."""
+"""gfx12 has no IEEE mode. Its minimums take a signalling NaN for a quiet one, and output modifiers apply."""
 
 from __future__ import annotations
 
@@ -8,9 +8,21 @@ from functools import lru_cache
 from fatpack.recompile.amdgpu.analysis.facts import facts_before
 from fatpack.recompile.amdgpu.analysis.quiet import derive_quiet, is_quiet
 from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.instruction import DUAL_SEPARATOR, Instruction, instruction, noted
+from fatpack.recompile.amdgpu.instruction import (
+    DUAL_SEPARATOR,
+    Instruction,
+    UnsupportedError,
+    instruction,
+    noted,
+)
 from fatpack.recompile.amdgpu.program import Function
 from fatpack.recompile.amdgpu.rules.gfx12.extremes import EXTREME
+
+
+def refuse_output_modifiers(function: Function, context: Context) -> None:
+    for each in sorted((it for it in set(function) if it.modifiers), key=lambda it: it.text):
+        if each.modifier("mul") or each.modifier("div"):
+            raise UnsupportedError.at(each, "IEEE mode ignores its output modifier, and gfx12 may not")
 
 
 def note_signalling_operands(function: Function, context: Context) -> None:

@@ -1,12 +1,13 @@
-"""bitsandbytes on gfx1010: the vendor's own build against numpy, and a translation against its source."""
+"""bitsandbytes on the further routes: each translation against its source."""
 
 import pytest
 
 from tests.equipment.bitsandbytes import Variant, case_for, coverage, images, kernels, run
-from tests.equipment.bitsandbytes.builds import NEWEST_BUILD, SOURCE
+from tests.equipment.bitsandbytes.builds import NEWEST_BUILD
 from tests.equipment.bitsandbytes.costs import translated
 
 pytestmark = pytest.mark.slow
+ROUTES = [("gfx1030", "gfx1010:xnack-"), ("gfx1100", "gfx1200"), ("gfx90a", "gfx942")]
 
 
 def pytest_generate_tests(metafunc):
@@ -17,14 +18,15 @@ def image_for(target, name):
     return images(target, NEWEST_BUILD)[kernels(NEWEST_BUILD)[name]]
 
 
-def test_the_emulator_runs_the_vendors_build(name):
+def test_the_emulator_runs_the_vendors_gfx1010_build(name):
     for variant in (Variant.PLAIN, Variant.OTHER):
         case_for(name, variant).check(run(image_for("gfx1010", name), name, variant).buffers)
 
 
-def test_translation_matches_the_source_bit_for_bit(name):
-    source = image_for(SOURCE, name)
-    translation = translated(source, "gfx1010:xnack-")
+@pytest.mark.parametrize(("origin", "target"), ROUTES)
+def test_translation_matches_the_source_bit_for_bit(origin, target, name):
+    source = image_for(origin, name)
+    translation = translated(source, target)
     for variant in Variant:
         assert run(translation, name, variant).differences(run(source, name, variant)) == [], variant
     assert coverage(translation, name) > 0.9
