@@ -26,6 +26,7 @@ RULES = [
     (MissingWait, LOAD + "; global_load_b32 {}, v31, s[90:91]", "v1", "v2"),
     (MissingWait, "ds_load_b32 v1, v31; {} 0; v_mov_b32 v0, v1", "s_wait_kmcnt", "s_wait_storecnt_dscnt"),
     (MissingWait, "s_load_b32 s4, s[90:91], 0; {} 0; s_mov_b32 s5, s4", "s_wait_dscnt", "s_wait_kmcnt"),
+    (MissingWait, f"s_mov_b32 exec_lo, 3; {LOAD}; s_mov_b32 exec_lo, {{}}; {LOAD}", "6", "12"),
     (Hang, "{}; " + WAIT, "s_nop 0", SIGNAL),
     (Hang, SIGNAL + "; {}", "s_nop 0", WAIT),
     (Hang, f"{SIGNAL}; {{}}; {WAIT}", SIGNAL, "s_nop 0"),

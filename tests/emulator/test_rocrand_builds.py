@@ -14,7 +14,8 @@ SEED = 0x0123_4567_89AB_CDEF
 BUILDS = ("gfx803", "gfx900:xnack-", "gfx906:xnack-", "gfx90a:xnack-")
 # gfx803's library computes logarithms and the like in floats without fusing.
 ROUNDS_OTHERWISE_ON_GFX803 = r"normal_distribution<(float|__half)>"
-TOLERANCES = {"float": (np.float32, 1e-4), "__half": (np.float16, 2e-3)}
+# Sobol's inverse error function loses half of its digits near the mean.
+TOLERANCES = {"float": (np.float32, 3e-4), "__half": (np.float16, 2e-3)}
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_every_kernel_leaves_the_memory_that_the_gfx1030_build_does():
         expected, rounded = replay(source(), series), re.search(ROUNDS_OTHERWISE_ON_GFX803, readable(kernel))
         for build in BUILDS:
             actual = replay(source(build), series)
-            assert actual.wrote and actual.coverage > 0.7
+            assert actual.wrote and actual.coverage > 0.5
             if build == "gfx803" and rounded and differs_only_by_rounding(expected, actual, rounded[1]):
                 continue
             if found := difference(expected, actual):

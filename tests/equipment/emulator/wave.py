@@ -52,6 +52,13 @@ def mask_of(lanes):
     return int.from_bytes(np.packbits(lanes, bitorder="little").tobytes(), "little")
 
 
+def _registers_of(operations):
+    union = 0
+    for registers, _lanes in operations:
+        union |= registers
+    return union
+
+
 class Scoreboard:
     """Memory operations take effect at once. This remembers which ones hardware could still be running."""
 
@@ -72,17 +79,18 @@ class Scoreboard:
         if loading := registers & self.forbidden:
             raise MissingWait(f"{_first_name(loading)} is used before the wait for its load")
 
-    def issue(self, counter, registers):
+    def issue(self, counter, registers, lanes=-1):
         """It counts after the earlier operations on its counter.
 
-        It may share their registers if it also writes after them, which gfx12's vector memory need not.
+        It may share their registers if it also writes after them, which gfx12's vector memory need not,
+        or if it writes other lanes.
         """
         queue = self._in_order[counter]
         if registers & self.forbidden:
-            earlier = queue if counter in self._writes_in_order else []
-            self.check(registers & ~functools.reduce(int.__or__, earlier, 0))
+            racing = [] if counter in self._writes_in_order else [each for each in queue if each[1] & lanes]
+            self.check(registers & (~_registers_of(queue) | _registers_of(racing)))
         if queue or registers:
-            queue.append(registers)
+            queue.append((registers, lanes))
             self.forbidden |= registers
 
     def issue_flat(self, registers, counters, reached):
@@ -107,7 +115,7 @@ class Scoreboard:
         if counter == self._scalar_counter and not outstanding:
             self._out_of_order = 0
         in_flight = self._in_order["vm"] + self._in_order["lgkm"]
-        self.forbidden = functools.reduce(int.__or__, in_flight, self._unowned | self._out_of_order)
+        self.forbidden = _registers_of(in_flight) | self._unowned | self._out_of_order
 
     def release_vgprs(self):
         self._unowned |= vgpr_set(0, VGPR_LIMIT)

@@ -109,7 +109,7 @@ def _issuer(binding, registers, returns):
     if operation.startswith("ds_"):
         return lambda wave, _parts: wave.scoreboard.issue("lgkm", registers)
     if not operation.startswith("flat_"):
-        return lambda wave, _parts: returns and wave.scoreboard.issue("vm", registers)
+        return lambda wave, _parts: returns and wave.scoreboard.issue("vm", registers, wave.mask(waves.EXEC))
     counters = ("vm", "lgkm") if returns else ("lgkm",)
 
     def issue(wave, parts):
