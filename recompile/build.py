@@ -16,7 +16,7 @@ from fatpack.recompile.routes import find_route
 
 def build(recipe: Recipe, donor: Source) -> Product:
     """Raises `RefusedError` if the result would not be sound, and `InputError` if the donor is corrupt."""
-    if recipe.ir is Ir.PTX:
+    if recipe.uses_ptxas:
         from fatpack.recompile.strategies.compile_ptx import compile_ptx
 
         return compile_ptx(recipe, donor)
@@ -27,6 +27,10 @@ def build(recipe: Recipe, donor: Source) -> Product:
 def _recompile(recipe: Recipe, donor: Source) -> Product:
     from fatpack.recompile.strategies import compile_bitcode
 
+    if recipe.ir is Ir.PTX:
+        from fatpack.recompile.strategies.port_ptx import port_ptx
+
+        return port_ptx(recipe, donor)
     if recipe.ir is Ir.SPIRV:
         from fatpack.recompile.strategies.compile_spirv import compile_spirv
 
@@ -78,10 +82,12 @@ def _read_donor(recipe: Recipe, donor: Source) -> CodeObject:
 
 def toolchain_versions(recipe: Recipe) -> dict[str, str]:
     """Of every tool that may take part."""
-    if recipe.ir is Ir.PTX:
+    if recipe.uses_ptxas:
         from fatpack.recompile.toolchain import ptxas
 
         return {"ptxas": " ".join(each.release for each in ptxas.installed())}
+    if recipe.ir is Ir.PTX:
+        return dict(distribution_versions(("llvmlite",)))
     versions = dict(
         distribution_versions(("llvmlite",) * bool(recipe.ir) + ("rocm-llvm-python",) * recipe.needs_llvm)
     )

@@ -8,9 +8,10 @@ from enum import StrEnum
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Method, Problem, Waiver
-from fatpack.core.target import Target
+from fatpack.core.target import Target, Vendor
 
 SPIRV_CODE_OBJECT_VERSION = 5  # The oldest whose hidden arguments HIP's current headers can use.
+PTX_CODE_OBJECT_VERSION = 5  # The oldest whose hidden arguments count the blocks of the grid.
 PARTIAL_ADVICE = "; with --allow partial, such kernels abort when launched and the others are made"
 
 
@@ -42,6 +43,10 @@ class Recipe:
     waivers: frozenset[Waiver] = frozenset()
     ir: Ir | None = None
     options: str = ""  # For ptxas, as the file stores them. They are not to be trusted.
+
+    @property
+    def uses_ptxas(self) -> bool:
+        return self.result.vendor is Vendor.NVIDIA
 
 
 @dataclass(frozen=True)

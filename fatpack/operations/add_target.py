@@ -21,9 +21,10 @@ from fatpack.operations.arguments import PathLike, Paths, Words
 from fatpack.operations.building import Made, TaskRefusedError, build_all
 from fatpack.operations.draft import Draft, Item, open_draft
 from fatpack.operations.package_plans import PackagePlan, plan_package
-from fatpack.operations.planning import InputPlan
+from fatpack.operations.planning import InputPlan, Task
+from fatpack.operations.porting import ONLY_KERNELS, Port, is_port, make_ports, plan_ports
 from fatpack.operations.recording import read_history, with_additions
-from fatpack.operations.report import Changes, distinct, status_of
+from fatpack.operations.report import Changes, Written, distinct, status_of
 from fatpack.progress import Progress, silent
 from fatpack.recompile.recipe import Policy
 from fatpack.rewrite.views import with_view
@@ -55,9 +56,14 @@ def add_target(
     cache: bool | PathLike = True,
     progress: Progress = silent,
 ) -> Changes[ChangedFile]:
-    """Give every fat binary in `paths` code for `targets`. If anything is refused, nothing is written."""
+    """Give every fat binary in `paths` code for `targets`. If anything is refused, nothing is written.
+
+    CUDA code cannot hold an AMD GPU's, so its PTX becomes HIP bundles at `output`.
+    """
     wanted, policy = parse_targets(targets), make_policy(source, methods, allow)
     with open_draft(paths, output, exclude, jobs, dry_run, progress, local_version) as draft:
+        if is_port(draft, wanted):
+            return _port(draft, plan_ports(draft, wanted, policy, output), cache)
         files = [file for item in add_to(draft, draft.items, wanted, policy, cache) for file in item]
         outputs = draft.finish()
     has_work = any(file.added or file.host_view for file in files) or any(
@@ -66,6 +72,31 @@ def add_target(
     return Changes(
         status_of(has_work=has_work, dry_run=dry_run), distinct(draft.problems), tuple(files), outputs
     )
+
+
+def _port(draft: Draft, ports: Sequence[Port], cache: bool | PathLike) -> Changes[ChangedFile]:
+    outcomes, sizes = {port: list(map(_expected, port.tasks)) for port in ports}, dict[Port, int]()
+    if not draft.dry_run:
+        with open_runner(draft.jobs, _job_cache(cache)) as runner:
+            made = make_ports(draft, ports, runner)
+        draft.finish_creating()
+        outcomes = {port: list(map(_outcome, images)) for port, (images, _) in made.items()}
+        sizes = {port: size for port, (_, size) in made.items()}
+    outputs = tuple(
+        Written(it.file.name, str(it.destination), it.tasks[0].fatbin.stored.size, sizes.get(it))
+        for it in outcomes
+    )
+    files = [
+        ChangedFile(port.file.name, str(port.destination), sum_up(each), ())
+        for port, each in outcomes.items()
+    ]
+    problems = [it for file in files for it in notices(file.output, Path(file.output), file.added)]
+    status = status_of(has_work=True, dry_run=draft.dry_run)
+    return Changes(status, distinct([*draft.problems, *problems, ONLY_KERNELS]), tuple(files), outputs)
+
+
+def _job_cache(cache: bool | PathLike) -> JobCache | None:
+    return None if cache is False else JobCache(None if cache is True else Path(cache))
 
 
 def make_policy(source: str | None, methods: Words | None, allow: Words) -> Policy:
@@ -122,11 +153,10 @@ def _make(
     draft: Draft, work: Sequence[tuple[Item, InputPlan]], cache: bool | PathLike
 ) -> dict[InputPlan, list[Made]]:
     files = [file for _, plan in work for file in plan.changing.values()]
-    job_cache = None if cache is False else JobCache(None if cache is True else Path(cache))
     made: dict[InputPlan, list[Made]] = {}
     with thread_pool(1) as background:  # Hashing an input takes as long as all the rest, so it starts first.
         histories = iter([background.submit(read_history, file.file) for file in files])
-        with open_runner(draft.jobs, job_cache) as runner:
+        with open_runner(draft.jobs, _job_cache(cache)) as runner:
             tasks = [task for file in files for task in file.tasks]
             results = iter(build_all(tasks, runner, draft.spool, draft.progress))
         for item, plan in work:
@@ -170,8 +200,11 @@ def _check_can_change_in_place(item: Item, plans: Iterable[InputPlan]) -> None:
 
 
 def _planned(plan: InputPlan) -> Iterator[Outcome]:
-    tasks = (task for file in plan.files for task in file.tasks)
-    return (Outcome(task.step.recipes[0], task.floor(task.step.recipes[0])) for task in tasks)
+    return (_expected(task) for file in plan.files for task in file.tasks)
+
+
+def _expected(task: Task) -> Outcome:
+    return Outcome(task.step.recipes[0], task.floor(task.step.recipes[0]))
 
 
 def _outcome(made: Made) -> Outcome:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fatpack.core.model import Method, Problem
+from fatpack.core.target import Target, Vendor
 from fatpack.manifests.schema import Change
 from fatpack.operations.report import counted
 from fatpack.recompile.recipe import Ir, Recipe, TrappedKernel
@@ -61,7 +62,7 @@ def notices(name: str, destination: Path, additions: Sequence[Addition]) -> Iter
             count = counted(len(addition.trapped), "kernel")
             message = f"{name}: {count} could not be made for {target}, and will abort when launched"
             yield Problem("trapped", message)
-        if addition.ir in (Ir.PTX, Ir.BITCODE):
+        if addition.ir is Ir.BITCODE or _is_for_nvidia(addition):
             continue
         if addition.min_runtime is None:
             yield Problem("no-runtime", f"no ROCm release that fatpack knows of supports {target}")
@@ -75,8 +76,12 @@ def notices(name: str, destination: Path, additions: Sequence[Addition]) -> Iter
                 yield Problem("old-runtime", f"{problem}, which {runtime_need(addition)}; {advice}")
 
 
+def _is_for_nvidia(addition: Addition) -> bool:
+    return Target.from_id(addition.target).vendor is Vendor.NVIDIA
+
+
 def runtime_need(addition: Addition) -> str:
-    if addition.ir is Ir.PTX:
+    if _is_for_nvidia(addition):
         return (
             f"needs driver {addition.min_driver} or later"
             if addition.min_driver

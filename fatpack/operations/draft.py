@@ -138,6 +138,13 @@ class Draft:
         self.progress("writing", len(self.items), len(self.items) * has_work)
         return outputs
 
+    def create(self, destination: Path, new: Rewritten) -> None:
+        """A file of its own, for a run that leaves the packages alone and ends with `finish_creating`."""
+        self._transaction.stage_new(destination, new)
+
+    def finish_creating(self) -> None:
+        self._transaction.commit()
+
     def _repacked(self, item: Item) -> Rewritten:
         members = item.package.members
         assert isinstance(members, wheel.Wheel | Deb)

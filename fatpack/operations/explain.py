@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from fatpack.core.errors import RefusedError
+from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Waiver
 from fatpack.core.target import Target, Vendor
 from fatpack.core.target_names import parse_target
 from fatpack.operations.report import Report, Status
 from fatpack.recompile.cuda.planner import plan_cuda
-from fatpack.recompile.ir.donors import misfit
+from fatpack.recompile.ir.donors import misfit, native_wave_size
 from fatpack.recompile.planner import plan_fatbin
 from fatpack.recompile.recipe import Policy
 from fatpack.recompile.routes import find_route, why_no_route
@@ -37,6 +38,12 @@ class Explanation(Report[None]):
 def explain(source: str, target: str) -> Explanation:
     """The answer comes from the planner that `add_target` uses. That there is no way is an answer too."""
     donor, wanted = parse_target(source), parse_target(target)
+    if (
+        donor.vendor is Vendor.NVIDIA
+        and wanted.vendor is Vendor.AMD
+        and not processors()[wanted.processor].is_generic
+    ):
+        return _explain_port(donor, wanted)
     if donor.vendor is not wanted.vendor:
         reason = f"fatpack makes no {wanted.vendor} code of {donor.vendor} code"
         return Explanation(Status.OK, (), (), str(donor), str(wanted), "refuse", (), reason)
@@ -49,6 +56,21 @@ def explain(source: str, target: str) -> Explanation:
     return replace(
         explanation, with_bitcode=Way(Method.RECOMPILE, str(wanted), conditions, "LLVM's AMDGPU back end")
     )
+
+
+def _explain_port(donor: Target, wanted: Target) -> Explanation:
+    conditions = [
+        f"the file has PTX for {donor}, without tensor-core, texture or asynchronous-copy instructions",
+        *["no kernel has a warp-level operation"] * (native_wave_size(wanted.processor) != 32),
+        "the result is a bundle for HIP's module API: the host code still calls CUDA",
+    ]
+    way = Way(
+        Method.RECOMPILE,
+        str(wanted),
+        tuple(conditions),
+        "NVIDIA's PTX ISA manual, and LLVM's AMDGPU back end",
+    )
+    return Explanation(Status.OK, (), (), str(donor), str(wanted), Method.RECOMPILE.value, (way,), None)
 
 
 def _explain_cuda(donor: Target, wanted: Target) -> Explanation:

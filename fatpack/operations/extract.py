@@ -68,7 +68,7 @@ def extract(
         raise UsageError(f"{directory} is a file, and a directory is needed for the output")
     arguments.check_jobs(jobs)
     with open_package(Path(path), arguments.words(exclude), jobs) as package, thread_pool(jobs) as pool:
-        work = {input: _choose(input, directory / stem, wanted) for input, stem in _stems(package.inputs)}
+        work = {input: _choose(input, directory / stem, wanted) for input, stem in file_stems(package.inputs)}
         fatbins = [fatbin for input in work for file in input.files for fatbin in file.fatbins]
         chosen = [images for each in work.values() for images in each]
         if any(chosen) and not dry_run:
@@ -82,7 +82,7 @@ def extract(
     return Report(status, problems, tuple(files or [ExtractedFile(package.name, ())]))
 
 
-def _stems(inputs: Sequence[Input]) -> Iterator[tuple[Input, str]]:
+def file_stems(inputs: Sequence[Input]) -> Iterator[tuple[Input, str]]:
     """A member's name comes from the package, so only its harmless characters reach a path."""
     seen: Counter[str] = Counter()
     for input in inputs:

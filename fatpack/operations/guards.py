@@ -6,10 +6,15 @@ from collections.abc import Collection, Sequence
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem, Waiver
-from fatpack.core.target import Target
+from fatpack.core.target import Target, Vendor
 from fatpack.licences import nvidia_library
 from fatpack.scan.inputs import Input
 from fatpack.scan.packages import Package
+
+CUDA_HOST_CODE = (
+    "a CUDA library's host code still calls CUDA. `fatpack add-target ... -o OUT` compiles its PTX to "
+    "bundles for HIP's module API; to run the library unmodified on an AMD GPU, see ZLUDA"
+)
 
 
 def licence_bar(input: Input, waivers: Collection[Waiver]) -> Problem | None:
@@ -33,6 +38,8 @@ def foreign_targets(package: Package, wanted: Sequence[Target]) -> Problem | Non
     message = (
         f"{package.name} has code only for {vendors.pop()} GPUs, which cannot serve {', '.join(foreign)}"
     )
+    if any(target.vendor is Vendor.AMD for target in wanted if str(target) in foreign):
+        message += f": {CUDA_HOST_CODE}"
     if len(foreign) == len(wanted):
         raise RefusedError(message, "other-vendor")
     return Problem("other-vendor", message)

@@ -17,7 +17,15 @@ from fatpack.operations.donors import Donors, find_donors
 from fatpack.operations.report import counted
 from fatpack.recompile.cuda.planner import plan_cuda
 from fatpack.recompile.planner import plan_fatbin
-from fatpack.recompile.recipe import SPIRV_CODE_OBJECT_VERSION, FatbinPlan, Ir, Policy, Recipe, Step
+from fatpack.recompile.recipe import (
+    PTX_CODE_OBJECT_VERSION,
+    SPIRV_CODE_OBJECT_VERSION,
+    FatbinPlan,
+    Ir,
+    Policy,
+    Recipe,
+    Step,
+)
 from fatpack.runtime import Floor, oldest_runtime
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile, code_header
@@ -39,6 +47,8 @@ class Task:
         if recipe.result.vendor is Vendor.NVIDIA:
             return None
         code, compression = code_header(self.donors[recipe.source]), self.fatbin.compression
+        if recipe.ir is Ir.PTX:
+            return oldest_runtime(recipe.result.processor, PTX_CODE_OBJECT_VERSION, None)
         version = (
             code.version
             if code

@@ -99,9 +99,13 @@ def _restore_input(draft: Draft, item: Item, input: Input) -> Iterator[RestoredF
 
 
 def _check_originals_remain(file: ScannedFile, manifest: Manifest) -> None:
-    for index, fatbin in enumerate(file.fatbins if manifest.reductions else ()):
+    for index, fatbin in enumerate(file.fatbins):
         if fatbin.images and not file.originals(index):
-            problem = "its own images were pruned, so it would be left with no code; install it again"
+            problem = (
+                "its own images were pruned, so it would be left with no code; install it again"
+                if manifest.reductions
+                else "fatpack made all of it from PTX, so it would be left with no code; delete it instead"
+            )
             raise RefusedError(f"{fatbin.name}: {problem}", "would-be-empty")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from fatpack.core.pool import map_in_order
-from fatpack.core.target import Target
+from fatpack.core.target import Target, Vendor
 from fatpack.formats.device.cubin import read_cubin
 from fatpack.formats.fatbin import bundle, compressed, cuda, offload
 from fatpack.formats.fatbin.entry_id import HOST_ID, device_id, id_like
@@ -30,13 +30,13 @@ class Edit:
 
 
 def new_entry(fatbin: Fatbin, donor: Image, target: Target, image: bytes) -> tuple[str, bytes]:
-    if fatbin.format is Format.CUDA:
+    if fatbin.format is Format.CUDA and target.vendor is Vendor.NVIDIA:
         cubin = read_cubin(Source.of_bytes("the new cubin", image))
         notes = cuda.ptx_notes(fatbin, donor)
         return str(target), cuda.cubin_entry(
             cubin, target, _cubin_codec(fatbin, donor), bool(notes and notes.is_debug)
         )
-    if fatbin.format is Format.OFFLOAD:
+    if fatbin.format is Format.OFFLOAD and donor.kind is not ImageKind.PTX:
         return str(target), offload.entry_like(fatbin.open().extent(donor.entry), target, image)
     return id_like(donor.entry.id, target) if donor.kind is ImageKind.BITCODE else device_id(target), image
 

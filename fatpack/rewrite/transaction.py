@@ -14,7 +14,7 @@ from fatpack.core.errors import InputError, ToolError
 from fatpack.core.model import Problem
 from fatpack.formats.source import Source
 from fatpack.rewrite.results import Check, Rewritten
-from fatpack.rewrite.staging import PRIVATE, StagedFile, sync_directory
+from fatpack.rewrite.staging import ORDINARY, PRIVATE, StagedFile, sync_directory
 
 _SYNC_STEP = 128 << 20
 
@@ -52,6 +52,16 @@ class Transaction:
         destination.parent.mkdir(parents=True, exist_ok=True)
         staged = self.add(StagedFile(destination, PRIVATE))
         return self.fill(staged, new, model, same_file=is_same_file(model, destination))
+
+    def stage_new(self, destination: Path, new: Rewritten) -> None:
+        """A small file that takes after no other."""
+        destination = destination.resolve()
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        staged = self.add(StagedFile(destination, ORDINARY))
+        staged.write(new.content)
+        staged.sync()
+        with staged.read_back() as written:
+            self.check(new.check, written)
 
     def fill(self, staged: StagedFile, new: Rewritten, model: Path, *, same_file: bool) -> list[Problem]:
         """Write, sync, and check what can be read back."""

@@ -11,6 +11,7 @@ from fatpack.core.errors import RefusedError
 
 TRIPLE = "amdgcn-amd-amdhsa"
 _KERNEL = re.compile(r'^define [^@\n]*\bamdgpu_kernel [^@\n]*@"?([^"(]+)', re.MULTILINE)
+_TIDYING = ("sroa", "simplify_cfg", "instruction_combine", "simplify_cfg")
 
 
 @cache
@@ -67,6 +68,15 @@ class Compiler:
         builder = llvm.create_pass_builder(self._machine, llvm.create_pipeline_tuning_options(speed_level=3))
         builder.getModulePassManager().run(module, builder)
         return str(module)
+
+    def tidy_and_emit(self, text: str) -> bytes:
+        """For IR made from code that was optimised already: it needs little more than registers."""
+        llvm, module = _llvm(), _parse(text)
+        passes = llvm.create_new_module_pass_manager()
+        for name in _TIDYING:
+            getattr(passes, f"add_{name}_pass")()
+        passes.run(module, llvm.create_pass_builder(self._machine, llvm.create_pipeline_tuning_options()))
+        return bytes(self._machine.emit_object(module))
 
     def emit(self, text: str) -> bytes:
         """A relocatable object. This LLVM has no assembler, so inline assembly must be empty."""

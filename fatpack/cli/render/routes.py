@@ -46,6 +46,7 @@ def targets(report: TargetList, verbose: bool) -> Iterator[Block]:
     if any(route.waiver for each in report.targets for route in each.routes):
         yield Line("* needs a waiver: see `fatpack explain FROM TO`")
     yield Line("Embedded bitcode serves any GPU of its wave size, and PTX any NVIDIA GPU as new as its own.")
+    yield Line("PTX also compiles to bundles for HIP's module API: see `fatpack explain sm_90 gfx1100`.")
     yield Table(
         ("Target", "Products"),
         [(each.name, _products(each.products, verbose)) for each in report.nvidia_targets],

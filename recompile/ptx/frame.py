@@ -1,0 +1,152 @@
+"""What the names in one function stand for, and what lowering it has asked of the GPU."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fatpack.recompile.ptx.builder import Builder, Slot, Value
+from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
+from fatpack.recompile.ptx.syntax import BranchTargets, Function, Label, Module, Scope, Variable
+from fatpack.recompile.ptx.types import GLOBAL, LOCAL, SPACES, TYPES, pointer_type
+
+_NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,9})")
+_COMPONENTS = {**dict(zip("xyzw", range(4), strict=True)), **dict(zip("rgba", range(4), strict=True))}
+
+
+class NeedsDenormalsError(Exception):
+    """The function cannot run with 32-bit denormals flushed."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    wave_size: int
+    flushes: bool = False  # Whether the hardware flushes 32-bit denormals.
+    loads_bypass_l1: bool = False  # ptxas was told to make that the default.
+
+
+class Memory(NamedTuple):
+    pointer: Value
+    space: int
+    variable: Variable
+
+
+@dataclass
+class Register:
+    bits: int
+    slot: Slot | None = None
+
+
+@dataclass
+class Needs:
+    """Of one function, without its callees."""
+
+    inputs: set[str] = field(default_factory=set)  # As LLVM's `amdgpu-no-` attributes name them.
+    variables: dict[Variable, None] = field(default_factory=dict)
+    callees: dict[Function, None] = field(default_factory=dict)
+    helpers: dict[str, None] = field(default_factory=dict)  # Definitions in IR.
+    calls_through_pointer: bool = False
+
+
+class Vector(NamedTuple):
+    registers: tuple[Register, ...]
+
+
+Meaning = Register | Vector | Memory | Function | Label | BranchTargets
+
+
+def symbol_of(variable: Variable) -> str:
+    """Shared variables of different functions may have one name."""
+    return f'@"{variable.name}.{variable.at}"' if variable.space == "shared" else f'@"{variable.name}"'
+
+
+class Frame:
+    def __init__(self, module: Module, function: Function, setting: Setting) -> None:
+        self.module, self.function, self.setting = module, function, setting
+        self.builder, self.needs = Builder(), Needs()
+        self.carry = self.builder.slot("i1")
+        self.flushed: set[Value] = set()  # Floats that are known not to be denormal.
+        self._scopes: list[tuple[dict[str, Meaning], dict[str, Variable]]] = [({}, {})]
+
+    @contextmanager
+    def entering(self, scope: Scope) -> Iterator[None]:
+        """A label may be used before it stands."""
+        self._scopes.append(({}, {}))
+        for statement in scope.statements:
+            if isinstance(statement, Label) and statement.name in self._scopes[-1][0]:
+                raise MalformedError(f"{statement.name} is defined twice", statement.at)
+            if isinstance(statement, Label | BranchTargets):
+                self.bind(statement.name, statement)
+        yield
+        self._scopes.pop()
+
+    def bind(self, name: str, meaning: Meaning) -> None:
+        self._scopes[-1][0][name] = meaning
+
+    def declare(self, variable: Variable) -> None:
+        if variable.series is not None:
+            self._scopes[-1][1][variable.name] = variable
+        else:
+            self.bind(variable.name, self._make(variable))
+
+    def _make(self, variable: Variable) -> Meaning:
+        if variable.type not in TYPES or variable.space == "tex":
+            raise UnsupportedError("textures and surfaces have no translation", variable.at)
+        if variable.space == "reg":
+            if variable.elements is not None:
+                raise MalformedError("a register cannot be an array", variable.at)
+            type = TYPES[variable.type]
+            registers = tuple(Register(type.bits * type.lanes) for _ in range(variable.lanes))
+            return Vector(registers) if variable.lanes > 1 else registers[0]
+        if variable.space in ("local", "param"):  # A parameter travels as whole words.
+            pointer = self.builder.allocate(variable.size + -variable.size % 4, max(variable.alignment, 4))
+            return Memory(pointer, LOCAL, variable)
+        if variable.is_extern and variable.space != "shared":
+            raise UnsupportedError(f"{variable.name} is defined in another module")
+        if variable.space != "shared" and self.module.variables.get(variable.name) is not variable:
+            raise UnsupportedError(
+                f"a .{variable.space} variable in a function has no translation", variable.at
+            )
+        space = SPACES.get(variable.space, GLOBAL)
+        return Memory(Value(pointer_type(space), symbol_of(variable)), space, variable)
+
+    def find(self, name: str) -> Meaning | None:
+        for names, series in reversed(self._scopes):
+            if (meaning := names.get(name)) is not None:
+                break
+            if series and (variable := _in_series(name, series)):
+                meaning = names[name] = self._make(variable)
+                break
+        else:
+            meaning = self._find_outside(name)
+        if isinstance(meaning, Memory) and meaning.space != LOCAL:
+            self.needs.variables[meaning.variable] = None
+        return meaning
+
+    def _find_outside(self, name: str) -> Meaning | None:
+        vector, dot, component = name.partition(".")
+        if dot:
+            found, lane = self.find(vector), _COMPONENTS.get(component)
+            registers = found.registers if isinstance(found, Vector) else ()
+            return registers[lane] if lane is not None and lane < len(registers) else None
+        variable = self.module.variables.get(name)
+        if variable and variable.space in ("reg", "local", "param"):
+            raise UnsupportedError(f"a .{variable.space} variable outside a function has no translation")
+        return self._make(variable) if variable else self.module.functions.get(name)
+
+    def need_denormals(self) -> None:
+        if self.setting.flushes:
+            raise NeedsDenormalsError
+
+    def need_warps(self) -> None:
+        if self.setting.wave_size != 32:
+            raise UnsupportedError("it works on a warp of 32 threads, and this GPU's waves have 64")
+
+
+def _in_series(name: str, series: dict[str, Variable]) -> Variable | None:
+    match = _NUMBERED.fullmatch(name)
+    variable = series.get(match[1]) if match else None
+    return variable if match and variable and int(match[2]) < (variable.series or 0) else None

@@ -1,0 +1,112 @@
+"""`cvt`."""
+
+from __future__ import annotations
+
+from fatpack.recompile.ptx import rounding
+from fatpack.recompile.ptx.builder import Builder, Value
+from fatpack.recompile.ptx.denormals import flush, flush_input
+from fatpack.recompile.ptx.errors import UnsupportedError
+from fatpack.recompile.ptx.lowering.elementwise import ROUNDINGS, limited
+from fatpack.recompile.ptx.site import Site
+from fatpack.recompile.ptx.types import BF16, F16, F32, F64, Type
+
+_TO_INTEGRAL = {"rni": "roundeven", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
+_INFINITY = {F16: 0x7C00, BF16: 0x7F80}
+
+
+def _convert(site: Site) -> None:
+    to, source = site.types(2)
+    result, *operands = site.operands(1 + to.lanes)
+    if (
+        source.lanes > 1
+        or "pred" in (to.kind, source.kind)
+        or (to.lanes > 1 and not (to.is_float and source == F32))
+    ):
+        raise UnsupportedError("it has no translation for these types")
+    values = site.read_all(operands[::-1], source)
+    if to.is_float:
+        site.write_halves(result, _to_floats(site, values, source, to.element))
+    else:
+        convert = _float_to_integer if source.is_float else _between_integers
+        site.write(result, convert(site, values[0], source, to), to.is_signed)
+
+
+def _between_integers(site: Site, value: Value, source: Type, to: Type) -> Value:
+    builder = site.builder
+    if site.take("sat"):
+        if source.is_signed and (not to.is_signed or to.bits < source.bits):
+            value = builder.apply("smax", value, -(1 << to.bits - 1) if to.is_signed else 0)
+        if to.bits - to.is_signed < source.bits - source.is_signed:
+            value = builder.apply(
+                f"{'s' if source.is_signed else 'u'}min", value, (1 << to.bits - to.is_signed) - 1
+            )
+    return builder.resize(value, to.bits, source.is_signed)
+
+
+def _widened(builder: Builder, value: Value) -> Value:
+    return builder.cast("fpext", value, "float") if value.bits == 16 else value
+
+
+def _float_to_integer(site: Site, value: Value, source: Type, to: Type) -> Value:
+    """It always saturates. A NaN gives zero, or the top bit alone where either type has 64 bits."""
+    builder, mode = site.builder, site.need(*_TO_INTEGRAL)
+    site.take("sat")
+    if site.take("ftz") and source == F32:
+        value = flush_input(site.frame, value)
+    elif mode in ("rmi", "rpi") and source in (F32, BF16):
+        site.frame.need_denormals()
+    value = _widened(builder, value)
+    whole = value if mode == "rzi" else builder.apply(_TO_INTEGRAL[mode], value)
+    result = builder.intrinsic(f"fpto{'s' if to.is_signed else 'u'}i.sat", to.ir, whole)
+    if 64 in (source.bits, to.bits):
+        return builder.select(builder.compare("uno", value, value), 1 << to.bits - 1, result)
+    return result
+
+
+def _to_floats(site: Site, values: list[Value], source: Type, to: Type) -> list[Value]:
+    builder, frame = site.builder, site.frame
+    mode, flushes = site.take(*ROUNDINGS, *_TO_INTEGRAL), site.take("ftz")
+    limit, stays_finite = site.take("sat", "relu"), to in _INFINITY and site.take("satfinite")
+    if source.is_float and _meets_denormals(source, to, mode, bool(flushes)):
+        frame.need_denormals()
+    results = []
+    for value in values:
+        if flushes and source == F32:
+            value = flush(frame, value)
+        value = _to_float(builder, value, source, to, mode)
+        if flushes and to == F32:
+            value = flush(frame, value)
+        results.append(limited(builder, _finite(builder, value, to) if stays_finite else value, limit))
+    return results
+
+
+def _meets_denormals(source: Type, to: Type, mode: str, flushes: bool) -> bool:
+    """Whether flushing in the hardware could change the result. Between f32 and bf16 only bits move."""
+    if mode in ("rz", "rm", "rp") or (BF16 in (source, to) and (F64 in (source, to) or mode in _TO_INTEGRAL)):
+        return True
+    return not flushes and F32 in (source, to) and (F64 in (source, to) or mode in ("rmi", "rpi"))
+
+
+def _to_float(builder: Builder, value: Value, source: Type, to: Type, mode: str) -> Value:
+    if not source.is_float:
+        if mode not in ROUNDINGS:
+            raise UnsupportedError("it needs .rn, .rz, .rm or .rp")
+        return rounding.from_integer(builder, value, source.is_signed, to.ir, mode)
+    if mode in _TO_INTEGRAL:
+        value, mode = builder.apply(_TO_INTEGRAL[mode], _widened(builder, value)), "rn"
+    elif source != to:
+        value = _widened(builder, value)
+    if value.bits <= to.bits:
+        return builder.cast("fpext", value, to.ir)
+    if value.bits == 64 and to.bits == 16:
+        value = rounding.narrow(builder, value, "float", rounding.TO_ODD)
+    return rounding.narrow(builder, value, to.ir, mode or "rn")
+
+
+def _finite(builder: Builder, value: Value, type: Type) -> Value:
+    bits = builder.as_integer(value)
+    is_infinite = builder.compare("eq", builder.binary("and", bits, 0x7FFF), _INFINITY[type])
+    return builder.cast("bitcast", builder.binary("sub", bits, builder.resize(is_infinite, 16)), value.type)
+
+
+LOWERINGS = {"cvt": _convert}

@@ -1,0 +1,227 @@
+"""Parse a PTX module, by recursive descent. Names are resolved later."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from fatpack.recompile.ptx.constants import constant, integer, literal
+from fatpack.recompile.ptx.declarations import STATE_SPACES, skip_group, variables
+from fatpack.recompile.ptx.errors import MalformedError
+from fatpack.recompile.ptx.syntax import (
+    Address,
+    BranchTargets,
+    Function,
+    Group,
+    Instruction,
+    Label,
+    Module,
+    Name,
+    Operand,
+    Scope,
+    Statement,
+    Variable,
+)
+from fatpack.recompile.ptx.tokens import END, Tokens, is_name
+
+T = TypeVar("T")
+_LINKAGES = (".visible", ".extern", ".weak", ".common")
+_LARGEST_DIRECTIVE = 1 << 31
+_NOT_DIRECTIVES = (*STATE_SPACES, *_LINKAGES, ".entry", ".func")
+
+
+def parse(tokens: Tokens) -> Module:
+    tokens.expect(".version")
+    if not re.fullmatch(r"\d+\.\d+", tokens.next):
+        raise tokens.unexpected("a version")
+    tokens.take()
+    tokens.expect(".target")
+    options = _separated(tokens, tokens.name)
+    module = Module(literal(tokens, 64) if tokens.accept(".address_size") else 32, tuple(options), {}, {})
+    aliases = []
+    while tokens.next != END:
+        if tokens.accept(".alias"):
+            aliases.append((tokens.at, _separated(tokens, tokens.name)))
+            tokens.expect(";")
+        elif not _skip_annotation(tokens):
+            _definition(tokens, module)
+    for at, names in aliases:
+        if len(names) != 2 or names[1] not in module.functions:
+            raise MalformedError("an alias needs a function to stand for", at)
+        module.functions[names[0]] = module.functions[names[1]]
+    return module
+
+
+def _separated(tokens: Tokens, item: Callable[[], T]) -> list[T]:
+    items = [item()]
+    while tokens.accept(","):
+        items.append(item())
+    return items
+
+
+def _definition(tokens: Tokens, module: Module) -> None:
+    is_extern = tokens.next in _LINKAGES and tokens.take() == ".extern"
+    if tokens.next in (".entry", ".func"):
+        function = _function(tokens)
+        earlier = module.functions.get(function.name)
+        if function.name in module.variables or (earlier and earlier.body and function.body):
+            raise MalformedError(f"{function.name} is defined twice", function.at)
+        if function.body or not earlier:
+            module.functions[function.name] = function
+        return
+    if tokens.next not in STATE_SPACES:
+        raise tokens.unexpected("a variable or a function")
+    for variable in variables(tokens, is_extern):
+        declared = module.variables.get(variable.name)
+        if variable.name in module.functions or (declared and not (declared.is_extern or is_extern)):
+            raise MalformedError(f"{variable.name} is defined twice", variable.at)
+        if not (declared and is_extern):
+            module.variables[variable.name] = variable
+    tokens.expect(";")
+
+
+def _skip_annotation(tokens: Tokens) -> bool:
+    """Debug information and hints."""
+    if tokens.accept(".pragma"):
+        _separated(tokens, tokens.take)
+        tokens.expect(";")
+    elif tokens.accept(".section"):
+        tokens.take()
+        skip_group(tokens, "{", "}")
+    elif tokens.accept(".file"):
+        literal(tokens, _LARGEST_DIRECTIVE)
+        _separated(tokens, tokens.take)
+    elif tokens.accept(".loc"):
+        _skip_position(tokens)
+        while tokens.accept(","):
+            if tokens.name() == "inlined_at":
+                _skip_position(tokens)
+            elif tokens.take() and tokens.accept("+"):
+                literal(tokens, _LARGEST_DIRECTIVE)
+    else:
+        return False
+    return True
+
+
+def _skip_position(tokens: Tokens) -> None:
+    for _ in ("file", "line", "column"):
+        literal(tokens, _LARGEST_DIRECTIVE)
+
+
+def _function(tokens: Tokens) -> Function:
+    is_kernel = tokens.take() == ".entry"
+    if tokens.accept(".attribute"):
+        skip_group(tokens, "(", ")")
+    results = () if is_kernel else _parameters(tokens)
+    at, name, parameters = tokens.at, tokens.name(), _parameters(tokens)
+    directives = {}
+    while tokens.next.startswith(".") and tokens.next not in _NOT_DIRECTIVES:
+        if not _skip_annotation(tokens):
+            directive, has_values = tokens.take()[1:], tokens.next[:1].isdigit()
+            values = _separated(tokens, lambda: literal(tokens, _LARGEST_DIRECTIVE)) if has_values else []
+            directives[directive] = tuple(values)
+    body = _scope(tokens, 1) if tokens.next == "{" else None
+    if body is None and tokens.next not in _NOT_DIRECTIVES:
+        tokens.expect(";")
+    return Function(at, name, is_kernel, results, parameters, directives, body)
+
+
+def _parameters(tokens: Tokens) -> tuple[Variable, ...]:
+    if not tokens.accept("(") or tokens.accept(")"):
+        return ()
+    found = _separated(tokens, lambda: next(variables(tokens, is_parameter=True)))
+    tokens.expect(")")
+    for parameter in found:
+        if parameter.space not in ("param", "reg") or parameter.series is not None:
+            raise MalformedError("a parameter is one variable in .param or .reg", parameter.at)
+    return tuple(found)
+
+
+def _scope(tokens: Tokens, depth: int) -> Scope:
+    tokens.check_depth(depth)
+    tokens.expect("{")
+    statements: list[Statement] = []
+    while not tokens.accept("}"):
+        token = tokens.next
+        if token == "{":
+            statements.append(_scope(tokens, depth + 1))
+        elif token in STATE_SPACES:
+            statements += variables(tokens)
+            tokens.expect(";")
+        elif token.startswith("."):
+            if not _skip_annotation(tokens):
+                raise tokens.unexpected("a statement")
+        elif token != END and tokens.all[tokens.at + 1] == ":":
+            statements += _labelled(tokens)
+        elif not tokens.accept(";"):
+            statements.append(_instruction(tokens))
+    return Scope(tuple(statements))
+
+
+def _labelled(tokens: Tokens) -> Iterator[Statement]:
+    at, name = tokens.at, tokens.name()
+    tokens.expect(":")
+    if tokens.accept(".branchtargets"):
+        yield BranchTargets(name, tuple(_separated(tokens, tokens.name)))
+        tokens.expect(";")
+    elif tokens.next in (".callprototype", ".calltargets"):  # A call's own arguments say as much.
+        while tokens.take() != ";":
+            pass
+    else:
+        yield Label(at, name)
+
+
+def _instruction(tokens: Tokens) -> Instruction:
+    guard = None
+    if tokens.accept("@"):
+        is_negated = tokens.accept("!")
+        guard = Name(tokens.name(), is_negated=is_negated)
+    if not tokens.next[:1].isalpha() or not is_name(tokens.next):
+        raise tokens.unexpected("an instruction")
+    at, mnemonic = tokens.at, tokens.take()
+    while tokens.next.startswith(".") and not tokens.next[1:2].isdigit():
+        mnemonic += tokens.take()
+    is_call = mnemonic.partition(".")[0] == "call"  # There, parentheses hold a list and not an expression.
+    operands = () if tokens.next == ";" else tuple(_separated(tokens, lambda: _operand(tokens, 0, is_call)))
+    tokens.expect(";")
+    return Instruction(at, mnemonic, operands, guard)
+
+
+def _operand(tokens: Tokens, depth: int, is_call: bool = False) -> Operand:
+    token = tokens.next
+    if _starts_name(token):
+        name = Name(tokens.take(), _offset(tokens))
+        return Group((name, Name(tokens.take()))) if tokens.accept("|") else name
+    following = tokens.all[tokens.at + 1] if token != END else END
+    if token == "!" and _starts_name(following):
+        tokens.take()
+        return Name(tokens.take(), is_negated=True)
+    if token == "[":
+        return _address(tokens, depth)
+    if token == "{" or (token == "(" and is_call):
+        tokens.check_depth(depth + 1)
+        closer = "}" if tokens.take() == "{" else ")"
+        items = [] if tokens.next == closer else _separated(tokens, lambda: _operand(tokens, depth + 1))
+        tokens.expect(closer)
+        return Group(tuple(items))
+    return constant(tokens)
+
+
+def _starts_name(token: str) -> bool:
+    return (is_name(token) and token != "WARP_SZ") or token == "_"
+
+
+def _offset(tokens: Tokens) -> int:
+    return integer(tokens, signed=True) if tokens.next in ("+", "-") else 0
+
+
+def _address(tokens: Tokens, depth: int) -> Operand:
+    tokens.expect("[")
+    base = tokens.take() if _starts_name(tokens.next) else None
+    address: Operand = Address(base, _offset(tokens) if base else integer(tokens, signed=True))
+    if tokens.accept(","):
+        tokens.check_depth(depth + 1)
+        address = Group((address, *_separated(tokens, lambda: _operand(tokens, depth + 1))))
+    tokens.expect("]")
+    return address

@@ -1,0 +1,72 @@
+"""Compile NVIDIA's PTX for an AMD GPU."""
+
+from __future__ import annotations
+
+from fatpack.core.errors import InputError, RefusedError
+from fatpack.core.gpus import processors
+from fatpack.core.model import Waiver
+from fatpack.formats.device.code_object import read_code_object
+from fatpack.formats.device.linker import link
+from fatpack.formats.source import Source
+from fatpack.recompile.cuda.options import safe_options
+from fatpack.recompile.ir.codegen import check_identity, compiler_for
+from fatpack.recompile.ir.donors import native_wave_size
+from fatpack.recompile.ir.retarget import with_code_object_version
+from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
+from fatpack.recompile.ptx.frame import Setting
+from fatpack.recompile.ptx.module import Result, lower_module
+from fatpack.recompile.ptx.parser import parse
+from fatpack.recompile.ptx.tokens import Tokens
+from fatpack.recompile.recipe import (
+    PARTIAL_ADVICE,
+    PTX_CODE_OBJECT_VERSION,
+    Fault,
+    Product,
+    Recipe,
+    TrappedKernel,
+    refusal,
+)
+from fatpack.recompile.toolchain.compiler import TRIPLE
+
+LARGEST_MODULE = 256 << 20
+_BYPASSING_L1 = {f"--{kind}-load-cache={mode}" for kind in ("def", "force") for mode in ("cg", "cv")}
+
+
+def port_ptx(recipe: Recipe, donor: Source) -> Product:
+    if donor.size > LARGEST_MODULE:
+        raise donor.error(
+            LARGEST_MODULE, f"a PTX module may have {LARGEST_MODULE >> 20} MiB at most", "too-large"
+        )
+    tokens = Tokens(donor.read(0, donor.size).rstrip(b"\0").decode("utf-8-sig", "replace"))
+    wave_size = native_wave_size(recipe.result.processor)
+    lowered = _lower(recipe, donor.name, tokens, wave_size)
+    faults = [
+        Fault(name, "untranslatable", _on_its_line(tokens, it)) for name, it in lowered.failures.items()
+    ]
+    if faults and Waiver.PARTIAL not in recipe.waivers:
+        raise refusal(recipe, faults, PARTIAL_ADVICE)
+
+    compiler = compiler_for(recipe.result, wave_size)
+    text = f'target datalayout = "{compiler.data_layout}"\ntarget triple = "{TRIPLE}"\n{lowered.text}'
+    unlinked = compiler.tidy_and_emit(with_code_object_version(text, PTX_CODE_OBJECT_VERSION))
+    image = link(read_code_object(Source.of_bytes("the compiler's output", unlinked)))
+    check_identity(recipe, read_code_object(Source.of_bytes("the compiled image", image)))
+    trapped = tuple(TrappedKernel(fault.function, fault.reason) for fault in faults)
+    return Product(image, lowered.kernels, ("known-instructions",), trapped=trapped)
+
+
+def _lower(recipe: Recipe, name: str, tokens: Tokens, wave_size: int) -> Result:
+    setting = Setting(wave_size, loads_bypass_l1=not _BYPASSING_L1.isdisjoint(safe_options(recipe.options)))
+    has_aperture_registers = processors()[recipe.result.processor].generation not in ("gfx7", "gfx8")
+    try:
+        return lower_module(parse(tokens), setting, has_aperture_registers)
+    except MalformedError as error:
+        line, column = tokens.place(error.at or 0)
+        raise InputError(f"{name}: line {line}, column {column}: {error.reason}", "malformed-ptx") from None
+    except UnsupportedError as error:
+        problem = f"cannot recompile {recipe.source} as {recipe.result}: {_on_its_line(tokens, error)}"
+        raise RefusedError(problem, "untranslatable") from None
+
+
+def _on_its_line(tokens: Tokens, error: UnsupportedError) -> str:
+    return error.reason if error.at is None else f"line {tokens.place(error.at)[0]}: {error.reason}"
