@@ -15,7 +15,7 @@ from fatpack.core.target import Target, Vendor
 from fatpack.execute.jobs import Runner
 from fatpack.formats.fatbin import bundle, cuda
 from fatpack.formats.fatbin.entry_id import HOST_ID
-from fatpack.formats.fatbin.model import MANIFEST_ID, Entry
+from fatpack.formats.fatbin.model import MANIFEST_ID
 from fatpack.formats.patchwork import whole
 from fatpack.formats.source import Extent, Source
 from fatpack.manifests.codec import encode_manifest
@@ -109,7 +109,7 @@ def _ports(draft: Draft, wanted: Sequence[Target], policy: Policy, folder: Path)
 
 
 def _tasks(file: ScannedFile, index: int, wanted: Sequence[Target], policy: Policy) -> tuple[Task, ...]:
-    """The newest PTX is taken: in older PTX, a kernel that needs a newer GPU may be an empty one."""
+    """The newest PTX is taken, as the driver would on a new GPU. Kernels for others may be empty."""
     fatbin, ptx = file.fatbins[index], find_donors(file, index).ptx
     source = max((it for it in ptx if policy.donor in (None, it)), key=lambda it: it.sm, default=None)
     if source is None:
@@ -144,5 +144,5 @@ def _bundle(images: Sequence[Made], input: Input) -> Rewritten:
         *(it.entry for it in images),
         (MANIFEST_ID, encode_manifest(manifest)),
     ]
-    content = bundle.lay_out(whole(Source.of_bytes("nothing", b"")), [Entry(HOST_ID, 0, 0)], entries)
+    content = bundle.lay_out(whole(Source.of_bytes("nothing", b"")), (), [(HOST_ID, b""), *entries])
     return Rewritten(content, lambda written: integrity.mismatches(scan(written), manifest), manifest)

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 _FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
@@ -35,6 +36,7 @@ class Slot:
 Operand = Value | int | float  # A number takes the type of the value beside it.
 
 
+@cache
 def bits_of(type: str) -> int:
     return _FLOAT_BITS.get(type) or int(type[1:])
 
@@ -146,15 +148,23 @@ class Builder:
     def binary(self, operation: str, left: Operand, right: Operand) -> Value:
         model = left if isinstance(left, Value) else right
         assert isinstance(model, Value)
-        return self.make(model.type, f"{operation} {_like(model, left)}, {_like(model, right).text}")
+        type = model.type
+        return self.make(type, f"{operation} {type} {_like(model, left).text}, {_like(model, right).text}")
 
     def compare(self, predicate: str, left: Value, right: Operand) -> Value:
         kind = "fcmp" if left.type in _FLOAT_BITS else "icmp"
-        return self.make("i1", f"{kind} {predicate} {left}, {_like(left, right).text}")
+        other = _like(left, right)
+        if (
+            predicate == "ult" and left.text.isdigit() and other.text.isdigit()
+        ):  # Most shift counts are constant.
+            return number("i1", int(left.text) < int(other.text))
+        return self.make("i1", f"{kind} {predicate} {left.type} {left.text}, {other.text}")
 
     def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value:
         model = chosen if isinstance(chosen, Value) else otherwise
         assert isinstance(model, Value)
+        if condition.text.isdigit():
+            return _like(model, chosen if int(condition.text) else otherwise)
         return self.make(model.type, f"select {condition}, {_like(model, chosen)}, {_like(model, otherwise)}")
 
     def invert(self, value: Value) -> Value:
@@ -170,6 +180,10 @@ class Builder:
         return self.cast("bitcast", value, f"i{value.bits}")
 
     def resize(self, value: Value, bits: int, is_signed: bool = False) -> Value:
+        if value.type == f"i{bits}":
+            return value
+        if value.text.isdigit() and not is_signed:
+            return number(f"i{bits}", int(value.text))
         operation = "trunc" if bits < value.bits else "sext" if is_signed else "zext"
         return self.cast(operation, self.as_integer(value), f"i{bits}")
 

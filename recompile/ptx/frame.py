@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.syntax import BranchTargets, Function, Label, Module, Scope, Variable
 from fatpack.recompile.ptx.types import GLOBAL, LOCAL, SPACES, TYPES, pointer_type
 
-_NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,9})")
+_LONGEST_NUMBER = 10
 _COMPONENTS = {**dict(zip("xyzw", range(4), strict=True)), **dict(zip("rgba", range(4), strict=True))}
 
 
@@ -99,8 +98,9 @@ class Frame:
             if variable.elements is not None:
                 raise MalformedError("a register cannot be an array", variable.at)
             type = TYPES[variable.type]
-            registers = tuple(Register(type.bits * type.lanes) for _ in range(variable.lanes))
-            return Vector(registers) if variable.lanes > 1 else registers[0]
+            if variable.lanes == 1:
+                return Register(type.bits * type.lanes)
+            return Vector(tuple(Register(type.bits * type.lanes) for _ in range(variable.lanes)))
         if variable.space in ("local", "param"):  # A parameter travels as whole words.
             pointer = self.builder.allocate(variable.size + -variable.size % 4, max(variable.alignment, 4))
             return Memory(pointer, LOCAL, variable)
@@ -147,6 +147,8 @@ class Frame:
 
 
 def _in_series(name: str, series: dict[str, Variable]) -> Variable | None:
-    match = _NUMBERED.fullmatch(name)
-    variable = series.get(match[1]) if match else None
-    return variable if match and variable and int(match[2]) < (variable.series or 0) else None
+    """The declaration, such as `%r<10>`, that it belongs to. A prefix may itself end in a digit."""
+    for end in range(max(len(name.rstrip("0123456789")), len(name) - _LONGEST_NUMBER), len(name)):
+        if (variable := series.get(name[:end])) and int(name[end:]) < (variable.series or 0):
+            return variable if name[end] != "0" or end == len(name) - 1 else None
+    return None

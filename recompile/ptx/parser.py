@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from typing import TypeVar
 
 from fatpack.recompile.ptx.constants import constant, integer, literal
@@ -182,10 +184,34 @@ def _instruction(tokens: Tokens) -> Instruction:
     at, mnemonic = tokens.at, tokens.take()
     while tokens.next.startswith(".") and not tokens.next[1:2].isdigit():
         mnemonic += tokens.take()
-    is_call = mnemonic.partition(".")[0] == "call"  # There, parentheses hold a list and not an expression.
-    operands = () if tokens.next == ";" else tuple(_separated(tokens, lambda: _operand(tokens, 0, is_call)))
-    tokens.expect(";")
-    return Instruction(at, mnemonic, operands, guard)
+    return Instruction(at, mnemonic, _operands(tokens, mnemonic.partition(".")[0] == "call"), guard)
+
+
+def _operands(tokens: Tokens, is_call: bool) -> tuple[Operand, ...]:
+    """With the semicolon. In a call, parentheses hold a list and not an expression."""
+    operands: list[Operand] = []
+    every, ending = tokens.all, ";" if tokens.accept(";") else ","
+    while ending == ",":
+        at = tokens.at
+        # Nearly every operand is one token, which has been met before.
+        if (operand := _single(every[at])) is not None and (ending := every[at + 1]) in (",", ";"):
+            tokens.at += 2
+        else:
+            operand = _operand(tokens, 0, is_call)
+            if (ending := tokens.next) not in (",", ";"):
+                raise tokens.unexpected("`,` or `;`")
+            tokens.at += 1
+        operands.append(operand)
+    return tuple(operands)
+
+
+@lru_cache(maxsize=1 << 16)
+def _single(token: str) -> Operand | None:
+    if _starts_name(token):
+        return Name(token)
+    with suppress(MalformedError):
+        return constant(Tokens(token)) if token[:1].isdigit() else None
+    return None
 
 
 def _operand(tokens: Tokens, depth: int, is_call: bool = False) -> Operand:

@@ -16,6 +16,8 @@ from fatpack.recompile.ptx.symbols import function_pointer
 from fatpack.recompile.ptx.syntax import Address, Float, Function, Group, Instruction, Name, Operand
 from fatpack.recompile.ptx.types import GENERIC, PRED, TYPES, Type, address_type, pointer_type
 
+_SINK = Name("_")
+
 
 @lru_cache(maxsize=1 << 12)
 def _parts(mnemonic: str) -> tuple[str, tuple[str, ...], tuple[Type, ...]]:
@@ -138,7 +140,7 @@ class Site:
 
     def write(self, operand: Operand, value: Value, is_signed: bool = False) -> None:
         """A wider register gets the value extended."""
-        if operand == Name("_"):
+        if operand == _SINK:
             return
         is_plain = isinstance(operand, Name) and not (operand.offset or operand.is_negated)
         register = self.frame.find(operand.name) if isinstance(operand, Name) and is_plain else None

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 
-class Type(NamedTuple):
+@dataclass(frozen=True)
+class Type:
     kind: str  # b, u, s, f, bf or pred.
     bits: int  # Of one element.
     lanes: int = 1
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.kind in ("f", "bf")
 
-    @property
+    @cached_property
     def is_signed(self) -> bool:
         return self.kind == "s"
 
-    @property
+    @cached_property
     def element(self) -> Type:
         return Type(self.kind, self.bits)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.bits * self.lanes // 8
 
-    @property
+    @cached_property
     def ir(self) -> str:
         """A packed pair is one integer."""
         if not self.is_float or self.lanes > 1:

@@ -8,6 +8,7 @@ from fatpack.core.model import Waiver
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.device.linker import link
 from fatpack.formats.source import Source
+from fatpack.recompile.collector import collector_paused
 from fatpack.recompile.cuda.options import safe_options
 from fatpack.recompile.ir.codegen import check_identity, compiler_for
 from fatpack.recompile.ir.donors import native_wave_size
@@ -59,7 +60,8 @@ def _lower(recipe: Recipe, name: str, tokens: Tokens, wave_size: int) -> Result:
     setting = Setting(wave_size, loads_bypass_l1=not _BYPASSING_L1.isdisjoint(safe_options(recipe.options)))
     has_aperture_registers = processors()[recipe.result.processor].generation not in ("gfx7", "gfx8")
     try:
-        return lower_module(parse(tokens), setting, has_aperture_registers)
+        with collector_paused():
+            return lower_module(parse(tokens), setting, has_aperture_registers)
     except MalformedError as error:
         line, column = tokens.place(error.at or 0)
         raise InputError(f"{name}: line {line}, column {column}: {error.reason}", "malformed-ptx") from None

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -30,6 +28,7 @@ from fatpack.recompile.amdgpu.pipeline import Pipeline
 from fatpack.recompile.amdgpu.program import Function, aborting_block
 from fatpack.recompile.amdgpu.registers import GCN_SGPRS, SGPRS, agpr_count, sgpr_count, vgpr_count
 from fatpack.recompile.amdgpu.room import find_room
+from fatpack.recompile.collector import collector_paused
 from fatpack.recompile.recipe import PARTIAL_ADVICE, Fault, Product, Recipe, TrappedKernel, refusal
 
 Callees = Mapping[Function, Sequence[Function]]
@@ -43,7 +42,7 @@ def translate(recipe: Recipe, donor: CodeObject) -> Product:
         editor = Editor(donor)
         editor.retarget(recipe.result)
         return Product(editor.finish(), 0, ())
-    with _collector_paused():
+    with collector_paused():
         return _translate_module(recipe, pipeline, decode_module(donor, source))
 
 
@@ -162,15 +161,3 @@ def _resources(pipeline: Pipeline, function: Function, demands: Sequence[Demand]
     if demand.scratch_size > descriptor.scratch_size:
         descriptor = replace(descriptor, scratch_size=demand.scratch_size).having(Field.PRIVATE_SEGMENT, 1)
     return Resources(descriptor, max(file_use(vgprs, agprs), kernel.vgpr_count) if demands else 1, sgprs)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Nearly everything made here lives to the end, so the cycle collector would scan it in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -39,14 +39,19 @@ def wait_for_sgpr_writes(function: Function) -> list[Instruction]:
             if pending:
                 pending &= ~clearing[each]
                 if late := pending & _awaited_by(each, armed):
+                    late |= (
+                        pending & SCALARS
+                    )  # Those take a cycle or two, and would need a wait of their own.
                     line, cleared = _remedy(tuple(name for name, its in _COUNTERS.items() if its & late))
                     remedies.append((index, line))
                     pending &= ~cleared
-                if opcode.is_salu and each.reads & armed & ~VCC:  # The scalar unit waits by itself.
-                    pending &= ~_COUNTERS["va_sdst"]
+                if opcode.is_salu and (read := each.reads & armed):  # The scalar unit waits by itself.
+                    pending &= ~_COUNTERS["va_sdst"] if read & ~VCC else -1
+                    pending &= ~_COUNTERS["va_vcc"] if read & VCC else -1
             armed |= arming[each]
             if (written := each.writes & armed) and (opcode.is_salu or opcode.is_valu):
-                written |= VCC if written & VCC else 0
+                if written & VCC:  # Only its last writer counts.
+                    written, pending = written | VCC, pending & ~(VCC | VCC << _BY_VALU)
                 pending |= written << _BY_VALU if opcode.is_valu else written
         return pending, remedies
 
