@@ -87,7 +87,9 @@ def toolchain_versions(recipe: Recipe) -> dict[str, str]:
 
         return {"ptxas": " ".join(each.release for each in ptxas.installed())}
     if recipe.ir is Ir.PTX:
-        return dict(distribution_versions(("llvmlite",)))
+        from fatpack.recompile.toolchain import llvm
+
+        return dict(distribution_versions((llvm.DISTRIBUTION if llvm.is_installed() else "llvmlite",)))
     versions = dict(
         distribution_versions(("llvmlite",) * bool(recipe.ir) + ("rocm-llvm-python",) * recipe.needs_llvm)
     )

@@ -13,10 +13,17 @@ from fatpack.formats.source import Source
 from fatpack.recompile.ir import portability
 from fatpack.recompile.recipe import Recipe, refusal
 from fatpack.recompile.toolchain import llvm
-from fatpack.recompile.toolchain.compiler import Compiler
+from fatpack.recompile.toolchain.compiler import TRIPLE, Compiler
 
 # Promises to the optimiser that are newer than AMD's LLVM.
 _NEWER_HINTS = re.compile(r" nocreateundeforpoison\b|, target_mem\d: \w+| dead_on_return\b")
+_DATA_LAYOUT = (
+    "e-m:e-p:64:64-p1:64:64-p2:32:32-p3:32:32-p4:64:64-p5:32:32-p6:32:32-p7:160:256:256:32"
+    "-p8:128:128:128:48-p9:192:256:256:32-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v"
+    "256:256-v512:512-v1024:1024-v2048:2048-n32:64-S32-A5-G1-ni:7:8:9"
+)
+_TIDYING = "function(sroa,simplifycfg,instcombine<no-verify-fixpoint>,simplifycfg)"
+_DIRECT_LEVEL = 2
 
 
 def compiler_for(target: Target, wave_size: int) -> Compiler:
@@ -41,6 +48,21 @@ def generate(recipe: Recipe, text: str, wave_size: int, exported: Collection[str
             )
     else:
         image = compiler.emit(text)
+    return read_code_object(Source.of_bytes("the compiler's output", image))
+
+
+def generate_directly(recipe: Recipe, text: str, wave_size: int) -> CodeObject:
+    """For IR without a target, made from code that was optimised already."""
+    target, features = recipe.result.processor, _features(recipe.result, wave_size)
+    text = f'target triple = "{TRIPLE}"\ntarget datalayout = "{_DATA_LAYOUT}"\n{text}'
+    if llvm.is_installed():
+        image, errors = llvm.compile_ir(text, target, features, _DIRECT_LEVEL, _TIDYING)
+        if errors:
+            raise RefusedError(
+                f"cannot recompile {recipe.source} as {recipe.result}: {errors[0]}", "target-lacks"
+            )
+    else:
+        image = Compiler(target, features, _DIRECT_LEVEL).tidy_and_emit(text)
     return read_code_object(Source.of_bytes("the compiler's output", image))
 
 

@@ -154,17 +154,12 @@ def _apply(tokens: Tokens, symbol: str, left: _Integer | Float, right: _Integer 
     if symbol in ("/", "%"):
         if not b:
             raise tokens.error("the expression before this divides by zero")
-        return (
-            _wrap(a % b)
-            if symbol == "%"
-            else _wrap(abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1), is_unsigned)
+        return _wrap(
+            a % b if symbol == "%" else abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1), is_unsigned
         )
     if symbol in ("&&", "||"):
         return _wrap(bool(a and b if symbol == "&&" else a or b))
     if symbol in _COMPARISONS:
         return _wrap(_COMPARISONS[symbol](a, b))
-    return (
-        _wrap(_BITWISE[symbol](a, b), True)
-        if symbol in _BITWISE
-        else _wrap(_ARITHMETIC[symbol](a, b), is_unsigned)
-    )
+    # Here and for `%`, a result's sign is as in ptxas, which departs from the manual.
+    return _wrap((_BITWISE | _ARITHMETIC)[symbol](a, b), is_unsigned)

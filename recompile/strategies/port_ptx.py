@@ -10,7 +10,7 @@ from fatpack.formats.device.linker import link
 from fatpack.formats.source import Source
 from fatpack.recompile.collector import collector_paused
 from fatpack.recompile.cuda.options import safe_options
-from fatpack.recompile.ir.codegen import check_identity, compiler_for
+from fatpack.recompile.ir.codegen import check_identity, generate_directly
 from fatpack.recompile.ir.donors import native_wave_size
 from fatpack.recompile.ir.retarget import with_code_object_version
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
@@ -27,7 +27,6 @@ from fatpack.recompile.recipe import (
     TrappedKernel,
     refusal,
 )
-from fatpack.recompile.toolchain.compiler import TRIPLE
 
 LARGEST_MODULE = 256 << 20
 _BYPASSING_L1 = {f"--{kind}-load-cache={mode}" for kind in ("def", "force") for mode in ("cg", "cv")}
@@ -47,10 +46,9 @@ def port_ptx(recipe: Recipe, donor: Source) -> Product:
     if faults and Waiver.PARTIAL not in recipe.waivers:
         raise refusal(recipe, faults, PARTIAL_ADVICE)
 
-    compiler = compiler_for(recipe.result, wave_size)
-    text = f'target datalayout = "{compiler.data_layout}"\ntarget triple = "{TRIPLE}"\n{lowered.text}'
-    unlinked = compiler.tidy_and_emit(with_code_object_version(text, PTX_CODE_OBJECT_VERSION))
-    image = link(read_code_object(Source.of_bytes("the compiler's output", unlinked)))
+    image = link(
+        generate_directly(recipe, with_code_object_version(lowered.text, PTX_CODE_OBJECT_VERSION), wave_size)
+    )
     check_identity(recipe, read_code_object(Source.of_bytes("the compiled image", image)))
     trapped = tuple(TrappedKernel(fault.function, fault.reason) for fault in faults)
     return Product(image, lowered.kernels, ("known-instructions",), trapped=trapped)

@@ -46,10 +46,10 @@ def kernel_names(text: str) -> list[str]:
 
 
 class Compiler:
-    def __init__(self, processor: str, features: str) -> None:
+    def __init__(self, processor: str, features: str, level: int = 3) -> None:
         target = _llvm().Target.from_triple(TRIPLE)
         self._machine = target.create_target_machine(
-            processor, features, opt=3, reloc="pic", codemodel="small"
+            processor, features, opt=level, reloc="pic", codemodel="small"
         )
 
     @property

@@ -1,6 +1,6 @@
 """AMD's LLVM, from the rocm-llvm-python wheel, as a disassembler and an assembler.
 
-It also compiles IR that has inline assembly, which llvmlite cannot.
+It also compiles IR: with inline assembly, unlike llvmlite, and faster, since llvmlite has assertions on.
 
 The library is called through ctypes: the wheel's own bindings take longer to import than LLVM does.
 """
@@ -24,7 +24,7 @@ DISTRIBUTION = "rocm-llvm-python"
 _TRIPLE = b"amdgcn-amd-amdhsa"
 _LONGEST_TEXT = 512
 _OBJECT_FILE = 1
-_AGGRESSIVE, _POSITION_INDEPENDENT = 3, 2
+_POSITION_INDEPENDENT, _RETURN_STATUS = 2, 2
 _SEVERITY_ERROR = 0
 _DIAGNOSTIC = re.compile(r"<inline asm>:(\d+):\d+: (?:error: )?(.*)")
 _DiagnosticHandler = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
@@ -42,6 +42,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # The result, then the arguments.
     "LLVMModuleCreateWithNameInContext": (c_void_p, c_char_p, c_void_p),
     "LLVMCreateMemoryBufferWithMemoryRangeCopy": (c_void_p, c_char_p, c_size_t, c_char_p),
     "LLVMParseIRInContext": (c_int, c_void_p, c_void_p, *[POINTER(c_void_p)] * 2),
+    "LLVMVerifyModule": (c_int, c_void_p, c_int, POINTER(c_void_p)),
+    "LLVMCreatePassBuilderOptions": (c_void_p,),
+    "LLVMRunPasses": (c_void_p, c_void_p, c_char_p, c_void_p, c_void_p),
     "LLVMSetTarget": (None, c_void_p, c_char_p),
     "LLVMSetModuleInlineAsm2": (None, c_void_p, c_char_p, c_size_t),
     "LLVMTargetMachineEmitToMemoryBuffer": (c_int, c_void_p, c_void_p, c_int, *[POINTER(c_void_p)] * 2),
@@ -130,20 +133,26 @@ class Assembler:
         return b"".join(result.content(section).read() for section in result.code_sections), []
 
 
-def compile_ir(text: str, processor: str, features: str) -> tuple[bytes, list[str]]:
-    """A relocatable object, or LLVM's complaints."""
+def compile_ir(
+    text: str, processor: str, features: str, level: int = 3, passes: str = ""
+) -> tuple[bytes, list[str]]:
+    """A relocatable object, or LLVM's complaints. `passes` run first."""
+    machine = _target_machine(processor, features, level, _POSITION_INDEPENDENT)
 
     def parse(context: int) -> int:
         library, data, module, message = _library(), text.encode(), c_void_p(), c_void_p()
         buffer = library.LLVMCreateMemoryBufferWithMemoryRangeCopy(data, len(data), b"module")
-        if library.LLVMParseIRInContext(context, buffer, byref(module), byref(message)):
+        is_unread = library.LLVMParseIRInContext(context, buffer, byref(module), byref(message))
+        if is_unread or library.LLVMVerifyModule(module, _RETURN_STATUS, byref(message)):
             complaint = _take_message(message.value or 0).partition("\n")[0]
-            raise RefusedError(
-                f"it has inline assembly, and {DISTRIBUTION} cannot read its IR: {complaint}", "bitcode"
-            )
+            raise RefusedError(f"{DISTRIBUTION} cannot read its IR: {complaint}", "bitcode")
+        if passes and library.LLVMRunPasses(
+            module, passes.encode(), machine, library.LLVMCreatePassBuilderOptions()
+        ):
+            raise ToolError(f"{DISTRIBUTION} cannot run the passes {passes}")
         return module.value or 0
 
-    image, errors = _emit(_target_machine(processor, features, _AGGRESSIVE, _POSITION_INDEPENDENT), parse)
+    image, errors = _emit(machine, parse)
     return image, [" ".join(error.split("\n")[:2]) for error in errors]
 
 
