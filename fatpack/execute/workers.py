@@ -68,7 +68,12 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            # A preloaded HIP would bring its own LLVM, whose tables glibc merges with those of ours.
+            env={
+                **os.environ,
+                "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+                "LD_PRELOAD": "",
+            },
         )
 
     def exchange(self, what: str, timeout: float, request: object) -> Any:

@@ -65,7 +65,7 @@ def test_usage_errors(arguments, advice):
 
 
 def test_no_route_is_a_refusal(bundle):
-    answer = report("add-target", bundle, "gfx1200", exit_code=3)
+    answer = report("add-target", bundle, "gfx906", exit_code=3)
     assert answer["status"] == "refused" and "would help" in problems(answer)["no-route"]
 
 

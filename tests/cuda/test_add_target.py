@@ -186,7 +186,8 @@ def test_the_highest_ptx_that_fits_is_compiled(have, wanted, expected, tmp_path)
         ("sm_100a", "sm_103", "refuse"),
         ("sm_86", "sm_87", "recompile"),
         ("sm_86", "sm_90", "recompile"),
-        ("sm_86", "gfx1100", "refuse"),
+        ("sm_86", "gfx1100", "recompile"),
+        ("gfx1100", "sm_86", "refuse"),
     ],
 )
 def test_what_a_cubin_runs_on(cubin, gpu, method):

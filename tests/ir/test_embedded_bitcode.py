@@ -219,7 +219,7 @@ VARIABLE = ".data\n.globl count\n.type count,@object\ncount: .long 0\n.size coun
     ],
 )
 def test_ir_that_is_not_the_siblings_is_refused(tmp_path, data, ir, code):
-    arguments = "gfx1201", "-o", tmp_path / "out.hipfb"
+    arguments = "gfx1201", "-o", tmp_path / "out.hipfb", "--method=recompile"
     fatpack(
         "add-target",
         with_bitcode(tmp_path, "", AMDGCN + KERNEL.format("snippet", "ptr addrspace(1)")),
@@ -233,4 +233,4 @@ def test_the_hosts_own_bitcode_is_not_taken_for_the_devices(revivable, tmp_path)
     section = f".llvmbc={tmp_path / 'host.bc'}"
     judges.run("llvm-as-22", "-o", tmp_path / "host.bc", input=AMDGCN + KERNEL.format("mirror", ""))
     judges.run("objcopy", "--add-section", section, library)
-    assert "no-route" in problems(report("add-target", library, "gfx1201", exit_code=3))
+    assert "no-route" in problems(report("add-target", library, "gfx1201", "--method=recompile", exit_code=3))

@@ -39,7 +39,7 @@ ROUTES = {
     "gfx942": ("gfx90a", 1.6),
 }
 # The refused kernels, by an instruction that each has.
-REFUSED = {}
+REFUSED = {("librocblas0", "gfx900"): {"v_dot2_f32_f16": 4}}
 
 
 def images_of(package, source):

@@ -13,6 +13,7 @@ TESTED_APART = r"s_nop|s_swappc_b64|v_fma(ak|mk)_f16|v_interp_mov"
 GCN_APART = TESTED_APART + (
     r"|s_set_gpr_idx|v_mad(ak|mk)_f16|v_div_fmas|v_writelane|v_mfma|v_accvgpr|v_(exp|log)_legacy|ds_.*(src2|condxchg)"
 )
+_UNMODELLED = r"s_setvskip|v_screen|v_interp"
 _JUMPS = r"s_(getpc_b64|setpc_b64|rfe_.*|cbranch_.*)"
 _GCN_REFUSED = rf"{_JUMPS}|v_cmpx_.*_e64"  # AMD's LLVM does not decode such a comparison.
 ROUTES = {
@@ -24,6 +25,12 @@ ROUTES = {
     ("gfx1100", "gfx1200"): (
         rf"{TESTED_APART}|ds_condxchg",
         rf"{_JUMPS}|s_(sendmsg_rtn_.*|version)|.*_addtid_b32|ds_(bvh|wrap)_.*|(ds|.*_atomic)_(min|max|cmp).*_f\d\d",
+    ),
+    ("gfx906:sramecc-", "gfx900"): (rf"{GCN_APART}|{_UNMODELLED}", rf"{_GCN_REFUSED}|v_dot2_f32_f16"),
+    ("gfx900", "gfx906"): (rf"{GCN_APART}|{_UNMODELLED}", _GCN_REFUSED),
+    ("gfx90a", "gfx942"): (
+        rf"{GCN_APART}|{_UNMODELLED}|.*_d16",  # With ECC, a D16 load leaves the other half undefined.
+        rf"{_GCN_REFUSED}|global_atomic_(add_f32|pk_add_f16)",
     ),
     ("gfx900", "gfx803"): (
         GCN_APART,
@@ -44,7 +51,7 @@ ROUTES = {
 )
 def test_each_opcode(route, step, format):
     (source, target), (apart, refused) = route, ROUTES[route]
-    found = instructions(source, format, apart)
+    found = instructions(source.partition(":")[0], format, apart)
     assert found
     for mnemonic, text in list(found.items())[::step]:
         program = Program(f"s_mov_b32 m0, 1; {text}", source=source)
