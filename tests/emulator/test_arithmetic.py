@@ -40,6 +40,7 @@ SHARED = [
     ("v_pk_fma_f16 v0, v1, v1, v1 clamp", h(0.5, 2), h(0.75, 1)),
     ("v_mul_hi_i32 v0, v1, v2", -3, 0x7FFF_FFFF, 0xFFFF_FFFE),
     ("v_mul_i32_i24 v0, v1, v2", 0x00FF_FFFF, 5, 0xFFFF_FFFB),
+    ("v_mad_u32_u24 v0, v1, v2, 1", 0xFF00_0002, 0x0100_0003, 7),
     ("v_bfe_i32 v0, v1, 4, 4", 0x90, 0xFFFF_FFF9),
     ("v_bfe_i32 v0, v1, 4, 0", 0xFF, 0),
     ("v_alignbit_b32 v0, v1, v2, 8", 0x11, 0x2233_4455, 0x1122_3344),

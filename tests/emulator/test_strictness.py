@@ -85,6 +85,12 @@ def test_a_wait_count_is_read_in_its_own_generations_encoding():
         execute(GFX11, body)
 
 
+def test_answers_to_messages_arrive_in_order():
+    ask = "s_sendmsg_rtn_b64 s[{}], sendmsg(MSG_RTN_GET_REALTIME)".format
+    body = f"{ask('4:5')}; {ask('6:7')}; s_waitcnt lgkmcnt(1); s_mov_b32 s8, {{}}"
+    assert_rule(GFX11, MissingWait, body, "s6", "s4")
+
+
 def test_released_vgprs_are_gone():
     with pytest.raises(BadRegister):
         launch(GFX11, "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS); v_mov_b32 v0, 0")

@@ -71,6 +71,7 @@ class Scoreboard:
         self._writes_in_order = ("lgkm",) if generation == 12 else ("vm", "lgkm")
         self._in_order = {"vm": [], "lgkm": [], "km": []}
         self._out_of_order = 0  # Scalar loads: only a wait for zero proves that one is done.
+        self._answers = []  # To messages. They keep their order among themselves, as LLVM assumes.
         self.forbidden = self._unowned
 
     def check(self, registers):
@@ -109,12 +110,19 @@ class Scoreboard:
         self._out_of_order |= registers
         self.forbidden |= registers
 
+    def issue_message(self, registers):
+        self.check(registers)
+        self._answers.append((registers, -1))
+        self.forbidden |= registers
+
     def wait(self, counter, outstanding):
         queue = self._in_order[counter]
         del queue[: max(len(queue) - outstanding, 0)]
-        if counter == self._scalar_counter and not outstanding:
-            self._out_of_order = 0
-        in_flight = self._in_order["vm"] + self._in_order["lgkm"]
+        if counter == self._scalar_counter:
+            del self._answers[: max(len(self._answers) - outstanding, 0)]
+            if not outstanding:
+                self._out_of_order = 0
+        in_flight = self._in_order["vm"] + self._in_order["lgkm"] + self._answers
         self.forbidden = _registers_of(in_flight) | self._unowned | self._out_of_order
 
     def release_vgprs(self):

@@ -89,7 +89,7 @@ def _message(binding):
 
 
 def _query(binding):
-    """Answers arrive as a scalar load's do."""
+    """Answers are awaited on the counter of scalar loads."""
     destination, *message = binding.operands
     if message not in ([], ["sendmsg(MSG_RTN_GET_REALTIME)"], ["sendmsg(MSG_RTN_GET_DOORBELL)"]):
         raise Unsupported(f"{message[0]} is not modelled")
@@ -97,7 +97,8 @@ def _query(binding):
     write = binding.writer(destination, 32 * register.count)
 
     def run(wave):
-        wave.scoreboard.issue_scalar(waves.sgpr_set(register.number, register.count))
+        issue = wave.scoreboard.issue_message if message else wave.scoreboard.issue_scalar
+        issue(waves.sgpr_set(register.number, register.count))
         write(wave, wave.garbage() if "DOORBELL" in binding.instruction.text else wave.tick(), True)
 
     return run

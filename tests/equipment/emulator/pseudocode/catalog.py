@@ -93,7 +93,8 @@ def formats_of(operation):
         else:
             continue
         element = re.search(r"[A-Z]+\d+$", format.name)
-        formats[name] = Format(element[0] if element else f"B{width}", width)
+        # A 24-bit operand is read as a whole register, and the pseudocode drops its top byte.
+        formats[name] = Format(element[0] if element else f"B{width}", 32 if width == 24 else width)
     return formats
 
 
