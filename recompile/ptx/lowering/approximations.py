@@ -13,7 +13,7 @@ from fatpack.recompile.ptx.site import Site
 _ONE_ULP = ", !fpmath !{float 1.0}"  # LLVM then scales denormals around the instruction, if they are kept.
 _LINEAR_TANH = 2.0**-6  # Below it, tanh x is x within the bound of 2**-11.
 _HUGE_DIVISOR = 2.0**126
-_UPPER_WORD = 0xFFFFFFFF << 32
+_UPPER_WORD, _UPPER_NAN = 0xFFFFFFFF << 32, 0x7FFFFFFF << 32
 
 
 def _reciprocal(builder: Builder, a: Value) -> Value:
@@ -55,6 +55,11 @@ def _upper_word(builder: Builder, value: Value) -> Value:
     return builder.cast("bitcast", builder.binary("and", builder.as_integer(value), _UPPER_WORD), "double")
 
 
+def _with_canonical_nan(builder: Builder, value: Value) -> Value:
+    bits = builder.select(builder.compare("uno", value, value), _UPPER_NAN, builder.as_integer(value))
+    return builder.cast("bitcast", bits, "double")
+
+
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "rcp": _reciprocal,
     "rsqrt": _reciprocal_root,
@@ -79,7 +84,8 @@ def approximate(site: Site) -> None:
         if is_full:
             return builder.binary("fdiv", *operands)
         if type.bits == 64 and flushes:  # These see only the upper word, and give only that.
-            return _upper_word(builder, function(builder, _upper_word(builder, operands[0])))
+            value = function(builder, _upper_word(builder, operands[0]))
+            return _upper_word(builder, _with_canonical_nan(builder, value))
         if opcode == "div" and flushes:
             return _quotient_of_normals(builder, *operands)
         if type.bits > 16:

@@ -119,6 +119,25 @@ def _find_top_bit(site: Site) -> None:
     site.write(result, builder.select(builder.compare("eq", value, 0), -1, found))
 
 
+def _find_nth_bit(site: Site) -> None:
+    """A search by halves. One that goes downward is made upward in the reversed bits."""
+    builder, type, (result, *operands) = site.builder, site.type("b", (32,)), site.operands(4)
+    mask, base, offset = site.read_all(operands, type)
+    is_downward, is_here = builder.compare("slt", offset, 0), builder.compare("eq", offset, 0)
+    mirror = builder.select(is_downward, number("i32", 31), 0)
+    mask = builder.select(is_downward, builder.apply("bitreverse", mask), mask)
+    reach = builder.select(is_here, number("i32", 1), -1)
+    mask = builder.binary("and", mask, _shifted(builder, "shl", reach, builder.binary("xor", base, mirror)))
+    count = builder.apply("umax", builder.select(is_downward, builder.binary("sub", 0, offset), offset), 1)
+    position = number("i32", 0)
+    for stride in (16, 8, 4, 2, 1):
+        further = builder.binary("add", position, stride)
+        below = builder.apply("ctpop", builder.binary("and", mask, _low_mask(builder, "i32", further)))
+        position = builder.select(builder.compare("ult", below, count), further, position)
+    is_absent = builder.compare("ult", builder.apply("ctpop", mask), count)
+    site.write(result, builder.select(is_absent, -1, builder.binary("xor", position, mirror)))
+
+
 def _extract_field(site: Site) -> None:
     builder, type, (result, a, *field) = site.builder, site.type(_INTEGERS, _WORDS), site.operands(4)
     value, (start, length) = (
@@ -186,6 +205,7 @@ LOWERINGS = {
     "lop3": _table_lookup,
     "shf": _funnel_shift,
     "bfind": _find_top_bit,
+    "fns": _find_nth_bit,
     "bfe": _extract_field,
     "bfi": _insert_field,
     "bmsk": _make_mask,

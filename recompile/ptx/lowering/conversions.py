@@ -3,18 +3,39 @@
 from __future__ import annotations
 
 from fatpack.recompile.ptx import rounding
-from fatpack.recompile.ptx.builder import Builder, Value
+from fatpack.recompile.ptx.builder import Builder, Value, number
 from fatpack.recompile.ptx.denormals import flush, flush_input
 from fatpack.recompile.ptx.errors import UnsupportedError
-from fatpack.recompile.ptx.lowering.elementwise import ROUNDINGS, limited
+from fatpack.recompile.ptx.lowering.elementwise import ROUNDINGS, limited, widened
 from fatpack.recompile.ptx.site import Site
-from fatpack.recompile.ptx.types import BF16, F16, F32, F64, Type
+from fatpack.recompile.ptx.types import BF16, F16, F32, F64, S32, Type
 
 _TO_INTEGRAL = {"rni": "roundeven", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 _INFINITY = {F16: 0x7C00, BF16: 0x7F80}
+_PACKED = ("u16", "s16", "u8", "s8", "u4", "s4", "u2", "s2")
+
+
+def _pack(site: Site) -> None:
+    """Two saturated integers, below as much of a third operand as fits."""
+    builder, name = site.builder, site.instruction.mnemonic.partition(".sat.")[2].partition(".")[0]
+    if name not in _PACKED:
+        raise UnsupportedError("it has no translation for these types")
+    site.need("sat")
+    site.take(name)  # Those below a byte are no types elsewhere.
+    to = Type(name[0], int(name[1:]))
+    result, *operands = site.operands(3 + (to.bits < 16))
+    a, b, *rest = site.read_all(operands, S32)
+    packed = rest[0] if rest else number("i32", 0)
+    for value in (a, b):
+        field = builder.binary("and", _saturated(builder, value, S32, to), (1 << to.bits) - 1)
+        packed = builder.binary("or", builder.binary("shl", packed, to.bits), field)
+    site.write(result, packed)
 
 
 def _convert(site: Site) -> None:
+    if site.take("pack"):
+        _pack(site)
+        return
     to, source = site.types(2)
     result, *operands = site.operands(1 + to.lanes)
     if (
@@ -31,20 +52,20 @@ def _convert(site: Site) -> None:
         site.write(result, convert(site, values[0], source, to), to.is_signed)
 
 
+def _saturated(builder: Builder, value: Value, source: Type, to: Type) -> Value:
+    if source.is_signed and (not to.is_signed or to.bits < source.bits):
+        value = builder.apply("smax", value, -(1 << to.bits - 1) if to.is_signed else 0)
+    if to.bits - to.is_signed < source.bits - source.is_signed:
+        value = builder.apply(
+            f"{'s' if source.is_signed else 'u'}min", value, (1 << to.bits - to.is_signed) - 1
+        )
+    return value
+
+
 def _between_integers(site: Site, value: Value, source: Type, to: Type) -> Value:
-    builder = site.builder
     if site.take("sat"):
-        if source.is_signed and (not to.is_signed or to.bits < source.bits):
-            value = builder.apply("smax", value, -(1 << to.bits - 1) if to.is_signed else 0)
-        if to.bits - to.is_signed < source.bits - source.is_signed:
-            value = builder.apply(
-                f"{'s' if source.is_signed else 'u'}min", value, (1 << to.bits - to.is_signed) - 1
-            )
-    return builder.resize(value, to.bits, source.is_signed)
-
-
-def _widened(builder: Builder, value: Value) -> Value:
-    return builder.cast("fpext", value, "float") if value.bits == 16 else value
+        value = _saturated(site.builder, value, source, to)
+    return site.builder.resize(value, to.bits, source.is_signed)
 
 
 def _float_to_integer(site: Site, value: Value, source: Type, to: Type) -> Value:
@@ -55,7 +76,7 @@ def _float_to_integer(site: Site, value: Value, source: Type, to: Type) -> Value
         value = flush_input(site.frame, value)
     elif mode in ("rmi", "rpi") and source in (F32, BF16):
         site.frame.need_denormals()
-    value = _widened(builder, value)
+    value = widened(builder, value)
     whole = value if mode == "rzi" else builder.apply(_TO_INTEGRAL[mode], value)
     result = builder.intrinsic(f"fpto{'s' if to.is_signed else 'u'}i.sat", to.ir, whole)
     if 64 in (source.bits, to.bits):
@@ -93,13 +114,15 @@ def _to_float(builder: Builder, value: Value, source: Type, to: Type, mode: str)
             raise UnsupportedError("it needs .rn, .rz, .rm or .rp")
         return rounding.from_integer(builder, value, source.is_signed, to.ir, mode)
     if mode in _TO_INTEGRAL:
-        value, mode = builder.apply(_TO_INTEGRAL[mode], _widened(builder, value)), "rn"
+        value, mode = builder.apply(_TO_INTEGRAL[mode], widened(builder, value)), "rn"
     elif source != to:
-        value = _widened(builder, value)
+        value = widened(builder, value)
     if value.bits <= to.bits:
         return builder.cast("fpext", value, to.ir)
     if value.bits == 64 and to.bits == 16:
         value = rounding.narrow(builder, value, "float", rounding.TO_ODD)
+    elif to == F16:  # LLVM would merge it with a product into v_fma_mix, whose addend of +0 loses a -0.
+        value = builder.apply("arithmetic.fence", value)
     return rounding.narrow(builder, value, to.ir, mode or "rn")
 
 

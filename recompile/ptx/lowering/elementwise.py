@@ -36,6 +36,13 @@ def elementwise(
     site.write_halves(result, values)
 
 
+def widened(builder: Builder, value: Value) -> Value:
+    """LLVM takes the result of `fpext` for quiet, though from bfloat it only shifts the bits."""
+    if value.type == "bfloat":
+        return builder.cast("bitcast", builder.binary("shl", builder.resize(value, 32), 16), "float")
+    return builder.cast("fpext", value, "float") if value.bits == 16 else value
+
+
 def limited(builder: Builder, value: Value, limit: str) -> Value:
     """On the bits, which no mode flushes. `.sat` makes a NaN zero, and `.relu` keeps it."""
     if not limit:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from fatpack.recompile.ptx import denormals, rounding
 from fatpack.recompile.ptx.builder import Builder, Value, number
 from fatpack.recompile.ptx.lowering import approximations
-from fatpack.recompile.ptx.lowering.elementwise import FLOATS, ROUNDINGS, elementwise
+from fatpack.recompile.ptx.lowering.elementwise import FLOATS, ROUNDINGS, elementwise, widened
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.types import F32, Type
 
@@ -103,7 +103,7 @@ def _extreme(site: Site) -> None:
     of_magnitudes, joins_signs = site.take("abs"), site.take("xorsign")
 
     def compute(operands: Sequence[Value]) -> Value:
-        best, *others = (builder.cast("fpext", it, "float") if type.kind == "bf" else it for it in operands)
+        best, *others = (widened(builder, it) if type.kind == "bf" else it for it in operands)
         best, *others = (builder.apply("fabs", it) if of_magnitudes else it for it in (best, *others))
         for other in others:
             best = builder.apply(name, best, other)

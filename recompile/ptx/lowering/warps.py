@@ -66,6 +66,12 @@ def _active_mask(site: Site) -> None:
     site.write(result, members)
 
 
+def _elect(site: Site) -> None:
+    (results,), members = _with_members(site, 1)
+    leader = site.builder.apply("cttz", members, number("i1", 0))
+    _write_both(site, results, leader, site.builder.compare("eq", leader, lane(site.frame)))
+
+
 def _each_lane(builder: Builder, value: Value) -> Iterator[tuple[int, Value]]:
     """A lane that takes no part gives anything."""
     for at in range(WARP_SIZE):
@@ -103,4 +109,11 @@ def _reduce(site: Site) -> None:
     site.write(result, total)
 
 
-LOWERINGS = {"shfl": _shuffle, "vote": _vote, "activemask": _active_mask, "match": _match, "redux": _reduce}
+LOWERINGS = {
+    "shfl": _shuffle,
+    "vote": _vote,
+    "activemask": _active_mask,
+    "elect": _elect,
+    "match": _match,
+    "redux": _reduce,
+}
