@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from fatpack.recompile.ptx.constants import constant, integer, literal
-from fatpack.recompile.ptx.declarations import STATE_SPACES, skip_group, variables
+from fatpack.recompile.ptx.declarations import LARGEST_VARIABLE, STATE_SPACES, skip_group, variables
 from fatpack.recompile.ptx.errors import MalformedError
 from fatpack.recompile.ptx.syntax import (
     Address,
@@ -48,6 +48,11 @@ def parse(tokens: Tokens) -> Module:
             tokens.expect(";")
         elif not _skip_annotation(tokens):
             _definition(tokens, module)
+    initialised = [it for it in module.variables.values() if it.initial]
+    if sum(it.size for it in initialised) > LARGEST_VARIABLE:
+        raise MalformedError(
+            f"the initialised variables have more than {LARGEST_VARIABLE} bytes", initialised[-1].at
+        )
     for at, names in aliases:
         if len(names) != 2 or names[1] not in module.functions:
             raise MalformedError("an alias needs a function to stand for", at)

@@ -154,3 +154,8 @@ def test_a_module_has_a_largest_size(monkeypatch):
     monkeypatch.setattr(port_ptx, "LARGEST_MODULE", len(SQUARES) - 1)
     with pytest.raises(InputError, match="MiB at most"):
         compile_ptx(SQUARES)
+
+
+def test_a_few_lines_cannot_ask_for_an_image_of_any_size():
+    with pytest.raises(InputError, match="line 5, column 13: the initialised variables"):
+        compile_ptx(HEADER + ".global .b8 a[1 << 30] = {1};\n.global .b8 b[1] = {1};")
