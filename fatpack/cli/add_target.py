@@ -33,6 +33,8 @@ def command(
     """Add code for more GPUs to each file, package or directory.
 
     TARGETS are separated by commas: gfx1100, gfx90a:xnack-, sm_90, "RX 6700 XT", native.
+
+    CUDA code cannot hold an AMD GPU's: with -o, its PTX becomes bundles for HIP's module API.
     """
     options.need_targets(paths, settings, "add-target lib.so gfx1100")
     with output.progress() as progress:
