@@ -68,11 +68,11 @@ def matrix_matrix(inputs, row_tile):
     # Large scales, because this version of the library truncates the lanes' sums to integers as it adds them.
     absmax, small_absmax, offset = 64 * inputs.positive(blocks), inputs.bytes(blocks), np.float32([80])
 
-    def check(buffers):
+    def check(buffers, truncates=True):
         scales = CODES[GENERAL_8BIT][small_absmax] * absmax[0] + offset if is_nested else absmax
         terms = _terms(a, packed, CODES[kind], scales)
         expected = terms.sum(axis=-1) + (0 if is_nested else decode(bias))
-        assert_close(buffers["C"], expected, _tolerance(inputs, terms) + _WAVE)
+        assert_close(buffers["C"], expected, _tolerance(inputs, terms) + _WAVE * truncates)
 
     nesting = {"absmax_8bit": small_absmax, "absmax_code": CODES[GENERAL_8BIT], "absmax_offset": offset}
     arguments = {"A": a, "B": packed, "absmax": absmax} | (
