@@ -48,7 +48,7 @@ def _with_signed_zero(builder: Builder, result: Value, mode: str, of_negations: 
     """Terms that cancel give -0 when rounding down, and +0 otherwise."""
     if mode != "rm":
         return result
-    return builder.select(builder.compare("oeq", result, 0), builder.negate(of_negations), result)
+    return builder.apply("copysign", result, builder.negate(of_negations))
 
 
 def add(builder: Builder, a: Value, b: Value, mode: str) -> Value:
