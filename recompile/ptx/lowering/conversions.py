@@ -122,7 +122,7 @@ def _to_float(builder: Builder, value: Value, source: Type, to: Type, mode: str)
     if value.bits == 64 and to.bits == 16:
         value = rounding.narrow(builder, value, "float", rounding.TO_ODD)
     elif to == F16:  # LLVM would merge it with a product into v_fma_mix, whose addend of +0 loses a -0.
-        value = builder.apply("arithmetic.fence", value)
+        value = builder.make("float", f'call float asm "", "=v,0"({value}) nounwind memory(none)')
     return rounding.narrow(builder, value, to.ir, mode or "rn")
 
 
