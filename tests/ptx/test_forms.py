@@ -46,6 +46,13 @@ def test_family_on_many_more_values(family):
     assert_right(kernels.plan(families.cases(family), scale=12, seed=1))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["gfx1100", "gfx1201", WAVE64])
+@pytest.mark.parametrize("family", [*ARITHMETIC, "comparisons"])
+def test_family_on_uniform_operands(family, target):
+    assert_right(list(map(kernels.with_uniform_operands, kernels.plan(families.cases(family)))), target)
+
+
 @pytest.mark.parametrize("form", ["mul.f32", "mul.ftz.f32"])
 def test_single_precision_is_tried_in_both_modes_of_the_hardware(form):
     planned = kernels.plan([floats.operation(form)])

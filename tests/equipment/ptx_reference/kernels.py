@@ -2,8 +2,9 @@
 
 import itertools
 import math
+import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.equipment.ptx_reference.case import INPUTS, OUTPUTS, Case
 from tests.equipment.ptx_reference.operands import canonical, table, type_of
@@ -15,7 +16,8 @@ SLOT = 8  # Bytes for each input and each output.
 CELL = 64  # Bytes of global memory, at %cell, and of dynamic shared memory, for each thread.
 PARAMETER = bytes(range(0x71, 0x91))  # The argument `bytes`.
 CASES_IN_A_KERNEL = 32
-# Both set %thread, the number in the block, and %row.
+# Each sets %thread, the number in the block, and %row.
+_ALONE = "mov.u32 %thread, 0; mov.u32 %row, %ctaid.x;"
 _IN_A_LINE = """
 mov.u32 %thread, %tid.x; mov.u32 %t0, %ctaid.x; mov.u32 %t1, %ntid.x; mad.lo.u32 %row, %t0, %t1, %thread;
 """
@@ -78,6 +80,12 @@ def plan(cases, scale=1, seed=0):
     return kernels
 
 
+def with_uniform_operands(kernel, count=32):
+    """A block of one thread for each of a few rows, so that a compiler can use scalar instructions."""
+    rows = random.Random(0).sample(kernel.rows, count)
+    return replace(kernel, rows=rows, block=(1, 1, 1), grid=(count, 1, 1))
+
+
 def module_text(kernels):
     declarations = dict.fromkeys(case.declarations for kernel in kernels for case in kernel.cases)
     return "\n".join((HEAD, *declarations, *map(_kernel_text, kernels)))
@@ -87,7 +95,7 @@ def _kernel_text(kernel):
     lines = [
         f".visible .entry {kernel.name}(.param .u64 inputs, .param .u64 outputs, .param .u64 cells,",
         f"    .param .align 16 .b8 bytes[{len(PARAMETER)}])\n{{",
-        PROLOGUE.format(numbering=_IN_A_LINE if kernel.block[1:] == kernel.grid[1:] == (1, 1) else _IN_SPACE),
+        PROLOGUE.format(numbering=_numbering(kernel)),
         f"mad.wide.u32 %in, %row, {SLOT * len(kernel.kinds)}, %in;",
         f"mad.wide.u32 %out, %row, {SLOT * kernel.output_count}, %out;",
         *_ballast(kernel),
@@ -101,6 +109,12 @@ def _kernel_text(kernel):
         lines += [case.body.replace("$", f"$case{number}_")]
         lines += [*(_store(name, kind, next(offsets)) for name, kind in outputs), "}"]
     return "\n".join((*lines, "ret;\n}\n"))
+
+
+def _numbering(kernel):
+    if kernel.block == (1, 1, 1):
+        return _ALONE
+    return _IN_A_LINE if kernel.block[1:] == kernel.grid[1:] == (1, 1) else _IN_SPACE
 
 
 def _load(name, kind, offset):
