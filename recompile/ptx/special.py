@@ -8,11 +8,13 @@ from collections.abc import Callable
 from fatpack.recompile.ptx.builder import Value, number
 from fatpack.recompile.ptx.constants import WARP_SIZE
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
-from fatpack.recompile.ptx.frame import Frame
+from fatpack.recompile.ptx.frame import Frame, symbol_of
+from fatpack.recompile.ptx.syntax import Variable
 
 # Offsets among the hidden arguments of code object version 5.
 _BLOCK_COUNTS, _GROUP_SIZES, _DYNAMIC_LDS_SIZE = 0, 12, 120
 _NANOSECONDS_PER_TICK = 10
+_DYNAMIC = Variable(0, "dynamic", "shared", "b8", 1, 1, 0, 1, is_extern=True)
 _WITHOUT_TRANSLATION = re.compile(
     r"%(n?smid|nwarpid|gridid|pm\d|envreg|n?cluster|is_explicit_cluster|.*_smem_|current_graph_exec).*"
 )
@@ -23,6 +25,13 @@ def _hidden(frame: Frame, type: str, offset: int) -> Value:
     frame.needs.inputs.add("implicitarg-ptr")
     pointer = builder.offset(builder.intrinsic("amdgcn.implicitarg.ptr", "ptr addrspace(4)"), offset)
     return builder.resize(builder.make(type, f"load {type}, {pointer}, !invariant.load !{{}}"), 32)
+
+
+def _dynamic_shared_size(frame: Frame) -> Value:
+    """LLVM has the runtime pass it only to a kernel that takes the address of such memory."""
+    frame.needs.variables[_DYNAMIC] = None
+    frame.builder.do(f'call void asm sideeffect "", "s"(ptr addrspace(3) {symbol_of(_DYNAMIC)})')
+    return _hidden(frame, "i32", _DYNAMIC_LDS_SIZE)
 
 
 def _identity(frame: Frame, kind: str, axis: str) -> Value:
@@ -69,7 +78,7 @@ _REGISTERS: dict[str, Callable[[Frame, str], Value]] = {
     r"%ctaid\.([xyz])": lambda frame, axis: _identity(frame, "workgroup", axis),
     r"%ntid\.([xyz])": lambda frame, axis: _hidden(frame, "i16", _GROUP_SIZES + 2 * "xyz".index(axis)),
     r"%nctaid\.([xyz])": lambda frame, axis: _hidden(frame, "i32", _BLOCK_COUNTS + 4 * "xyz".index(axis)),
-    r"%dynamic_smem_size()": lambda frame, _: _hidden(frame, "i32", _DYNAMIC_LDS_SIZE),
+    r"%dynamic_smem_size()": lambda frame, _: _dynamic_shared_size(frame),
     r"%laneid()": lambda frame, _: lane(frame),
     r"%warpid()": lambda frame, _: _warp(frame),
     r"%lanemask_(eq|le|lt|ge|gt)": _lane_mask,

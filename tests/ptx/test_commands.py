@@ -155,6 +155,11 @@ def test_wave64_takes_only_kernels_without_warp_level_operations():
     assert "warp-level" in " ".join(fatpack.explain("sm_90", "gfx906").ways[0].conditions)
 
 
+def test_a_warp_is_32_consecutive_threads():
+    image = compile_ptx(HEADER + kernel("mov.u32 %r1, %warpid;")).image
+    assert results(image, threads=70) == [0] * 32 + [1] * 32 + [2] * 6
+
+
 def test_launch_bounds_reach_the_runtime():
     text = HEADER + kernel("mov.u32 %r1, 0;", directives=".maxntid 16, 4, 2 .minnctapersm 2")
     notes = judges.run(

@@ -68,6 +68,5 @@ def test_one_thread_can_trap(target):
         judging.results(device_for([kernel], target), kernel)
 
 
-@pytest.mark.xfail(strict=True, reason="the hidden argument is declared only where dynamic LDS is used")
 def test_the_size_of_dynamic_shared_memory_is_known_to_a_kernel_that_uses_none():
     assert_right(kernels.plan([special_registers.DYNAMIC_SIZE]))

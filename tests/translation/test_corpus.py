@@ -39,7 +39,11 @@ ROUTES = {
     "gfx942": ("gfx90a", 1.6),
 }
 # The refused kernels, by an instruction that each has.
-REFUSED = {("librocblas0", "gfx900"): {"v_dot2_f32_f16": 4}}
+REFUSED = {
+    ("onnxruntime-rocm", "gfx1010"): {"ds_read2_b64": 9, "ds_write_b64": 3, "ds_write_b128": 1},
+    ("librocblas0", "gfx1010"): {"ds_read_b64": 16, "ds_write_b64": 2, "v_dot2c_f32_f16": 4},
+    ("librocblas0", "gfx900"): {"v_dot2_f32_f16": 4},
+}
 
 
 def images_of(package, source):
