@@ -53,9 +53,12 @@ def test_setting_a_descriptor_field_changes_no_other(data, field, draws):
     descriptor = Descriptor.read(Source.of_bytes("sample", data), 0, "a descriptor")
     value = draws.draw(st.integers(0, (1 << field.value[2]) - 1))
     changed = descriptor.having(field, value)
-    assert [changed[each] for each in Field] == [
-        value if each is field else descriptor[each] for each in Field
-    ]
+    # ACCUM_OFFSET has the bits that other generations give to other fields.
+    shared = {Field.SHARED_VGPR_BLOCKS, Field.INSTRUCTION_PREFETCH}
+    aliases = shared if field is Field.ACCUM_OFFSET else {Field.ACCUM_OFFSET} if field in shared else set()
+    others = [each for each in Field if each is not field and each not in aliases]
+    assert changed[field] == value
+    assert [changed[each] for each in others] == [descriptor[each] for each in others]
     assert changed.having(field, descriptor[field]).pack() == data
 
 

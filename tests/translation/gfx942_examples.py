@@ -27,7 +27,9 @@ EXAMPLES = {
     ),
     "FLUSH_DOT_FACTORS": example(
         "v_and_b32 v1, 0x83ff87ff, v1; v_dot2_f32_f16 v0, v1, s12, 0 neg_lo:[1,0,0];"
-        "v_dot2c_f32_f16 v2, v3, v4"
+        "v_dot2c_f32_f16 v2, v3, v4;"
+        # Negative denormals leave a negative zero.
+        "v_mov_b32 v5, 0x83ff83ff; v_mov_b32 v6, 0x7bff7bff; v_bfrev_b32 v7, 1; v_dot2c_f32_f16 v7, v5, v6"
     ),
     "CONVERT_MATRIX_PRODUCT": product("f32_16x16x16f16 v[0:3], v[4:5], v[6:7], v[0:3]"),
     **{

@@ -98,6 +98,6 @@ def test_every_listed_route_is_explained():
 )
 def test_the_docs_answer_each_feature_that_differs(heading, sources, destinations):
     section = DOCS.read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    first_cells = " ".join(re.findall(r"^\| (.*?) \| \w", section, re.MULTILINE))
+    first_cells = " ".join(re.findall(r"^\| (.*?) \| \S", section, re.MULTILINE))
     differences = {name for a in sources for b in destinations for name in features_of(a) ^ features_of(b)}
     assert differences and differences - set(re.findall(r"`(.*?)`", first_cells)) == set()

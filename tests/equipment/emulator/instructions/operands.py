@@ -173,7 +173,11 @@ class Binding:
         self.use(register, width // 32)
         n = register.number
         if text.startswith("ttmp"):
-            raise BadRegister(f"only a trap handler may write {text}")
+            # Not an error until it runs: gfx11's abort sequence has one, behind a trap.
+            def forbid(_wave, _value, _lanes):
+                raise BadRegister(f"only a trap handler may write {text}")
+
+            return forbid
         if text.startswith("flat_scratch") and self.machine.sets_up_scratch:
             raise BadRegister(f"{text} is read-only on {self.machine.target}")
         if text == "null":
