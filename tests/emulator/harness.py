@@ -63,7 +63,9 @@ def with_descriptor_bits(image, offset, bits):
     return image.replace(descriptor, words.tobytes())
 
 
-def launch(target, body, *arguments, grid=1, workgroup=32, limit=10_000, **options):
+def launch(target, body, *arguments, grid=1, workgroup=32, limit=10_000, cooperative=False, **options):
     """Runs a bare snippet."""
     module = emulator.load(snippet.build(target, body.replace(";", "\n"), pointers=len(arguments), **options))
-    return emulator.launch(module.kernel(snippet.KERNEL), grid, workgroup, arguments, limit=limit)
+    return emulator.launch(
+        module.kernel(snippet.KERNEL), grid, workgroup, arguments, limit=limit, cooperative=cooperative
+    )

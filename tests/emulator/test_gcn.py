@@ -1,8 +1,12 @@
 """Where gfx8 and gfx9 differ from later generations, and from each other."""
 
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 from tests.emulator.harness import GFX8, GFX9, assert_rule, bits, execute, launch
+from tests.equipment import emulator, hip_builds, released
 from tests.equipment.emulator import BadRegister, MissingWait, OutOfBounds, Unsupported
 
 VEGA20 = "gfx906"
@@ -165,3 +169,18 @@ def test_only_gfx9_adds_an_offset_to_a_negative_private_address():
     launch(GFX8, body.replace("-4", "4"), **SCRATCH)
     with pytest.raises(OutOfBounds):
         launch(GFX8, body, **SCRATCH)
+
+
+def test_only_gfx9_reads_scratch_through_a_wide_flat_access():
+    source = Path(__file__).with_name("stack_pointer.hip")
+    old, new = (hip_builds.code_object(source, target) for target in (GFX8, GFX9))
+
+    def run(image):
+        module = emulator.load(image)
+        out = module.memory.allocate(8 * 64)
+        emulator.launch(module.kernel("pick"), 1, 64, [out, 2])
+        return module.memory.array(out, np.uint64).tolist()
+
+    assert run(old) == run(new) == [lane + 2 << 32 | lane for lane in range(64)]
+    with pytest.raises(Unsupported, match="one word wide"):
+        run(released.translate(new, GFX8))

@@ -143,10 +143,10 @@ def test_code_is_fetched_only_from_executable_segments(target):
 def test_an_endless_loop_and_a_deadlock_end():
     with pytest.raises(Hang, match="10000 instructions"):
         launch(GFX10, "s_branch -1")
-    barrier = "s_mov_b32 m0, 0; v_mov_b32 v1, 2; ds_gws_barrier v1 gds"
-    launch(GFX10, barrier, grid=3)
+    twice = "s_mov_b32 m0, 0; v_mov_b32 v1, 2; ds_gws_barrier v1 gds; ds_gws_barrier v1 gds"
+    launch(GFX10, twice, grid=3, cooperative=True)
     with pytest.raises(Hang, match="barrier"):
-        launch(GFX10, barrier, grid=2)
+        launch(GFX10, twice, grid=2, cooperative=True)
 
 
 def test_a_launch_that_hardware_cannot_start_is_refused():

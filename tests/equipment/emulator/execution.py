@@ -128,12 +128,16 @@ class _Execution:
             resident = [group for group, ran in zip(resident, outcomes, strict=True) if ran is not None]
 
 
-def dispatch(memory, target, packet_address, *, queue_address=0, seed=0, limit=DEFAULT_LIMIT):
+def dispatch(
+    memory, target, packet_address, *, queue_address=0, grid_barriers=None, seed=0, limit=DEFAULT_LIMIT
+):
     """Runs the dispatch packet at an address. The code and the arguments are already in `memory`.
 
-    `target` names the features that are on, as in gfx906:sramecc+.
+    `target` names the features that are on, as in gfx906:sramecc+. `grid_barriers` is the state of global
+    wave sync, by number: a dictionary that is handed from one dispatch to the next.
     """
-    startup = Startup(memory, target, packet_address, queue_address, seed)
+    grid_barriers = {} if grid_barriers is None else grid_barriers
+    startup = Startup(memory, target, packet_address, queue_address, grid_barriers, seed)
     execution = _Execution(Code(startup.machine, memory), startup.entry, limit)
     with np.errstate(all="ignore"):
         execution.run(startup.workgroups())

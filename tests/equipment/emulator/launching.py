@@ -1,5 +1,6 @@
 """The runtime's part of a launch: the argument segment and the dispatch packet."""
 
+import math
 import struct
 
 import numpy as np
@@ -7,10 +8,13 @@ import numpy as np
 from tests.equipment.emulator.descriptor import Packet
 from tests.equipment.emulator.execution import DEFAULT_LIMIT, dispatch
 from tests.equipment.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
+from tests.equipment.emulator.wave import GridBarrier
 
 _KERNARG_ALIGNMENT = 16
 _DYNAMIC_STACK = 16 << 10
 _QUEUE = struct.Struct("<64xII184x")  # amd_queue_t, of which code reads only the apertures.
+# HIP 6's MGSyncInfo for one grid: no other grids, a counter at zero in byte 32, and the number of workgroups.
+_GRID_SYNC = struct.Struct("<40xI4x")
 
 
 def _three(size):
@@ -65,10 +69,13 @@ def _kernargs(kernel, arguments, hidden):
     return segment
 
 
-def launch(kernel, grid, workgroup, arguments=(), dynamic_lds=0, *, seed=0, limit=DEFAULT_LIMIT):
+def launch(
+    kernel, grid, workgroup, arguments=(), dynamic_lds=0, *, cooperative=False, seed=0, limit=DEFAULT_LIMIT
+):
     """Runs `grid` workgroups of `workgroup` work-items. Each is a number, or up to three.
 
     `arguments` has an int, float, numpy value or bytes for each explicit argument, or is their raw bytes.
+    A `cooperative` launch also gets what a barrier for the whole grid needs.
     """
     memory, descriptor, grid, workgroup = (
         kernel.module.memory,
@@ -79,7 +86,11 @@ def launch(kernel, grid, workgroup, arguments=(), dynamic_lds=0, *, seed=0, limi
     queue_address = memory.allocate(
         _QUEUE.pack(SHARED_APERTURE >> 32, PRIVATE_APERTURE >> 32), writable=False
     )
-    segment = _kernargs(kernel, arguments, _hidden_arguments(grid, workgroup, dynamic_lds, queue_address))
+    hidden, grid_barriers = _hidden_arguments(grid, workgroup, dynamic_lds, queue_address), {}
+    if cooperative:
+        hidden["hidden_multigrid_sync_arg"] = memory.allocate(_GRID_SYNC.pack(math.prod(grid)))
+        grid_barriers[0] = GridBarrier(math.prod(grid) - 1)
+    segment = _kernargs(kernel, arguments, hidden)
     packet = Packet(
         workgroup,
         tuple(count * size for count, size in zip(grid, workgroup, strict=True)),
@@ -90,5 +101,11 @@ def launch(kernel, grid, workgroup, arguments=(), dynamic_lds=0, *, seed=0, limi
     )
     address = memory.allocate(packet.pack(), writable=False)
     return dispatch(
-        memory, kernel.module.target_id, address, queue_address=queue_address, seed=seed, limit=limit
+        memory,
+        kernel.module.target_id,
+        address,
+        queue_address=queue_address,
+        grid_barriers=grid_barriers,
+        seed=seed,
+        limit=limit,
     )

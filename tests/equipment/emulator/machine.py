@@ -46,6 +46,16 @@ class Machine:
         return self.generation >= 11 or self.has_agprs
 
     @property
+    def has_global_wave_sync(self):
+        """HIP sets it up only on these. On the others a grid's barrier is a counter in memory."""
+        return self.generation <= 10 and self.target != "gfx942"
+
+    @property
+    def has_wide_flat_scratch(self):
+        """Otherwise a flat access does not step over the other lanes' words, which lie between its own."""
+        return self.generation >= 9
+
+    @property
     def permutes_whole_wave(self):
         """gfx10 and gfx11 permute each half of a wave of 64 by itself."""
         return self.generation not in (10, 11)

@@ -32,7 +32,7 @@ _FIRST_WAVE_SHIFT, _WAVE_NUMBER_SHIFT, _GFX12_WAVE_NUMBER_SHIFT = 31, 20, 25
 
 
 class Startup:
-    def __init__(self, memory, target, packet_address, queue_address, seed):
+    def __init__(self, memory, target, packet_address, queue_address, grid_barriers, seed):
         self.memory, self.packet = memory, Packet.read(memory, packet_address)
         self.descriptor = Descriptor.read(memory, self.packet.descriptor_address, target.partition(":")[0])
         self.machine = Machine.of(target, self.descriptor.lanes)
@@ -42,7 +42,10 @@ class Startup:
         # Registers differ between generations, so that code which leaks them cannot agree by luck.
         self._register_noise = np.random.default_rng([seed, self.machine.generation])
         self._memory_noise = np.random.default_rng(seed)
-        self._grid_barriers, self._sgprs = {}, SgprAllocation(self.machine, self.descriptor.sgpr_count)
+        self._grid_barriers, self._sgprs = (
+            grid_barriers,
+            SgprAllocation(self.machine, self.descriptor.sgpr_count),
+        )
         self._user_sgprs = self._user_values(packet_address, queue_address)
 
     def _check(self):

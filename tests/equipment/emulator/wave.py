@@ -24,6 +24,21 @@ class Pause(enum.Enum):
     END = enum.auto()
 
 
+class GridBarrier:
+    """One counter of global wave sync. It outlives a dispatch."""
+
+    def __init__(self, others):
+        self._others, self._waiting = others, []
+
+    def arrive(self, wave, others_next_time):
+        wave.held_by = self
+        self._waiting.append(wave)
+        if len(self._waiting) > self._others:
+            for each in self._waiting:
+                each.held_by = None
+            self._others, self._waiting = others_next_time, []
+
+
 def sgpr_set(first, count=1):
     """Sets of registers are integers: a bit for each scalar register, then one for each half of a VGPR."""
     return (1 << count) - 1 << first

@@ -78,6 +78,12 @@ def build(compiler, targets, *options, source=LIBRARY):
     return cached_directory(f"hip-build-{digest}", fill) / name
 
 
+def code_object(source, target, *options):
+    """The device code alone, as clang 22 builds it."""
+    alone = "--cuda-device-only", "--no-gpu-bundle-output", "-c"
+    return build("clang", target, *alone, *options, source=source).read_bytes()
+
+
 def build_with_optimised_bitcode(target, directory, *options):
     """clang 22's own -fembed-bitcode leaves the code objects unlinked, so the steps are taken one by one."""
     bitcode, image, bundle, library = (directory / name for name in ("k.bc", "k.co", "k.hipfb", "k.so"))

@@ -17,7 +17,11 @@ def emulate(dispatch, memory, max_workgroups=None):
         memory.write(dispatch.packet_address + GRID_WIDTH_OFFSET, GRID_WIDTH.pack(width))
     copies = _Copies(memory, dispatch)
     emulator.dispatch(
-        emulator.Memory(copies), dispatch.gpu, dispatch.packet_address, queue_address=dispatch.queue_address
+        emulator.Memory(copies),
+        dispatch.gpu,
+        dispatch.packet_address,
+        queue_address=dispatch.queue_address,
+        grid_barriers=memory.grid_barriers,
     )
     copies.write_back()
 

@@ -13,6 +13,7 @@ class Allocation:
 class Memory:
     def __init__(self, link):
         self.allocations = {}  # By address.
+        self.grid_barriers = {}  # On the chip. One of HIP's kernels sets them up for the next dispatch.
         self._link = link
 
     def allocation_at(self, address):

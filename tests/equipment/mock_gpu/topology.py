@@ -56,6 +56,7 @@ def describe(gpu, sramecc, directory):
             "max_engine_clk_fcompute": 2000,
             "lds_size_in_kb": 64,
             "num_cp_queues": 8,
+            "num_gws": 64,  # Without them HIP offers no cooperative launch, even where it does not use them.
             "num_sdma_engines": 0,
             "mem_banks_count": 1,
             "caches_count": 1,

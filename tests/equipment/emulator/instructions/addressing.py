@@ -113,6 +113,9 @@ def flat(binding, address):
     read, offset = binding.reader(address, B64), _offset(binding)
     if offset and binding.machine.generation == 8:
         raise Unsupported("a flat instruction has no offset on gfx8")
+    is_too_wide = (
+        re.search(r"_[a-z](64|96|128)$", binding.operation) and not binding.machine.has_wide_flat_scratch
+    )
 
     def locate(wave, lanes):
         # The aperture is chosen before the offset is added.
@@ -122,6 +125,8 @@ def flat(binding, address):
         if is_shared.any():
             parts.append((wave.lds, lanes[is_shared], addresses[is_shared] - SHARED_APERTURE))
         if is_private.any():
+            if is_too_wide:
+                raise Unsupported("a flat access to scratch may be only one word wide on gfx8")
             parts.append(_flat_scratch(wave, lanes[is_private], addresses[is_private] - PRIVATE_APERTURE))
         if is_global.any():
             parts.append((wave.memory, lanes[is_global], addresses[is_global]))

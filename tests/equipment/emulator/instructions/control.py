@@ -4,7 +4,7 @@ import re
 
 from tests.equipment.emulator import wave as waves
 from tests.equipment.emulator.errors import Hang, Trap, Unsupported
-from tests.equipment.emulator.wave import M0, Pause
+from tests.equipment.emulator.wave import M0, GridBarrier, Pause
 
 _GFX12_COUNTERS = {"loadcnt": "vm", "dscnt": "lgkm", "kmcnt": "km"}
 _DEBUG_TRAP = 3
@@ -131,21 +131,21 @@ def _end(wave):
     return Pause.END
 
 
-def _grid_barrier(binding):
-    """The operand is one less than the number of waves that must arrive."""
+def _global_wave_sync(binding):
+    """The operand is one less than the number of waves that the next round waits for."""
+    if not binding.machine.has_global_wave_sync:
+        raise Unsupported("HIP does not set up global wave sync on this GPU")
     read, offset = binding.reader(binding.operands[0]), binding.number("offset")
     binding.flag("gds")
 
     def run(wave):
-        resource = (wave.s[M0] >> 16) + offset & 63
+        number, others = (wave.s[M0] >> 16) + offset & 63, int(read(wave)[wave.active().argmax()])
         if binding.operation == "ds_gws_init":
-            wave.grid_barriers[resource] = []
+            wave.grid_barriers[number] = GridBarrier(others)
             return None
-        wave.held_by = wave.grid_barriers.setdefault(resource, [])
-        wave.held_by.append(wave)
-        if len(wave.held_by) > read(wave)[wave.active().argmax()]:
-            for arrived in wave.grid_barriers.pop(resource):
-                arrived.held_by = None
+        if number not in wave.grid_barriers:
+            raise Hang(f"global wave sync {number} was not set up: a cooperative launch sets up number 0")
+        wave.grid_barriers[number].arrive(wave, others)
         return Pause.SLEEP
 
     return run
@@ -164,5 +164,5 @@ BINDERS = {
     r"s_code_end|v_illegal": lambda _binding: _raising(Unsupported, "padding was executed"),
     r"s_sendmsg": _message,
     r"s_sendmsg_rtn_b(32|64)|s_mem(real)?time": _query,
-    r"ds_gws_(init|barrier)": _grid_barrier,
+    r"ds_gws_(init|barrier)": _global_wave_sync,
 }
