@@ -11,8 +11,8 @@ ROOT = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fatpa
 
 def cached_directory(name, fill):
     """The directory `name`, after `fill(directory)` has once succeeded. Safe across processes."""
-    ROOT.mkdir(parents=True, exist_ok=True)
     directory, done = ROOT / name, ROOT / f"{name}.done"
+    directory.parent.mkdir(parents=True, exist_ok=True)
     with open(ROOT / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (done.exists() and directory.exists()):

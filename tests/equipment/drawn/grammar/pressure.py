@@ -1,0 +1,40 @@
+"""Register pressure: values that stay in registers across other statements, and are recorded after them.
+
+They come four to a load, so that filling every register takes few instructions.
+"""
+
+from tests.equipment.drawn.grammar.types import U32, U32X4
+
+# In fours: a few; around the steps of occupancy; and all that there are, so that the compiler spills too.
+_VGPR_QUADS = range(2, 16), range(12, 32), range(54, 64)
+_SGPR_QUADS = range(2, 16), range(18, 27), range(22, 27)
+_UNOPTIMISED_QUADS = 3  # Without optimisation they would only lie on the stack.
+
+
+def _held(scope, file, counts):
+    """The lines before and after. `file` is a constraint of inline assembly."""
+    draft, count = scope.draft, scope.random.choice(scope.random.choice(counts))
+    count = min(count, _UNOPTIMISED_QUADS) if draft.build.level == "0" else count
+    prefix, inputs = draft.name("held"), draft.input(U32X4)
+    names = [f"{prefix}_{number}" for number in range(count)]
+    start = f"uniformly({inputs} + GROUP)" if file == "s" else f"({inputs} + t)"
+    pins = [f'PIN("+{file}", {name});' for name in names]
+    before = [f"u32x4 {name} = {start}[{number}];" for number, name in enumerate(names)]
+    if file == "s":
+        digest = " ^ ".join(f"digest({name})" for name in names)
+        return before + pins, [*pins, f"mine->{draft.record.add(prefix, U32)} = {digest};"]
+    draft.record.add(prefix, U32X4, count)
+    return before + pins, pins + [f"mine->{prefix}[{number}] = {name};" for number, name in enumerate(names)]
+
+
+def perhaps_under_pressure(scope, draw_lines, share=0.22):
+    lines = draw_lines()
+    files = {"v": _VGPR_QUADS} if scope.chance(share) else {}
+    if scope.is_kernel and scope.chance(0.5 if files else share / 2):
+        files["s"] = _SGPR_QUADS
+    if scope.draft.build.target.processor == "gfx90a" and scope.chance(share):
+        files["a"] = _VGPR_QUADS[:2]
+    for file, counts in files.items():
+        before, after = _held(scope, file, counts)
+        lines = [*before, *lines, *after]
+    return lines

@@ -1,0 +1,60 @@
+"""The translation routes, as the rows of `routes.toml` and the chains of two of them."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from fatpack.core.gpus import processors
+from fatpack.core.model import Method
+from fatpack.recompile import routes
+from tests.equipment.drawn.compilers import NEW_CLANG, known_processors
+
+
+@dataclass(frozen=True)
+class Family:
+    """The routes that one row, or one chain of rows, stands for."""
+
+    name: str
+    routes: tuple[routes.Route, ...]
+
+    @property
+    def rewrites_instructions(self):
+        return "known-instructions" in self.routes[0].checks
+
+
+@cache
+def _rows():
+    table = tomllib.loads(Path(routes.__file__).with_name("routes.toml").read_text())
+    return [row for row in table["routes"] if row.get("method") == Method.TRANSLATE]
+
+
+def _row(source, destination):
+    return next(row for row in _rows() if source in row["from"] and destination in row["to"])
+
+
+def _family_name(route):
+    first = _row(route.source, route.through or route.destination)
+    last = _row(route.through or route.source, route.destination)
+    remark = f" via {route.through}" if route.through else f" ({route.waiver})" if route.waiver else ""
+    return f"{first['from'][0]} to {last['to'][0]}{remark}"
+
+
+def _translations():
+    every = (route for destination in processors() for route in routes.routes_to(destination))
+    return [route for route in every if route.method is Method.TRANSLATE]
+
+
+def processors_left_out():
+    """Those that the judges' LLVM can neither compile for nor disassemble."""
+    ends = {end for route in _translations() for end in (route.source, route.destination)}
+    return ends - known_processors(NEW_CLANG)
+
+
+@cache
+def families():
+    members, left_out = {}, processors_left_out()
+    for route in _translations():
+        if left_out.isdisjoint((route.source, route.destination)):
+            members.setdefault(_family_name(route), []).append(route)
+    return tuple(Family(name, tuple(members[name])) for name in sorted(members))
