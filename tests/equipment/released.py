@@ -14,8 +14,8 @@ COMMIT = "f781f29"
 _REPOSITORY = Path(__file__).parents[2]
 _TRANSLATE = """
 import sys
-from tests.equipment.translation import translate
-sys.stdout.buffer.write(translate(sys.stdin.buffer.read(), sys.argv[1]))
+from tests.equipment.translation import translation_product
+sys.stdout.buffer.write(translation_product(sys.stdin.buffer.read(), *sys.argv[1:]).image)
 """
 
 
@@ -44,5 +44,10 @@ def fatpack(*arguments):
     return _python("-m", "fatpack", *arguments).decode()
 
 
-def translate(image, target):
-    return _python("-c", _TRANSLATE, target, input=image)
+def run(script, *arguments, input=b""):
+    """The standard output of Python code that imports the released fatpack."""
+    return _python("-c", script, *arguments, input=input)
+
+
+def translate(image, target, partial=False):
+    return run(_TRANSLATE, target, "partial" * partial, input=image)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tests.equipment import emulator, hazards, judges
+from tests.equipment import assembler, emulator, hazards, judges
 from tests.equipment.emulator import snippet
 from tests.equipment.translation import translate
 
@@ -161,6 +161,7 @@ def assert_same(program, target="gfx1100", seeds=range(3), judge_hazards=True):
     """Returns the translation."""
     source = program.build()
     translated = translate(source, target)
+    assert assembler.rejected(translated) == {}
     for seed in seeds:
         expected, actual = (run(image, program.lanes, seed) for image in (source, translated))
         different = [

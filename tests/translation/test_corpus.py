@@ -1,4 +1,4 @@
-"""On each route, the kernels of the corpus translate, with no hazard and little growth."""
+"""On each route, the kernels of the corpus translate, into legal code with no hazard and little growth."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ import pytest
 from fatpack.core.model import Method
 from fatpack.formats.source import Source
 from fatpack.recompile.audit import audit
-from tests.equipment import corpus, hazards
+from tests.equipment import assembler, corpus, hazards
 from tests.equipment.counting import mnemonics, work
 from tests.equipment.translation import translation_product
 from tests.judges.samples import vendor_images
@@ -68,6 +68,7 @@ def test_every_kernel(target, package):
     for image, setting in images_of(package, source):
         result = target + {"gfx1010": ":xnack-", "gfx803": ""}.get(target, setting)
         product = translation_product(image, result, partial=True)
+        assert assembler.rejected(product.image) == {}
         assert hazards.inserted(product.image) == []
         assert audit(Source.of_bytes("the translation", product.image), Method.TRANSLATE) == []
         seen += product.kernel_count

@@ -1,6 +1,7 @@
 """Machine code to mnemonics and operands, by LLVM's disassembler for the code's own target."""
 
 import functools
+import itertools
 import os
 import re
 import struct
@@ -70,6 +71,11 @@ def _object_file(code):
     )
 
 
+def llvm_options(machine):
+    features = f"+wavefrontsize{machine.lanes}" + ",+real-true16" * (machine.generation >= 11)
+    return ["--triple=amdgcn-amd-amdhsa", f"--mcpu={machine.target}", f"--mattr={features}"]
+
+
 @functools.lru_cache(maxsize=256)
 def _listing(machine, code):
     """Instructions by offset. LLVM can crash on bytes that are not code, which cuts the listing short."""
@@ -77,8 +83,7 @@ def _listing(machine, code):
         file.write(_object_file(code))
         file.flush()
         command = [judges.tool("llvm-objdump-22"), "--disassemble", "--disassemble-zeroes", file.name]
-        command += ["--triple=amdgcn-amd-amdhsa", f"--mcpu={machine.target}"]
-        command += [f"--mattr=+wavefrontsize{machine.lanes}" + ",+real-true16" * (machine.generation == 12)]
+        command += llvm_options(machine)
         environment = os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"}
         output = subprocess.run(command, capture_output=True, text=True, env=environment, check=False).stdout
     lines = _LINE.findall(output[: output.rfind("\n")])
@@ -91,7 +96,10 @@ def _instruction(text, words):
 
 def disassemble(machine, code):
     """Every instruction in bytes that hold nothing else."""
-    instructions = [_instruction(*line) for line in _listing(machine, bytes(code)).values()]
+    listing = _listing if len(code) <= _WINDOW else _listing.__wrapped__  # A library is too large to keep.
+    instructions = list(
+        itertools.starmap(functools.cache(_instruction), listing(machine, bytes(code)).values())
+    )
     if sum(instruction.size for instruction in instructions) != len(code):
         raise Unsupported("LLVM could not disassemble all of the code")
     return instructions

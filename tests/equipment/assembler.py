@@ -1,0 +1,42 @@
+"""LLVM's assembler as a judge of finished code: it knows operand rules that its disassembler does not."""
+
+import collections
+import io
+import re
+import subprocess
+
+from elftools.elf.elffile import ELFFile
+
+from tests.equipment import emulator, judges
+from tests.equipment.emulator.disassembly import disassemble, llvm_options
+from tests.equipment.emulator.machine import Machine
+
+_COMPLAINT = re.compile(r"^<stdin>:(\d+):\d+: error: (.*)", re.MULTILINE)
+_accepted = collections.defaultdict(set)  # By machine. Most kernels of the tests share most of their text.
+
+
+def complaints(machine, lines):
+    """For each of the lines that the assembler rejects, its reason."""
+    new = sorted(set(lines) - _accepted[machine])
+    if not new:
+        return {}
+    command = [judges.tool("llvm-mc-22"), *llvm_options(machine), "-filetype=null"]
+    result = subprocess.run(command, input="\n".join(new), capture_output=True, text=True)
+    found = {new[int(number) - 1]: reason for number, reason in _COMPLAINT.findall(result.stderr)}
+    assert result.returncode == bool(found), result.stderr
+    _accepted[machine].update(line for line in new if line not in found)
+    return found
+
+
+def rejected(image):
+    """The instructions of a code object that its own target does not allow, with the reason for each."""
+    module = emulator.load(image)
+    sizes = {module.kernel(name).descriptor.lanes for name in module.kernel_names}
+    if not sizes:
+        return {}
+    (lanes,) = sizes  # A lane mask is spelled by the size of the wave.
+    machine = Machine(module.target, lanes)
+    code = ELFFile(io.BytesIO(image)).get_section_by_name(".text").data()
+    texts = {each.text for each in disassemble(machine, code) if any(each.words)}  # Linkers pad with zeros.
+    unknown = {text: "it is no instruction" for text in texts if text.startswith(".long")}
+    return unknown | complaints(machine, texts)
