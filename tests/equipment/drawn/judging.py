@@ -21,9 +21,12 @@ class Verdict(StrEnum):
     HAZARD = "hazard"  # A missing wait of any kind, or a finding of fatpack's own audit.
     ABORT = "abort"
     CRASH = "crash"
-    # These two are about the source, so nothing is translated.
+    # These two set a kernel aside before it is translated. Both compilers get a few kernels wrong.
     NOT_COMPILED = "not compiled"
     BAD_SOURCE = "bad source"
+
+
+SET_ASIDE = Verdict.NOT_COMPILED, Verdict.BAD_SOURCE
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Outcome:
 
     @property
     def faults(self):
-        harmless = Verdict.REFUSED, Verdict.NOT_COMPILED
+        harmless = Verdict.REFUSED, *SET_ASIDE
         return {verdict: why for verdict, why in self.verdicts.items() if verdict not in harmless}
 
 

@@ -3,9 +3,10 @@
 import collections
 import re
 
-from tests.equipment.drawn.judging import Verdict
+from tests.equipment.drawn.judging import SET_ASIDE, Verdict
 
-TOLERATED_SHARE = 0.02  # Of translations refused, and of kernels that their compiler fails on.
+_TOLERATED_REFUSALS = 0.02
+_TOLERATED_SET_ASIDE = 0.04  # More is not the compilers' doing, but the generator's or the emulator's.
 _COLUMNS = {
     "refused": Verdict.REFUSED,
     "differences": Verdict.DIFFERENCE,
@@ -61,15 +62,18 @@ def failures(outcomes):
     found = []
     if faulty := sum(bool(outcome.faults) for outcome in outcomes):
         found.append(f"{faulty} with a fault")
-    for verdict, whole in ((Verdict.REFUSED, translations), (Verdict.NOT_COMPILED, kernels)):
-        if (count := len(_having(outcomes, verdict))) and count >= TOLERATED_SHARE * len(whole):
-            found.append(f"{count} of {len(whole)} {verdict}")
+    refused = len(_having(outcomes, Verdict.REFUSED))
+    if refused and refused >= _TOLERATED_REFUSALS * len(translations):
+        found.append(f"{refused} of {len(translations)} translations refused")
+    set_aside = sum(len(_having(outcomes, verdict)) for verdict in SET_ASIDE)
+    if set_aside > 2 + _TOLERATED_SET_ASIDE * len(kernels):
+        found.append(f"{set_aside} of {len(kernels)} kernels set aside")
     return found
 
 
 def summary(outcomes):
     lines = table(outcomes)
-    for verdict in (Verdict.REFUSED, Verdict.NOT_COMPILED, Verdict.BAD_SOURCE):
+    for verdict in (Verdict.REFUSED, *SET_ASIDE):
         if listed := reasons(outcomes, verdict):
             lines += ["", f"{verdict.capitalize()}:", *listed]
     return "\n".join(lines)

@@ -28,5 +28,6 @@ def draw_program(random, build):
     size = random.randint(2, 4) if build.level == "0" else random.randint(5, 10)
     draft = Draft(random, build, statements, size, needs_whole_waves=lanes.across_lanes in statements)
     kernel = Scope(draft, is_kernel=True)
-    body = pressure.perhaps_under_pressure(kernel, kernel.remaining_statements)
+    body = kernel.remaining_statements()
+    pressure.perhaps_apply(kernel, share=0.25)
     return draft.finish(kernel.enclose(body))

@@ -18,11 +18,12 @@ def _define(draft, result, parameters, array, is_recursive=False):
     if array:
         scope.arrays.append(replace(array, name="given", space="flat"))
         declared, passed = [*declared, f"{array.type} *given"], [*passed, "given"]
-    body = pressure.perhaps_under_pressure(scope, scope.statement, share=0.1)
+    body = scope.statement()
     body += memory.store(scope) if array else []
     if is_recursive:
         body.append(f"if (depth) {scope.result(result)} = {name}({', '.join(passed)});")
     returned = f"    return {expression(scope, result, 1)};"
+    pressure.perhaps_apply(scope, share=0.1)
     head = f"FUNCTION {result} {name}({', '.join(declared)}) {{"
     draft.definitions.append("\n".join([head, *scope.enclose(body), returned, "}"]))
     return name

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests.equipment.drawn.grammar import types
-from tests.equipment.drawn.grammar.expressions import condition, expression, index, value
+from tests.equipment.drawn.grammar.expressions import expression, index, value
 from tests.equipment.drawn.grammar.scope import Array
 from tests.equipment.drawn.grammar.types import U8, U32
 
@@ -55,7 +55,7 @@ def _new_pointer(scope):
     first, second = scope.random.sample(SPACES, 2)
     one = new_array(scope, first)
     other, name = new_array(scope, second, like=one), scope.draft.name("pointer")
-    choice = f"{condition(scope, scope.chance(0.3))} ? {one.name} : {other.name}"
+    choice = f"{scope.input_element(U32, scope.chance(0.3))} & 1 ? {one.name} : {other.name}"
     scope.opening.append(f"{one.type} *const {name} = {choice};")
     scope.arrays.append(replace(one, name=name, space="flat"))
     return scope.arrays[-1]

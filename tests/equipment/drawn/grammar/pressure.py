@@ -27,14 +27,16 @@ def _held(scope, file, counts):
     return before + pins, pins + [f"mine->{prefix}[{number}] = {name};" for number, name in enumerate(names)]
 
 
-def perhaps_under_pressure(scope, draw_lines, share=0.22):
-    lines = draw_lines()
+def perhaps_apply(scope, share):
+    """To a finished function. Its results are stored under the pressure, or their work would move out of it."""
+    build = scope.draft.build
     files = {"v": _VGPR_QUADS} if scope.chance(share) else {}
-    if scope.is_kernel and scope.chance(0.5 if files else share / 2):
+    # Without optimisation the compiler does not see that a value is uniform.
+    if scope.is_kernel and build.level != "0" and scope.chance(0.5 if files else share / 2):
         files["s"] = _SGPR_QUADS
-    if scope.draft.build.target.processor == "gfx90a" and scope.chance(share):
+    if build.target.processor == "gfx90a" and scope.chance(share):
         files["a"] = _VGPR_QUADS[:2]
     for file, counts in files.items():
         before, after = _held(scope, file, counts)
-        lines = [*before, *lines, *after]
-    return lines
+        scope.opening += before
+        scope.closing += after
