@@ -75,8 +75,9 @@ def draw_build(random, processor):
     }
     object_version = random.choice(_CODE_OBJECT_VERSIONS[compiler])
     features = draw_features(random, processor)
-    if object_version == 3:  # It cannot say that a feature may be on or off.
-        features = {name: features.get(name, False) for name in row.features}
+    # Version 3 cannot leave a feature unset. Where xnack is unset, the old clang leaves no room for its mask.
+    settled = row.features if object_version == 3 else {"xnack"} & set(row.features) if is_old else ()
+    features = dict.fromkeys(settled, False) | features
     return Build(
         compiler,
         Target(processor, **features),

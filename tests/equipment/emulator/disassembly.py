@@ -19,6 +19,10 @@ _TOKEN = re.compile(r"(, )?((?:[^\s,()\[\]]|\((?:[^()]|\([^()]*\))*\)|\[[^\]]*\]
 _ELF_HEADER, _SECTION_HEADER = struct.Struct("<16sHHIQQQIHHHHHH"), struct.Struct("<IIQQQQIIQQ")
 _IDENTITY = b"\x7fELF\2\1\1\x40\3"  # 64 bits, little-endian, for HSA.
 _ET_REL, _EM_AMDGPU, _SHT_PROGBITS, _SHT_STRTAB, _SHF_CODE = 1, 224, 1, 3, 6
+# The upper halves of the first words of v_permlane16_b32 and v_permlanex16_b32, by generation.
+_PERMLANE16 = {10: (0xD777, 0xD778), 11: (0xD65B, 0xD65C)}
+# For their FI and BOUND_CTRL, LLVM 15 also sets two operands' ABS and NEG, and the result's OP_SEL.
+_STRAY_PERMLANE16_BITS = 0b11 << 8 | 1 << 14 | 0b11 << 61
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,20 @@ def _listing(machine, code):
         environment = os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"}
         output = subprocess.run(command, capture_output=True, text=True, env=environment, check=False).stdout
     lines = _LINE.findall(output[: output.rfind("\n")])
-    return {int(offset, 16): (text, words) for text, offset, words in lines}
+    listing = {int(offset, 16): (text, words) for text, offset, words in lines}
+    cleaned = _without_stray_bits(machine, code, listing)
+    return listing if cleaned == code else _listing(machine, cleaned)
+
+
+def _without_stray_bits(machine, code, listing):
+    """LLVM 22 cannot read an old v_permlane16. The modifiers are taken to do nothing, as LLVM 15 assumed."""
+    cleaned = bytearray(code)
+    for offset, (text, words) in listing.items():
+        if text.startswith(".long") and int(words[:5], 16) in _PERMLANE16.get(machine.generation, ()):
+            encoding = code[offset : offset + 8]
+            bits = int.from_bytes(encoding, "little") & ~_STRAY_PERMLANE16_BITS
+            cleaned[offset : offset + 8] = bits.to_bytes(len(encoding), "little")
+    return bytes(cleaned)
 
 
 def _instruction(text, words):

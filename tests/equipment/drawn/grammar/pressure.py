@@ -28,7 +28,7 @@ def _held(scope, file, counts):
 
 
 def perhaps_apply(scope, share):
-    """To a finished function. Its results are stored under the pressure, or their work would move out of it."""
+    """To a finished function. It stores its results under the pressure, or their work would move out."""
     build = scope.draft.build
     files = {"v": _VGPR_QUADS} if scope.chance(share) else {}
     # Without optimisation the compiler does not see that a value is uniform.
