@@ -5,6 +5,7 @@ and its scratch. v30 is 16 times the lane, s[92:93] points to the memory, and v[
 """
 
 import enum
+import functools
 import re
 from dataclasses import dataclass, field
 
@@ -76,10 +77,15 @@ class Program:
         return self.source.startswith("gfx9")
 
     def build(self):
+        text, directives = self.kernel()
+        return snippet.build(self.source, text, after=self.after.replace(";", "\n"), **directives)
+
+    def kernel(self):
+        """Its text and directives."""
         lines = [*self._set_up_scratch(), *self._before(), *self.body.split(";"), *self._after()]
-        text, after = "\n".join(lines), self.after.replace(";", "\n")
+        text = "\n".join(lines)
         vgprs, agprs = (
-            1 + max(map(int, re.findall(rf"\b{file}(?:\[\d+:)?(\d+)", text + after)), default=-1)
+            1 + max(map(int, re.findall(rf"\b{file}(?:\[\d+:)?(\d+)", text + self.after)), default=-1)
             for file in "va"
         )
         settings = _SETTINGS | {"wavefront_size32": self.lanes == 32, "next_free_vgpr": vgprs}
@@ -89,7 +95,7 @@ class Program:
             settings |= {"accum_offset": vgprs + -vgprs % 4, "next_free_vgpr": vgprs + -vgprs % 4 + agprs}
         if self._is_gcn:
             text = text.replace("v_add_nc_u32", "v_add_u32")
-        return snippet.build(self.source, text, after=after, **settings | self.directives)
+        return text, settings | self.directives
 
     def _filled(self):
         vgprs = [f"v{number}" for number in (*range(8, 28), *range(32, 256))]
@@ -140,6 +146,7 @@ class Program:
         yield f"global_store_dwordx4 v30, v[0:3], s[92:93] offset:{4 * _ROW}"
 
 
+@functools.cache
 def _state(seed):
     """Random bits, edge values and repeats. The first seed enables every lane."""
     random = np.random.default_rng(seed)
@@ -150,11 +157,28 @@ def _state(seed):
     return state
 
 
+class Loaded:
+    """A code object of one or more programs."""
+
+    def __init__(self, image, lanes):
+        self._module, self._lanes = emulator.load(image), lanes
+        self._module.memory.allocate(_state(0), address=_ADDRESS)
+
+    def run(self, seed, kernel=snippet.KERNEL, noise=0):
+        """The state afterwards. `noise` seeds what the hardware leaves undefined."""
+        memory = self._module.memory
+        memory.write(_ADDRESS, _state(seed))
+        emulator.launch(self._module.kernel(kernel), 1, self._lanes, [_ADDRESS], seed=noise, limit=200_000)
+        return memory.array(_ADDRESS, np.uint32).reshape(len(_ROWS), -1)
+
+
 def run(image, lanes, seed):
-    module = emulator.load(image)
-    address = module.memory.allocate(_state(seed), address=_ADDRESS)
-    emulator.launch(module.kernel(snippet.KERNEL), 1, lanes, [address], limit=200_000)
-    return module.memory.array(address, np.uint32).reshape(len(_ROWS), -1)
+    return Loaded(image, lanes).run(seed)
+
+
+def names_of_rows(bits):
+    """The parts of a state in which a bit is set."""
+    return [name for name, row in zip(_ROWS, bits, strict=True) if row.any()]
 
 
 def assert_same(program, target="gfx1100", seeds=range(3), judge_hazards=True):
@@ -164,9 +188,7 @@ def assert_same(program, target="gfx1100", seeds=range(3), judge_hazards=True):
     assert assembler.rejected(translated) == {}
     for seed in seeds:
         expected, actual = (run(image, program.lanes, seed) for image in (source, translated))
-        different = [
-            name for name, old, new in zip(_ROWS, expected, actual, strict=True) if (old != new).any()
-        ]
+        different = names_of_rows(expected ^ actual)
         assert not different, f"{different} differ with seed {seed}"
     if judge_hazards:
         assert hazards.inserted(translated) == []

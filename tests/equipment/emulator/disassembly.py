@@ -107,6 +107,7 @@ def _without_stray_bits(machine, code, listing):
     return bytes(cleaned)
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def _instruction(text, words):
     return Instruction(text, tuple(int(word, 16) for word in words.split()))
 
@@ -114,9 +115,7 @@ def _instruction(text, words):
 def disassemble(machine, code):
     """Every instruction in bytes that hold nothing else."""
     listing = _listing if len(code) <= _WINDOW else _listing.__wrapped__  # A library is too large to keep.
-    instructions = list(
-        itertools.starmap(functools.cache(_instruction), listing(machine, bytes(code)).values())
-    )
+    instructions = list(itertools.starmap(_instruction, listing(machine, bytes(code)).values()))
     if sum(instruction.size for instruction in instructions) != len(code):
         raise Unsupported("LLVM could not disassemble all of the code")
     return instructions

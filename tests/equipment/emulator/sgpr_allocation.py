@@ -22,6 +22,8 @@ class SgprAllocation:
         return min(self._count - max(depths, default=0), FLAT_SCRATCH)
 
     def claim(self, registers):
+        if not registers & ~self._used:
+            return
         self._used |= registers
         highest = (self._used & sgpr_set(0, FLAT_SCRATCH)).bit_length() - 1
         if highest >= self.available:

@@ -16,7 +16,7 @@ _DEFAULTS = {
     "wavefront_size32": 1,
     "float_denorm_mode_32": 3,
 }
-_SOURCE = """
+_KERNEL = """
 .text
 .globl {name}
 .protected {name}
@@ -26,15 +26,19 @@ _SOURCE = """
 {body}
 s_endpgm
 .size {name}, . - {name}
-{after}
-.text
-.p2alignl 6, {code_end}
-.fill 48, 4, {code_end}
 .rodata
 .p2align 6
 .amdhsa_kernel {name}
 {directives}
 .end_amdhsa_kernel
+"""
+_SOURCE = """
+{kernels}
+.text
+{after}
+.text
+.p2alignl 6, {code_end}
+.fill 48, 4, {code_end}
 .amdgpu_metadata
 {metadata}
 .end_amdgpu_metadata
@@ -42,25 +46,30 @@ s_endpgm
 _S_CODE_END, _S_NOP = 0xBF9F0000, 0xBF800000
 
 
-def _metadata(target, version, pointers, workgroup, settings):
+def _kernel_metadata(name, pointers, workgroup, settings):
     pointer = {".size": 8, ".value_kind": "global_buffer", ".address_space": "global"}
-    kernel = {
-        ".name": KERNEL,
-        ".symbol": f"{KERNEL}.kd",
+    return {
+        ".name": name,
+        ".symbol": f"{name}.kd",
         ".args": [{".offset": 8 * index, **pointer} for index in range(pointers)],
         ".kernarg_segment_size": settings["kernarg_size"],
         ".kernarg_segment_align": 8,
         ".group_segment_fixed_size": settings.get("group_segment_fixed_size", 0),
         ".private_segment_fixed_size": settings.get("private_segment_fixed_size", 0),
-        ".wavefront_size": 32 if settings["wavefront_size32"] else 64,
+        ".wavefront_size": 32 if settings.get("wavefront_size32") else 64,
         ".sgpr_count": settings["next_free_sgpr"],
         ".vgpr_count": settings["next_free_vgpr"],
         ".max_flat_workgroup_size": workgroup,
     }
-    triple = f"amdgcn-amd-amdhsa--{target}"
-    return json.dumps(
-        {"amdhsa.version": [1, version - 3], "amdhsa.target": triple, "amdhsa.kernels": [kernel]}
-    )
+
+
+def _settings(target, pointers, directives):
+    settings = _DEFAULTS | {"kernarg_size": 8 * pointers} | directives
+    if not target.startswith("gfx1"):
+        del settings["wavefront_size32"]
+    if target.startswith(("gfx90a", "gfx942")):
+        settings.setdefault("accum_offset", min(-(-settings["next_free_vgpr"] // 4) * 4, 256))
+    return settings
 
 
 def assemble(target, source, *options):
@@ -81,23 +90,27 @@ def build(target, body, *, after="", pointers=1, version=5, workgroup=256, **dir
     that prefix, and override _DEFAULTS. From gfx11 on, a body names the half of every 16-bit register,
     or of none.
     """
-    settings = _DEFAULTS | {"kernarg_size": 8 * pointers} | directives
-    is_rdna = not target.startswith(("gfx7", "gfx8", "gfx9"))
-    if not is_rdna:
-        settings["wavefront_size32"] = 0
-    if target.startswith(("gfx90a", "gfx942")):
-        settings.setdefault("accum_offset", min(-(-settings["next_free_vgpr"] // 4) * 4, 256))
-    spelled = {name: value for name, value in settings.items() if is_rdna or name != "wavefront_size32"}
+    return build_several(target, {KERNEL: (body, directives)}, after, pointers, version, workgroup)
+
+
+def build_several(target, kernels, after="", pointers=1, version=5, workgroup=256):
+    """`kernels` has a body and its directives for each name. All have one wave size."""
+    texts, described = [], []
+    for name, (body, directives) in kernels.items():
+        settings = _settings(target, pointers, directives)
+        spelled = "\n".join(f".amdhsa_{key} {int(value)}" for key, value in settings.items())
+        texts.append(_KERNEL.format(name=name, body=body, directives=spelled))
+        described.append(_kernel_metadata(name, pointers, workgroup, settings))
+    triple = f"amdgcn-amd-amdhsa--{target}"
+    metadata = {"amdhsa.version": [1, version - 3], "amdhsa.target": triple, "amdhsa.kernels": described}
     source = _SOURCE.format(
-        name=KERNEL,
-        body=body,
+        kernels="".join(texts),
         after=after,
-        code_end=_S_CODE_END if is_rdna else _S_NOP,
-        directives="\n".join(f".amdhsa_{name} {int(value)}" for name, value in spelled.items()),
-        metadata=_metadata(target, version, pointers, workgroup, settings),
+        code_end=_S_CODE_END if target.startswith("gfx1") else _S_NOP,
+        metadata=json.dumps(metadata),
     )
-    features = [f"+wavefrontsize{32 if settings['wavefront_size32'] else 64}"]
-    features += [setting[-1] + setting[:-1] for setting in target.split(":")[1:]]
+    (lanes,) = {kernel[".wavefront_size"] for kernel in described}
+    features = [f"+wavefrontsize{lanes}", *(setting[-1] + setting[:-1] for setting in target.split(":")[1:])]
     if target.startswith(("gfx11", "gfx12")):
-        features.append(("+" if re.search(r"v\d+\.[lh]\b", body + after) else "-") + "real-true16")
+        features.append(("+" if re.search(r"v\d+\.[lh]\b", source) else "-") + "real-true16")
     return assemble(target, source, f"-mattr={','.join(features)}", f"--amdhsa-code-object-version={version}")
