@@ -116,7 +116,7 @@ def _run_verdicts(program, image, expected):
 def _hazard_verdicts(image, source_target):
     findings = [
         f"LLVM adds {each.inserted} before `{each.before}` at {each.address:#x}"
-        for each in hazards.inserted(image)
+        for each in hazards.inserted(image) + hazards.missing_memory_waits(image)
     ]
     problems = audit(Source.of_bytes("the translation", image), Method.TRANSLATE, source_target)
     findings += [f"the audit: {problem.message}" for problem in problems]

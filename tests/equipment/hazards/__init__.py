@@ -1,4 +1,4 @@
-"""LLVM's hazard passes as a judge of finished machine code, from gfx8 to gfx12.
+"""LLVM's passes for hazards and for memory waits, as judges of finished machine code, from gfx8 to gfx12.
 
 `runner` turns the code back into MIR and gives it to the passes. Whatever they insert, the code was missing.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.equipment import llvm_programs
 
-__all__ = ["Finding", "Inexpressible", "inserted", "runner"]
+__all__ = ["Finding", "Inexpressible", "inserted", "missing_memory_waits", "runner"]
 
 SOURCES = Path(__file__).with_name("runner")
 INEXPRESSIBLE = 3  # The runner's exit status.
@@ -30,11 +30,20 @@ class Finding:
 
 def inserted(code_object, processor=None):
     """What LLVM would add to the code on its own target, or on `processor`, such as "gfx906:xnack+"."""
-    command = [runner(), *filter(None, [processor])]
+    return _findings("hazards", code_object, processor)
+
+
+def missing_memory_waits(code_object, processor=None):
+    """What si-insert-waitcnts would add or tighten, such as "S_WAITCNT lgkmcnt(0) vmcnt(1)"."""
+    return _findings("memory", code_object, processor)
+
+
+def _findings(subject, code_object, processor):
+    command = [runner(), subject, *filter(None, [processor])]
     result = subprocess.run(command, input=code_object, capture_output=True)
     if result.returncode == INEXPRESSIBLE:
         raise Inexpressible(result.stderr.decode().strip())
-    assert result.returncode == 0, f"the hazard passes exited with {result.returncode}: {result.stderr}"
+    assert result.returncode == 0, f"the passes exited with {result.returncode}: {result.stderr}"
     rows = (line.split("\t") for line in result.stdout.decode().splitlines())
     return [Finding(function, added, before, int(address)) for function, added, before, address in rows]
 

@@ -64,7 +64,8 @@ INLINE void barrier() {
 #define push(value, lane) ((u32)__builtin_amdgcn_ds_permute(4 * (lane), value))
 
 #if __clang_major__ < 16
-#define __hip_atomic_fetch_sub(cell, a, ...) __hip_atomic_fetch_add(cell, (__typeof__(a))-(u64)(a), __VA_ARGS__)
+#define __hip_atomic_fetch_sub(cell, a, ...)                                                                 \
+    __hip_atomic_fetch_add(cell, (__typeof__(a))-(u64)(a), __VA_ARGS__)
 constexpr int NOT_EQUAL = 33;
 #define ballot(condition) __builtin_amdgcn_uicmp(condition, 0, NOT_EQUAL)
 extern "C" __attribute__((device, convergent)) u32 other_half(u32) __asm("llvm.amdgcn.permlane64");

@@ -1,7 +1,8 @@
-// Usage: run [TARGET] < CODE_OBJECT
-// Prints a line for each thing that LLVM's hazard passes add: function, addition, next instruction, its
-// address.
-#include "findings.h"
+// Usage: run hazards|memory [TARGET] < CODE_OBJECT
+// Prints a line for each thing that LLVM's hazard passes, or its pass for memory waits, add: function,
+// addition, next instruction, its address.
+#include "memory_mir.h"
+#include "memory_waits.h"
 #include <llvm/CodeGen/MachineFunctionPass.h>
 #include <llvm/CodeGen/MachineModuleInfo.h>
 #include <llvm/CodeGen/Passes.h>
@@ -21,7 +22,8 @@ void LLVMInitializeAMDGPUDisassembler();
 }
 
 // In the order of LLVM's own pipeline. The second does nothing before gfx12.
-constexpr const char *PASSES[] = {"post-RA-hazard-rec", "amdgpu-wait-sgpr-hazards"};
+constexpr const char *HAZARD_PASSES[] = {"post-RA-hazard-rec", "amdgpu-wait-sgpr-hazards"};
+constexpr const char *MEMORY_PASSES[] = {"si-insert-waitcnts"};
 
 struct Step : MachineFunctionPass {
     static inline char ID;
@@ -56,11 +58,13 @@ Function *declare(const Routine &routine, Module &module) {
     return function;
 }
 
-void judge(const Image &image, StringRef target, unsigned waveSize) {
+void judge(const Image &image, StringRef target, unsigned waveSize, bool isAboutMemory) {
     LLVMContext context;
     Module module("", context);
-    auto machine = targetMachine({target, waveSize});
-    bool countsWaitStates = !machine->getMCSubtargetInfo()->checkFeatures("+gfx10-insts");
+    Subtarget subtarget(target, waveSize);
+    subtarget.features += isAboutMemory ? HALVES_APART : "";
+    auto machine = targetMachine(subtarget);
+    bool countsWaitStates = !isAboutMemory && !machine->getMCSubtargetInfo()->checkFeatures("+gfx10-insts");
     DenseMap<const Function *, const Routine *> routines;
     for (auto &[address, routine] : image.routines)
         if (routine.waveSize == waveSize && !routine.code.empty())
@@ -75,6 +79,7 @@ void judge(const Image &image, StringRef target, unsigned waveSize) {
     std::vector<Decoded> code;
     bool isSecondCopy;
     std::set<size_t> reported;
+    std::optional<MemoryWaits> present;
 
     legacy::PassManager passes;
     passes.add(new MachineModuleInfoWrapperPass(machine.get()));
@@ -88,11 +93,17 @@ void judge(const Image &image, StringRef target, unsigned waveSize) {
         writer.write(function, code, Flow(image, *routine, code, opcodes), waveSize);
         if (isSecondCopy)
             reversePredecessors(function);
+        if (isAboutMemory) {
+            prepareForMemoryWaits(function, opcodes);
+            present.emplace(function);
+        }
     }));
-    for (const char *name : PASSES)
+    for (const char *name : isAboutMemory ? ArrayRef(MEMORY_PASSES) : ArrayRef(HAZARD_PASSES))
         passes.add(PassRegistry::getPassRegistry()->getPassInfo(StringRef(name))->createPass());
     passes.add(new Step([&](MachineFunction &function) {
-        for (auto &[inserted, before] : Comparison(function, code, opcodes).findings)
+        auto findings = isAboutMemory ? MemoryWaits(function).stricterThan(*present)
+                                      : Comparison(function, code, opcodes).findings;
+        for (auto &[inserted, before] : findings)
             if (reported.insert(before).second || !isSecondCopy)
                 outs() << routine->name << "\t" << inserted << "\t" << decoder.text(code[before]) << "\t"
                        << code[before].address << "\n";
@@ -110,5 +121,5 @@ int main(int count, char **arguments) {
     auto bytes = required(errorOrToExpected(MemoryBuffer::getSTDIN()));
     Image image(*bytes);
     for (unsigned waveSize : image.waveSizes)
-        judge(image, count > 1 ? arguments[1] : image.target, waveSize);
+        judge(image, count > 2 ? arguments[2] : image.target, waveSize, StringRef(arguments[1]) == "memory");
 }
