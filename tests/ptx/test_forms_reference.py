@@ -40,7 +40,7 @@ NEAR_MISSES = [
     ),
     ("comparisons", "setp.ne.f32 %d0, %a, %b", ".ne", ".neu"),
     ("bits", "shf.l.wrap.b32", ".wrap", ".clamp"),
-    ("carries", "addc.u64", "addc.u64", "addc.cc.u64"),
+    ("carries", "addc.u64 after add", "addc.u64", "addc.cc.u64"),
     ("memory", "ld.shared.s8 from shared into b32", ".s8", ".u8"),
     ("atomics", "atom.global.max.s64 in global", ".s64", ".u64"),
     ("barriers", "bar.sync 0; on dynamic shared", "bar.sync 0;", ""),

@@ -14,9 +14,14 @@ def _signed(type: Type, name: str) -> str:
 
 
 def _with_carry(site: Site, operation: str, a: Value, b: Value) -> Value:
-    """For a subtraction the flag is a borrow."""
-    builder, takes_carry = site.builder, site.opcode.endswith("c")
-    terms = [b, builder.resize(builder.get(site.frame.carry), a.bits)] if takes_carry else [b]
+    """ptxas subtracts by adding the complement, so after a subtraction the flag says "no borrow"."""
+    builder, terms = site.builder, [b]
+
+    def as_meant(flag: Value) -> Value:
+        return builder.invert(flag) if operation == "sub" else flag
+
+    if site.opcode.endswith("c"):
+        terms.append(builder.resize(as_meant(builder.get(site.frame.carry)), a.bits))
     sets_carry, carry = site.take("cc"), number("i1", 0)
     for term in terms:
         if sets_carry:
@@ -26,7 +31,7 @@ def _with_carry(site: Site, operation: str, a: Value, b: Value) -> Value:
         else:
             a = builder.binary(operation, a, term)
     if sets_carry:
-        builder.put(site.frame.carry, carry)
+        builder.put(site.frame.carry, as_meant(carry))
     return a
 
 
