@@ -1,6 +1,5 @@
 """The two records from which hardware starts a kernel: its descriptor, and the dispatch packet."""
 
-import re
 import struct
 from dataclasses import astuple, dataclass
 
@@ -23,15 +22,6 @@ _VGPR_BLOCKS, _FLOAT_MODE, _DX10_CLAMP, _IEEE, _FP16_OVERFLOW = (0, 6), (12, 8),
 _PRIVATE_SEGMENT, _USER_SGPR_COUNT, _WORK_ITEM_IDS = (0, 1), (1, 5), (11, 2)
 _WAVE32, _DYNAMIC_STACK = (10, 1), (11, 1)
 _SGPR_BLOCKS, _ACCUM_OFFSET, _PRELOAD_LENGTH, _PRELOAD_OFFSET = (6, 4), (0, 6), (0, 7), (7, 9)
-# By pattern of targets, the bits that are reserved or mean something that no compute kernel asks for.
-_MUST_BE_ZERO = {
-    r"gfx8..": {"rsrc1": 1 << _FP16_OVERFLOW[0]},
-    r"gfx[89]..": {"rsrc1": 0xF800_0000, "properties": 1 << _WAVE32[0]},
-    r"gfx(8..|90[^a])": {"rsrc3": 0xFFFF_FFFF},
-    r"gfx(90a|942)": {"rsrc3": 0xFFFE_FFC0},
-    r"gfx(?!90a|942).*": {"preload": 0xFFFF},
-    r"gfx12..": {"rsrc1": 0x1BF0_0C00, "rsrc2": 0x8000_0040, "rsrc3": 0x7FFF_F00F, "properties": 0xF380},
-}
 
 
 def _field(word, field):
@@ -39,14 +29,27 @@ def _field(word, field):
     return word >> low & (1 << width) - 1
 
 
-def _reserved(target, **words):
-    found = [
-        f"{words[name] & mask:#x} in {name}"
-        for pattern, masks in _MUST_BE_ZERO.items()
-        for name, mask in masks.items()
-        if re.fullmatch(pattern, target) and words[name] & mask
-    ]
-    return " and ".join(found)
+def _must_be_zero(machine):
+    """The bits that are reserved, or mean something that no compute kernel asks for."""
+    if machine.lacks_half_overflow_mode:
+        yield "rsrc1", 1 << _FP16_OVERFLOW[0]
+    if machine.is_gcn:
+        yield from (("rsrc1", 0xF800_0000), ("properties", 1 << _WAVE32[0]))
+        yield "rsrc3", 0xFFFE_FFC0 if machine.has_agprs else 0xFFFF_FFFF
+    if not machine.has_agprs:
+        yield "preload", 0xFFFF
+    if machine.lacks_ieee_mode:
+        yield from {
+            "rsrc1": 0x1BF0_0C00,
+            "rsrc2": 0x8000_0040,
+            "rsrc3": 0x7FFF_F00F,
+            "properties": 0xF380,
+        }.items()
+
+
+def _reserved(machine, **words):
+    set_bits = ((name, words[name] & mask) for name, mask in _must_be_zero(machine))
+    return " and ".join(f"{bits:#x} in {name}" for name, bits in set_bits if bits)
 
 
 @dataclass(frozen=True)
@@ -82,9 +85,10 @@ class Descriptor:
             _field(rsrc1, _IEEE) << Mode.IEEE_SHIFT
             | _field(rsrc1, _FP16_OVERFLOW) << Mode.FP16_OVERFLOW_SHIFT
         )
-        if target.startswith("gfx12"):  # It has no such bit, and always clamps a NaN to zero.
+        machine = Machine(target, lanes)
+        if machine.lacks_ieee_mode:  # It has no such bit, and always clamps a NaN to zero.
             mode |= 1 << Mode.DX10_CLAMP_SHIFT
-        has_agprs, first_preloaded = Machine(target, lanes).has_agprs, _field(preload, _PRELOAD_OFFSET)
+        has_agprs, first_preloaded = machine.has_agprs, _field(preload, _PRELOAD_OFFSET)
         registers = (_field(rsrc1, _VGPR_BLOCKS) + 1) * (8 if lanes == 32 or has_agprs else 4)
         vgpr_count = (_field(rsrc3, _ACCUM_OFFSET) + 1) * 4 if has_agprs else registers
         return cls(
@@ -102,7 +106,7 @@ class Descriptor:
             has_scratch=bool(_field(rsrc2, _PRIVATE_SEGMENT)),
             has_dynamic_stack=bool(_field(properties, _DYNAMIC_STACK)),
             reserved=_reserved(
-                target, rsrc1=rsrc1, rsrc2=rsrc2, rsrc3=rsrc3, properties=properties, preload=preload
+                machine, rsrc1=rsrc1, rsrc2=rsrc2, rsrc3=rsrc3, properties=properties, preload=preload
             ),
         )
 

@@ -1,9 +1,26 @@
-"""The properties in which the modelled GPUs differ."""
+"""The traits in which the modelled GPUs differ. The rest of the emulator knows a GPU only by these.
 
+A test demands an answer to each trait on every route that crosses it.
+"""
+
+import functools
 import re
 from dataclasses import dataclass
 
 from tests.equipment.emulator.errors import Unsupported
+
+
+class Trait:
+    """True of the GPUs whose names, without "gfx", match a pattern."""
+
+    def __init__(self, pattern):
+        self.holds = functools.cache(lambda target: bool(re.fullmatch(f"gfx({pattern})", target)))
+
+    def __get__(self, machine, _owner):
+        return self if machine is None else self.holds(machine.target)
+
+
+_GFX8, _GFX9, _GFX10, _GFX11, _GFX12 = "8..", "9..", "10..", "11..", "12.."
 
 
 @dataclass(frozen=True)
@@ -14,6 +31,56 @@ class Machine:
     lanes: int
     sramecc: bool = False
     xnack: bool = False
+
+    is_gcn = Trait(f"{_GFX8}|{_GFX9}")
+    has_agprs = Trait("90a|942")
+
+    # Starting a wave.
+    sets_up_scratch = Trait(f"942|{_GFX11}|{_GFX12}")
+    packs_work_item_ids = Trait(f"90a|942|{_GFX11}|{_GFX12}")
+    has_group_ids_in_trap_registers = Trait(_GFX12)
+
+    # Addresses.
+    needs_aligned_lds_and_scratch = Trait(_GFX8)
+    bounds_lds_by_m0 = Trait(_GFX8)
+    has_flat_scratch_size = Trait(_GFX8)  # And an offset, where the others have an address.
+    sets_flat_scratch_by_setreg = Trait(_GFX10)
+    lacks_flat_offsets = Trait(_GFX8)
+    lacks_wide_flat_scratch = Trait(_GFX8)  # Such an access would not step over the other lanes' words.
+    lacks_aperture_registers = Trait(_GFX8)
+    checks_buffer_range_before_offset = Trait(_GFX8)
+    swizzles_buffers_anew = Trait(f"{_GFX11}|{_GFX12}")
+    has_scratch_swizzle_bug = Trait(_GFX11)
+    has_signed_scratch_addresses = Trait(_GFX12)
+    zero_extends_program_counter = Trait(_GFX12)
+
+    # Waits and barriers.
+    has_short_vmcnt = Trait(_GFX8)
+    has_split_counters = Trait(_GFX12)
+    reorders_loads_into_one_register = Trait(_GFX12)
+    has_split_barrier = Trait(_GFX12)
+    has_global_wave_sync = Trait(f"{_GFX8}|90.|{_GFX10}")  # HIP sets it up only on these.
+
+    # Lanes.
+    permutes_half_waves = Trait(f"{_GFX10}|{_GFX11}")
+    lacks_rotating_swizzle = Trait(_GFX8)
+    repeats_matrix_factors = Trait(_GFX11)
+
+    # Arithmetic.
+    carries_in_every_addition = Trait(_GFX8)
+    names_scalar_carries = Trait(_GFX12)
+    selects_halves_in_some_opcodes = Trait(_GFX9)
+    writes_true_halves = Trait(f"{_GFX11}|{_GFX12}")
+    keeps_denormals_in_extremes = Trait(_GFX8)
+    flushes_halves_in_products = Trait("90a")
+    flushes_atomic_sums = Trait("90a")
+    lacks_ieee_mode = Trait(_GFX12)
+    lacks_half_overflow_mode = Trait(_GFX8)
+
+    # Hardware registers.
+    has_memory_bases_register = Trait(f"{_GFX9}|{_GFX10}|{_GFX11}")
+    has_die_register = Trait("942")
+    has_wide_cycle_counter = Trait(_GFX12)
 
     @classmethod
     def of(cls, target_id, lanes):
@@ -27,35 +94,9 @@ class Machine:
 
     @property
     def generation(self):
+        """For decoding. What an instruction does goes by a trait."""
         return int(self.target[3:-2])
 
-    @property
-    def is_gcn(self):
-        return self.generation < 10
-
-    @property
-    def has_agprs(self):
-        return self.target in ("gfx90a", "gfx942")
-
-    @property
-    def sets_up_scratch(self):
-        return self.generation >= 11 or self.target == "gfx942"
-
-    @property
-    def packs_work_item_ids(self):
-        return self.generation >= 11 or self.has_agprs
-
-    @property
-    def has_global_wave_sync(self):
-        """HIP sets it up only on these. On the others a grid's barrier is a counter in memory."""
-        return self.generation <= 10 and self.target != "gfx942"
-
-    @property
-    def has_wide_flat_scratch(self):
-        """Otherwise a flat access does not step over the other lanes' words, which lie between its own."""
-        return self.generation >= 9
-
-    @property
-    def permutes_whole_wave(self):
-        """gfx10 and gfx11 permute each half of a wave of 64 by itself."""
-        return self.generation not in (10, 11)
+    def noise_seed(self, seed):
+        """Registers differ between generations, so that code which leaks them cannot agree by luck."""
+        return [seed, self.generation]

@@ -39,8 +39,7 @@ class Startup:
         self.entry = self.packet.descriptor_address + self.descriptor.entry_offset
         self.entry += _PRELOAD_PROLOGUE * bool(self.descriptor.preloaded_words)
         self._check()
-        # Registers differ between generations, so that code which leaks them cannot agree by luck.
-        self._register_noise = np.random.default_rng([seed, self.machine.generation])
+        self._register_noise = np.random.default_rng(self.machine.noise_seed(seed))
         self._memory_noise = np.random.default_rng(seed)
         self._grid_barriers, self._sgprs = (
             grid_barriers,
@@ -77,7 +76,7 @@ class Startup:
             "flat_scratch_init": _SCRATCH_BASE,
             "private_segment_size": self.packet.scratch_size,
         }
-        if self.machine.generation == 8:
+        if self.machine.has_flat_scratch_size:
             values["flat_scratch_init"] = self.packet.scratch_size << 32 | _SCRATCH_BASE - HIDDEN_PRIVATE_BASE
         words = []
         for name in self.descriptor.user_sgprs:
@@ -93,7 +92,7 @@ class Startup:
 
     def _segment(self, name, size, owners):
         region = Region(0, bytearray(self._memory_noise.bytes(size * owners)))
-        return Segment(name, region, size, needs_alignment=self.machine.generation == 8)
+        return Segment(name, region, size, needs_alignment=self.machine.needs_aligned_lds_and_scratch)
 
     def workgroups(self):
         """The waves of each workgroup in turn. The last in each dimension may be smaller."""
@@ -129,7 +128,7 @@ class Startup:
         wave.pc, wave.memory, wave.lds, wave.grid_barriers = self.entry, self.memory, lds, self._grid_barriers
         wave.s[EXEC + 1], wave.s[EXEC] = divmod((1 << ids.shape[1]) - 1, 1 << 32)
 
-        if machine.generation == 8:  # So that noise cannot pass for a limit on LDS.
+        if machine.bounds_lds_by_m0:  # So that noise cannot pass for a limit on LDS.
             wave.s[M0] &= ~LDS_LIMIT_MASK
 
         scratch_size = self.packet.scratch_size if descriptor.has_scratch else 0
@@ -147,7 +146,7 @@ class Startup:
         system["group_info"] = (number == 0) << _FIRST_WAVE_SHIFT | number << _WAVE_NUMBER_SHIFT | count
         values = [system[name] for name in descriptor.system_sgprs]
         values += [wave_offset] if descriptor.has_scratch and not machine.sets_up_scratch else []
-        if machine.generation == 12:
+        if machine.has_group_ids_in_trap_registers:
             values = []
             self._place_in_trap_registers(wave, group, number)
         wave.s[: len(self._user_sgprs)] = self._user_sgprs

@@ -77,13 +77,13 @@ def _registers_of(operations):
 class Scoreboard:
     """Memory operations take effect at once. This remembers which ones hardware could still be running."""
 
-    def __init__(self, vgpr_count, agpr_count, generation):
+    def __init__(self, vgpr_count, agpr_count, machine):
         self._unowned = sgpr_set(TTMP, NULL - TTMP) | -1 << SCALAR_FILE + 2 * vgpr_count
-        self._unowned &= ~sgpr_set(GROUP_YZ, 3) if generation == 12 else -1
+        self._unowned &= ~sgpr_set(GROUP_YZ, 3) if machine.has_group_ids_in_trap_registers else -1
         self._unowned &= ~vgpr_set(AGPR, agpr_count)
-        self._flat_counts_in_order = generation >= 10
-        self._scalar_counter = "km" if generation == 12 else "lgkm"
-        self._writes_in_order = ("lgkm",) if generation == 12 else ("vm", "lgkm")
+        self._flat_counts_in_order = not machine.is_gcn
+        self._scalar_counter = "km" if machine.has_split_counters else "lgkm"
+        self._writes_in_order = ("lgkm",) if machine.reorders_loads_into_one_register else ("vm", "lgkm")
         self._in_order = {"vm": [], "lgkm": [], "km": []}
         self._out_of_order = 0  # Scalar loads: only a wait for zero proves that one is done.
         self._answers = []  # To messages. They keep their order among themselves, as LLVM assumes.
@@ -157,7 +157,7 @@ class Wave:
         if agpr_count:
             self.v += [None] * (AGPR - vgpr_count) + list(self.garbage((agpr_count, machine.lanes)))
         self.scc = np.bool_(self.garbage() & 1)
-        self.scoreboard = Scoreboard(vgpr_count, agpr_count, machine.generation)
+        self.scoreboard = Scoreboard(vgpr_count, agpr_count, machine)
         self.pc = 0  # Of the next instruction.
         self.flat_scratch = int(self.garbage()) << 32
         self.memory = self.lds = self.scratch = self.scratch_address = self.grid_barriers = self.sgprs = None

@@ -127,7 +127,7 @@ def _transfer(binding, locate, sources, results, constants):
     # With ECC, memory is written in whole registers.
     clobbers = binding.machine.sramecc and "d16" in operation and bool(results)
     halves = waves.BOTH_HALVES if clobbers else halves
-    if binding.machine.target == "gfx90a" and operation.endswith("_atomic_add_f32"):
+    if binding.machine.flushes_atomic_sums and operation.endswith("_atomic_add_f32"):
         operation += "_flushing"
     address_width = 32 if operation.startswith("ds_") else 64
     words = [*sources, *results, *constants, *(f"RETURN_DATA_{word}" for word in range(2))]

@@ -77,7 +77,7 @@ def _scratch(wave, base, lanes, offsets):
 
 def _flat_scratch(wave, lanes, offsets):
     low, high = wave.s[FLAT_SCRATCH : FLAT_SCRATCH + 2]
-    if wave.machine.generation > 8:
+    if not wave.machine.has_flat_scratch_size:
         return _scratch(wave, high << 32 | low if wave.machine.is_gcn else wave.flat_scratch, lanes, offsets)
     if offsets.max() >= low:
         raise OutOfBounds(f"the access is outside the {low} bytes that flat_scratch allows")
@@ -86,7 +86,7 @@ def _flat_scratch(wave, lanes, offsets):
 
 def lds(binding, address):
     read, offset = _lane_reader(binding, address), binding.number("offset")
-    if binding.machine.generation > 8:
+    if not binding.machine.bounds_lds_by_m0:
         return lambda wave, lanes: [(wave.lds, lanes, read(wave)[lanes] + offset)]
     binding.reader("m0")
     width = int(re.findall(r"_[a-z](\d+)", binding.operation)[0])
@@ -111,10 +111,10 @@ def global_(binding, address, base):
 
 def flat(binding, address):
     read, offset = binding.reader(address, B64), _offset(binding)
-    if offset and binding.machine.generation == 8:
+    if offset and binding.machine.lacks_flat_offsets:
         raise Unsupported("a flat instruction has no offset on gfx8")
     is_too_wide = (
-        re.search(r"_[a-z](64|96|128)$", binding.operation) and not binding.machine.has_wide_flat_scratch
+        re.search(r"_[a-z](64|96|128)$", binding.operation) and binding.machine.lacks_wide_flat_scratch
     )
 
     def locate(wave, lanes):
@@ -137,14 +137,15 @@ def flat(binding, address):
 
 def scratch(binding, address, base):
     read, read_base, offset = _lane_reader(binding, address), _lane_reader(binding, base), _offset(binding)
-    generation = binding.machine.generation
+    is_signed = binding.machine.has_signed_scratch_addresses
+    may_swizzle_wrongly = binding.machine.has_scratch_swizzle_bug and "off" not in (address, base)
 
     def locate(wave, lanes):
         # Before gfx12 both registers are unsigned: a negative one does not wrap back into range.
         vector, scalar = np.uint64(read(wave)[lanes]), np.uint64(read_base(wave)[lanes]) + offset
-        if generation == 12:
+        if is_signed:
             return [_flat_scratch(wave, lanes, np.uint32(vector + scalar))]
-        if generation == 11 and "off" not in (address, base) and ((vector & 3) + (scalar & 3) > 3).any():
+        if may_swizzle_wrongly and ((vector & 3) + (scalar & 3) > 3).any():
             raise Unsupported("gfx11 swizzles wrongly when the low two bits of a scratch address carry")
         return [_flat_scratch(wave, lanes, vector + scalar)]
 
@@ -160,14 +161,14 @@ def buffer(binding, address, resource, scalar_offset):
     read_offset = _lane_reader(binding, f"v{first + has_index}" if has_offset else "off")
     read_resource, read_scalar = resource_reader(binding, resource), binding.reader(scalar_offset)
     # gfx8 checks the register's range before it adds the offset, so a negative one does not wrap back.
-    offset_type = np.uint64 if binding.machine.generation == 8 else np.uint32
+    offset_type = np.uint64 if binding.machine.checks_buffer_range_before_offset else np.uint32
 
     def locate(wave, lanes):
         described, offsets = read_resource(wave), offset_type(read_offset(wave)[lanes]) + offset
         base = described.base + int(read_scalar(wave))
         if described.swizzled or described.adds_lane:
             private = BufferResource(described.base, 0, True, described.records, wave.lane_count, True)
-            if described != private or has_index or binding.machine.generation >= 11:
+            if described != private or has_index or binding.machine.swizzles_buffers_anew:
                 raise Unsupported("the only swizzled buffer that is modelled is scratch, before gfx11")
             return [_scratch(wave, base, lanes, offsets)]
         indices = np.uint64(read_index(wave)[lanes])

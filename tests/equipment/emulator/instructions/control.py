@@ -33,14 +33,13 @@ def _wait(binding):
     text = binding.instruction.text
     binding.modifiers.clear()
     # gfx12 keeps s_waitcnt as another name for waiting until idle.
-    if binding.operation == "s_wait_idle" or (binding.operation, binding.machine.generation) == (
-        "s_waitcnt",
-        12,
+    if binding.operation == "s_wait_idle" or (
+        binding.operation == "s_waitcnt" and binding.machine.has_split_counters
     ):
         counts = [("vm", 0), ("lgkm", 0), ("km", 0)]
     elif binding.operation == "s_waitcnt":
         counts = [(counter, int(count)) for counter, count in re.findall(r"(vm|lgkm)cnt\((\d+)\)", text)]
-        if binding.machine.generation == 8 and binding.instruction.immediate >> _HIGH_VMCNT_SHIFT:
+        if binding.machine.has_short_vmcnt and binding.instruction.immediate >> _HIGH_VMCNT_SHIFT:
             raise Unsupported("vmcnt has only four bits on gfx8")
     elif binding.operation.startswith("s_wait_"):  # With two counters, each has a byte.
         names, immediate = binding.operation.split("_")[:1:-1], binding.instruction.immediate
@@ -105,7 +104,7 @@ def _query(binding):
 
 
 def _barrier(binding):
-    if binding.machine.generation == 12:
+    if binding.machine.has_split_barrier:
         raise Unsupported("gfx12 has only the split barrier")
     return lambda _wave: Pause.BARRIER
 

@@ -1,7 +1,5 @@
 """The registers behind s_getreg and s_setreg, whose numbers and fields change between generations."""
 
-import re
-
 from tests.equipment.emulator.errors import Unsupported
 from tests.equipment.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
 from tests.equipment.emulator.pseudocode.floats import Mode
@@ -16,27 +14,28 @@ def _anything(wave):
     return int(wave.garbage())
 
 
-# (number, pattern of the targets that have it, its value)
-_REGISTERS = (
-    (_MODE, r"gfx12..", lambda wave: wave.mode.bits & _GFX12_MODE_BITS),
-    (_MODE, r".*", lambda wave: wave.mode.bits),
-    (_HW_ID, r"gfx[89]..", _anything),
-    (_SH_MEM_BASES, r"gfx(9|10|11)..", lambda _wave: SHARED_APERTURE >> 48 << 16 | PRIVATE_APERTURE >> 48),
-    (_XCC_ID, r"gfx942", lambda _wave: 0),
-    (_FLAT_SCR_LO, r"gfx1...", lambda wave: wave.flat_scratch & _WORD),
-    (_FLAT_SCR_HI, r"gfx1...", lambda wave: wave.flat_scratch >> 32),
-    (_HW_ID1, r"gfx1...", _anything),
-    (_HW_ID2, r"gfx1...", _anything),
-    (_CYCLES, r"gfx1[01]..", lambda wave: wave.tick() & 0xF_FFFF),
-    (_CYCLES, r"gfx12..", lambda wave: wave.tick() & _WORD),
-    (_CYCLES_HI, r"gfx12..", lambda wave: wave.clock >> 32),
-)
+def _registers(machine):
+    """By number, the value of each that the machine has."""
+    mode_bits = _GFX12_MODE_BITS if machine.lacks_ieee_mode else _WORD
+    found = {_MODE: lambda wave: wave.mode.bits & mode_bits}
+    if machine.is_gcn:
+        found[_HW_ID] = _anything
+    else:
+        found |= {_HW_ID1: _anything, _HW_ID2: _anything, _CYCLES: lambda wave: wave.tick() & 0xF_FFFF}
+        found[_FLAT_SCR_LO] = lambda wave: wave.flat_scratch & _WORD
+        found[_FLAT_SCR_HI] = lambda wave: wave.flat_scratch >> 32
+    if machine.has_memory_bases_register:
+        found[_SH_MEM_BASES] = lambda _wave: SHARED_APERTURE >> 48 << 16 | PRIVATE_APERTURE >> 48
+    if machine.has_die_register:
+        found[_XCC_ID] = lambda _wave: 0
+    if machine.has_wide_cycle_counter:
+        found |= {_CYCLES: lambda wave: wave.tick() & _WORD, _CYCLES_HI: lambda wave: wave.clock >> 32}
+    return found
 
 
 def _reader(machine, number):
-    for known, targets, read in _REGISTERS:
-        if known == number and re.fullmatch(targets, machine.target):
-            return read
+    if read := _registers(machine).get(number):
+        return read
     raise Unsupported(f"hardware register {number} is not modelled on {machine.target}")
 
 
@@ -60,7 +59,7 @@ def _gfx12_mode(bits):
 
 
 def _setter(machine, number, shift, mask, read):
-    read_old, mode_of = _reader(machine, number), _gfx12_mode if machine.generation == 12 else Mode.of
+    read_old, mode_of = _reader(machine, number), _gfx12_mode if machine.lacks_ieee_mode else Mode.of
 
     def run(wave):
         value = read_old(wave) & ~mask | int(read(wave)) << shift & mask
@@ -76,7 +75,9 @@ def _setter(machine, number, shift, mask, read):
 
 def _set(binding):
     (number, shift, mask), machine = _field(binding), binding.machine
-    if number not in ((_MODE, _FLAT_SCR_LO, _FLAT_SCR_HI) if machine.generation == 10 else (_MODE,)):
+    if number not in (
+        (_MODE, _FLAT_SCR_LO, _FLAT_SCR_HI) if machine.sets_flat_scratch_by_setreg else (_MODE,)
+    ):
         raise Unsupported(f"hardware register {number} is read-only on {machine.target}")
     return _setter(machine, number, shift, mask, binding.reader(binding.operands[1]))
 

@@ -172,7 +172,7 @@ def _through_lds(binding, source, move):
 
 
 def _swizzle(binding):
-    if binding.machine.generation == 8 and binding.instruction.immediate >= _SWIZZLE_ROTATE:
+    if binding.machine.lacks_rotating_swizzle and binding.instruction.immediate >= _SWIZZLE_ROTATE:
         raise Unsupported("gfx8 has no rotating or FFT swizzle")
     shuffle = Shuffle(_swizzle_origin(binding.instruction.immediate, np.arange(binding.machine.lanes)))
     return _through_lds(binding, 1, lambda wave, read: shuffle.source(read)(wave))
@@ -181,7 +181,7 @@ def _swizzle(binding):
 def _permute(binding):
     read_address, lane = binding.reader(binding.operands[1]), np.arange(binding.machine.lanes)
     offset, pulls = binding.instruction.immediate, "bpermute" in binding.operation
-    group = binding.machine.lanes if binding.machine.permutes_whole_wave else _HALF_WAVE
+    group = _HALF_WAVE if binding.machine.permutes_half_waves else binding.machine.lanes
 
     def move(wave, read):
         partner = lane - lane % group + (read_address(wave) + offset) // 4 % group

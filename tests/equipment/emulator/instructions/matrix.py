@@ -90,7 +90,7 @@ def _wmma(binding):
     lanes, targets, is_gfx11 = (
         binding.machine.lanes,
         _words(binding, destination),
-        binding.machine.generation == 11,
+        binding.machine.repeats_matrix_factors,
     )
     signs = binding.numbers("neg_lo", [0, 0])[:2] if result == "i32" else [0, 0]
     clamp = result == "i32" and binding.flag("clamp")
@@ -149,7 +149,7 @@ def _mfma(binding):
     read_addend = _reader(binding, sources[2], result, len(targets))
     writes = [binding.writer(text, _width(result)) for text in targets]
     # As PyTorch's notes on the numerical accuracy of MI200 say.
-    flushes = binding.machine.target == "gfx90a" and _width(factor) == 16
+    flushes = binding.machine.flushes_halves_in_products and _width(factor) == 16
 
     def run(wave):
         a, b = (_numbers(read(wave), factor)[factor_layout] for read in factors)

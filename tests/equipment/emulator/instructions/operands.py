@@ -81,7 +81,7 @@ class Binding:
 
     def __init__(self, machine, instruction):
         self.machine, self.instruction = machine, instruction
-        self.operation = catalog.operation_of(instruction.mnemonic, machine.generation)
+        self.operation = catalog.operation_of(instruction.mnemonic, machine)
         self.operands, self.modifiers = instruction.arguments()
         self.registers = 0
 
@@ -140,7 +140,7 @@ class Binding:
         return lambda wave: dtype(wave.v[n + 1]) << 32 | wave.v[n]
 
     def _constant(self, text, format):
-        if text in _APERTURES and self.machine.generation == 8:
+        if text in _APERTURES and self.machine.lacks_aperture_registers:
             raise Unsupported("gfx8 has no aperture registers")
         if text == "null" or text in _APERTURES:
             return _APERTURES.get(text, 0)

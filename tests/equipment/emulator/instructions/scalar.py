@@ -36,7 +36,7 @@ def _get_pc(binding):
     """gfx12 does not sign-extend it."""
     write, mask = (
         binding.writer(binding.operands[0], 64),
-        _PC_MASK if binding.machine.generation == 12 else -1,
+        _PC_MASK if binding.machine.zero_extends_program_counter else -1,
     )
     return lambda wave: write(wave, wave.pc & mask, True)
 

@@ -44,13 +44,15 @@ def _enabled(wave):
 def _check_op_sel(binding):
     machine, operation = binding.machine, binding.operation
     is_set = binding.instruction.words[0] >> _OP_SEL_SHIFT & 15 and not _WRITES_CARRY.match(operation)
-    is_known = machine.generation == 9 and re.fullmatch(corrections.TAKES_OP_SEL_ON_GFX9, operation)
+    is_known = machine.selects_halves_in_some_opcodes and re.fullmatch(
+        corrections.TAKES_OP_SEL_ON_GFX9, operation
+    )
     if machine.is_gcn and is_set and not is_known:
         raise Unsupported(f"op_sel has no known meaning here on {machine.target}")
 
 
 def _clears_high_half_on_gcn(binding):
-    keeps = binding.machine.generation == 9 and re.fullmatch(
+    keeps = binding.machine.selects_halves_in_some_opcodes and re.fullmatch(
         corrections.KEEPS_HIGH_HALF_ON_GFX9, binding.operation
     )
     return binding.machine.is_gcn and (not keeps or "_legacy_" in binding.instruction.mnemonic)
@@ -77,7 +79,7 @@ class _Operands:
         self.is_sdwa = "src0_sel" in binding.modifiers
         self.is_mix = "_mix" in self.operation
         self.clamp = binding.flag("clamp") and self.operation not in corrections.IGNORES_CLAMP
-        self.flushes = partial(catalog.flushes, binding.machine.target, self.operation)
+        self.flushes = partial(catalog.flushes, binding.machine, self.operation)
         self.widths, self.readers, self.writers = {}, {}, {}
         self.offer("laneId", 32, lambda: fixed(np.arange(binding.machine.lanes, dtype=np.uint32)))
         if binding.is_vop3p:
@@ -149,8 +151,8 @@ class _Operands:
         if format.width > 64:
             self.offer_words("D0", text, format)
             return
-        is_before_gfx11 = binding.machine.generation < 11
-        clears_high_half = is_before_gfx11 and self.operation in corrections.CLEARS_HIGH_HALF_ON_GFX10
+        may_clear = self.operation in corrections.CLEARS_HIGH_HALF_ON_GFX10
+        clears_high_half = may_clear and not binding.machine.writes_true_halves
         format = B32 if clears_high_half else format
         if self.is_sdwa:
             selection, unused = binding.modifiers.pop("dst_sel"), binding.modifiers.pop("dst_unused")
@@ -168,7 +170,7 @@ class _Operands:
             read, write = binding.reader(text, format), binding.writer(text, format.width)
         factor = binding.number("mul", 1) / binding.number("div", 1)  # No effect on an integer.
         if format.is_float:
-            if factor != 1 and binding.machine.generation == 12:
+            if factor != 1 and binding.machine.lacks_ieee_mode:
                 write = modifiers.only_when_flushing(write, format.element_width)
             flushes = self.flushes(format.element_width)
             read = modifiers.flushed_source(read, format.element_width, flushes)

@@ -29,10 +29,13 @@ class Format:
 
 
 @functools.cache
-def operation_of(mnemonic, generation=11):
+def operation_of(mnemonic, machine):
     """The name under which the pseudocode knows a mnemonic of any generation or encoding."""
     name = _ENCODING_SUFFIX.sub("", mnemonic)
-    for pattern, replacement in (*corrections.RENAMES_OF.get(generation, ()), *corrections.RENAMES):
+    own = (
+        each for trait, table in corrections.RENAMES_WITH.items() if getattr(machine, trait) for each in table
+    )
+    for pattern, replacement in (*own, *corrections.RENAMES):
         name = re.sub(pattern, replacement, name)
     return name
 
@@ -98,10 +101,14 @@ def formats_of(operation):
     return formats
 
 
-def flushes(target, operation, width):
+def flushes(machine, operation, width):
     """Whether an operation flushes denormals of a width whatever MODE says. None if it follows MODE."""
-    for targets, operations, widths, answer in corrections.DENORMALS:
-        if width in widths and re.fullmatch(targets, target) and re.fullmatch(operations, operation):
+    for trait, operations, widths, answer in corrections.DENORMALS:
+        if (
+            width in widths
+            and (trait is None or getattr(machine, trait))
+            and re.fullmatch(operations, operation)
+        ):
             return answer
     return None
 

@@ -41,17 +41,17 @@ RENAMES = (
     (r"^v_accvgpr_(read|write|mov)_b32", "v_mov_b32"),
 )
 
-# Names that mean something else, or nothing, in other generations.
-_GCN_NAMES = (
-    (r"^v_addc(_co)?_u32", "v_add_co_ci_u32"),
-    (r"^v_subb(rev|)(_co)?_u32", r"v_sub\1_co_ci_u32"),
-    (r"^v_(add|sub)_([iu]16)", r"v_\1_nc_\2"),
-    (r"_legacy(_[fiu]16)", r"\1"),  # They differ only in the high half.
-)
-RENAMES_OF = {
-    8: ((r"^v_(add|sub|subrev)_u32", r"v_\1_co_u32"), *_GCN_NAMES),
-    9: ((r"^v_(add|sub|subrev)_([iu]32)", r"v_\1_nc_\2"), *_GCN_NAMES),
-    12: (
+# By a machine's trait, names that mean something else, or nothing, without it.
+RENAMES_WITH = {
+    "carries_in_every_addition": ((r"^v_(add|sub|subrev)_u32", r"v_\1_co_u32"),),
+    "is_gcn": (
+        (r"^v_(add|sub|subrev)_([iu]32)", r"v_\1_nc_\2"),
+        (r"^v_addc(_co)?_u32", "v_add_co_ci_u32"),
+        (r"^v_subb(rev|)(_co)?_u32", r"v_sub\1_co_ci_u32"),
+        (r"^v_(add|sub)_([iu]16)", r"v_\1_nc_\2"),
+        (r"_legacy(_[fiu]16)", r"\1"),  # They differ only in the high half.
+    ),
+    "names_scalar_carries": (
         (r"^s_add_co_ci_", "s_addc_"),
         (r"^s_sub_co_ci_", "s_subb_"),
         (r"^(s_add|s_addk|s_sub|v_mad)_co_", r"\1_"),
@@ -190,16 +190,16 @@ KEEPS_HIGH_HALF_ON_GFX9 = (
 TAKES_OP_SEL_ON_GFX9 = (
     r"v_(mad|fma|div_fixup|m(in|ax|ed)3|mad_[iu]32|pack_b32|cvt_pk_norm_[iu]16)_.16|v_(add|sub)_nc_i16"
 )
-# What overrides MODE's denormal bits: (targets, operations, widths of floats, whether they are flushed).
+# What overrides MODE's denormal bits: (a trait, operations, widths of floats, whether they are flushed).
 DENORMALS = (
     # The manuals' prose, and for the dot product LLVM.
-    (r".*", r"v_(s_)?(exp|log|rcp|rcp_iflag|rsq|sqrt)_f32|v_dot2(acc)?_f32_f16", (32,), True),
+    (None, r"v_(s_)?(exp|log|rcp|rcp_iflag|rsq|sqrt)_f32|v_dot2(acc)?_f32_f16", (32,), True),
     # LLVM uses these only while denormals are flushed. Mesa says that v_mad_mix flushes its halves too.
-    (r".*", r"v_ma(d|c|dak|dmk)(_legacy)?_f\d+|v_mad_mix.*", (16, 32), True),
+    (None, r"v_ma(d|c|dak|dmk)(_legacy)?_f\d+|v_mad_mix.*", (16, 32), True),
     # PyTorch's notes on the numerical accuracy of MI200.
-    (r"gfx90a", r"v_dot2(acc)?_f32_f16", (16,), True),
+    ("flushes_halves_in_products", r"v_dot2(acc)?_f32_f16", (16,), True),
     # LLVM's supportsMinMaxDenormModes.
-    (r"gfx8..", r"v_(min|max|min3|max3|med3)_f\d+", (16, 32, 64), False),
+    ("keeps_denormals_in_extremes", r"v_(min|max|min3|max3|med3)_f\d+", (16, 32, 64), False),
 )
 NEVER_FLUSHES_INPUTS = r"v_cmpx?_class_.*|v_div_fmas_.*"
 # Inferred: AMD's device library sets this bit on every such dot product, and expects results beyond 1.
