@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.equipment import corpus, hazards
+from tests.equipment import corpus, hazards, released
 from tests.equipment.emulator import snippet
 from tests.equipment.translation import translate
 from tests.judges.samples import vendor_images
@@ -128,6 +128,12 @@ def test_a_function_waits_on_entry_and_before_it_returns():
     assert judge_function("s_trap 2\n s_endpgm") == []
 
 
+def test_a_gfx12_function_need_wait_only_for_what_compute_code_starts():
+    entry = "s_wait_alu depctr_sa_sdst(0)\n s_wait_loadcnt_dscnt 0"
+    assert judge("gfx1200", "s_nop 0", FUNCTION.format(f"{entry}\n{RETURN}")) == [("kmcnt(0)", RETURN)]
+    assert judge("gfx1200", "s_nop 0", FUNCTION.format(f"{entry}\n s_wait_kmcnt 0\n{RETURN}")) == []
+
+
 def test_a_caller_leaves_the_wait_to_its_callee():
     assert judge("gfx1030", f"{LOADS}\n s_swappc_b64 s[30:31], s[8:9]\n{USE}") == []
 
@@ -179,3 +185,11 @@ def test_a_vendors_waits_are_enough_and_are_missed(tmp_path, library, target, ke
 def test_so_are_those_of_a_translation(tmp_path):
     source = vendor_image(("gafime-rocm", "libgafime_rocm.so"), "gfx1100", "gafime")
     assert_enough_and_missed(translate(source, "gfx1200"), tmp_path)
+
+
+def test_the_released_version_lets_a_flat_load_overwrite_a_load_in_flight():
+    """gfx900's global loads return in order. LLVM does not count on that for gfx803's flat ones."""
+    source = vendor_image(("jax-rocm10-plugin", "_linalg.so"), "gfx900", "TridiagonalSolvePerturbed")
+    assert hazards.missing_memory_waits(source) == []
+    (finding,) = hazards.missing_memory_waits(released.translate(source, "gfx803"))
+    assert "vmcnt" in finding.inserted and finding.before.startswith("flat_load")

@@ -23,6 +23,10 @@ class CompilerFailure(Exception):
     """The GPU's compiler crashed or gave up on a program that the CPU's accepts."""
 
 
+class UnsoundKernel(Exception):
+    """The generator drew a program that has no one right result."""
+
+
 @cache
 def _headers():
     return [path.read_text() for path in sorted(HEADERS.iterdir())]
@@ -65,6 +69,13 @@ def code_object(program, build):
     return _cached(make, compilers.version(build.compiler), _DEVICE, build.options, program.text)
 
 
+def _run(executable, order, given):
+    result = subprocess.run([executable, order], input=given, capture_output=True, timeout=_PATIENCE)
+    if result.returncode:
+        raise UnsoundKernel(f"its behaviour is undefined: it ended with status {result.returncode}")
+    return result.stdout
+
+
 def host_output(program):
     """The output buffer. It must not depend on the order in which the work-items run."""
     given = program.inputs + program.arguments + program.initial_output
@@ -74,14 +85,9 @@ def host_output(program):
             executable = Path(directory, "kernel")
             options = *_HOST, *_SANITIZED, *_COMMON, "-fuse-ld=lld", "-", "-lm", "-o", executable
             judges.run(compilers.NEW_CLANG, *options, input=program.text)
-            forwards, backwards = (
-                subprocess.run(
-                    [executable, order], input=given, stdout=subprocess.PIPE, check=True, timeout=_PATIENCE
-                ).stdout
-                for order in ("forwards", "backwards")
-            )
-        race = program.difference(forwards, backwards)
-        assert not race, f"the kernel has a race: {race}"
+            forwards, backwards = (_run(executable, order, given) for order in ("forwards", "backwards"))
+        if race := program.difference(forwards, backwards):
+            raise UnsoundKernel(f"it has a race: {race}")
         return forwards
 
     return _cached(make, compilers.version(compilers.NEW_CLANG), _HOST, _SANITIZED, program.text, given)

@@ -40,6 +40,7 @@ def table(outcomes):
 def _kind(reason):
     """Without what differs from one kernel to the next: names, operands and numbers."""
     reason = re.sub(r"`(\w+)[^`]*`", r"`\1`", _REFUSAL_FRAME.sub("", reason))
+    reason = re.sub(r"\bgfx[\w:+-]+", "GPU", reason)
     return re.sub(r"\b(0x[0-9a-f]+|\d+)\b", "N", reason)
 
 

@@ -23,10 +23,12 @@ public:
         for (const MachineBasicBlock &block : function) {
             for (const MachineInstr &instruction : block.instrs()) {
                 StringRef name = subtarget.getInstrInfo()->getName(instruction.getOpcode());
+                if (is_contained(USE_NOTHING, name) || (block.isEntryBlock() && is_contained(GRAPHICS, name)))
+                    continue;
                 if (name.starts_with("S_WAIT") && name.ends_with("CNT"))
                     for (auto &[counter, count] : countsOf(name, instruction))
                         run[counter] = run.count(counter) ? std::min(count, run[counter]) : count;
-                else if (is_contained(USE_NOTHING, name))
+                else if (name == "S_TRAP") // A function that only aborts need not begin with a wait.
                     run.clear();
                 else if (auto index = indexOf(instruction))
                     before[*index] = std::exchange(run, {});
@@ -51,8 +53,10 @@ public:
     }
 
 private:
-    // The pass wants a wait at the start of a function, even of one that is only a trap or padding.
-    static constexpr StringRef USE_NOTHING[] = {"S_TRAP", "V_ILLEGAL", "S_NOP"};
+    // These do not end a run.
+    static constexpr StringRef USE_NOTHING[] = {"S_WAITCNT_DEPCTR", "S_NOP", "V_ILLEGAL"};
+    // A function's caller is taken to have no image or export instruction in flight.
+    static constexpr StringRef GRAPHICS[] = {"S_WAIT_SAMPLECNT", "S_WAIT_BVHCNT", "S_WAIT_EXPCNT"};
 
     AMDGPU::IsaVersion version;
     std::map<size_t, Counts> before; // By the index of the instruction that follows.
