@@ -12,19 +12,23 @@ from fatpack.formats.source import Source
 from fatpack.recompile.amdgpu import kernel_checks
 from fatpack.recompile.recipe import Fault
 
+KNOWN_FAULT = "known-fault"
+
 
 def needs_llvm(method: Method) -> bool:
     return method is Method.TRANSLATE
 
 
-def audit(image: Source, method: Method, source: Target | None = None) -> list[Problem]:
-    """What is wrong with the image, which was made from code for `source`."""
+def audit(
+    image: Source, method: Method, source: Target | None = None, is_early: bool = False
+) -> list[Problem]:
+    """What is wrong with the image, which was made from code for `source`, and by 0.1.0 if `is_early`."""
     code = read_code_object(image)
     if code.target.processor not in processors():
         return [Problem("unknown-target", f"the image is for {code.target}, which fatpack does not know")]
     faults = list(_descriptor_faults(code, method, source))
     if needs_llvm(method):
-        faults += _instruction_faults(code)
+        faults += _instruction_faults(code, is_early)
     return [Problem(fault.code, str(fault)) for fault in faults]
 
 
@@ -42,12 +46,13 @@ def _descriptor_faults(code: CodeObject, method: Method, source: Target | None) 
         yield from (Fault(kernel.name, name, reason) for kernel, reason in reasons if reason)
 
 
-def _instruction_faults(code: CodeObject) -> Iterator[Fault]:
+def _instruction_faults(code: CodeObject, is_early: bool) -> Iterator[Fault]:
     from fatpack.recompile.amdgpu.analysis.calls import reachable_functions
     from fatpack.recompile.amdgpu.errata import find_errata
     from fatpack.recompile.amdgpu.generations import generation_of
     from fatpack.recompile.amdgpu.module import decode_module
     from fatpack.recompile.amdgpu.passes import alignment
+    from fatpack.recompile.amdgpu.recalls import recalled
 
     processor = processors()[code.target.processor]
     generation = generation_of(processor.name)
@@ -58,7 +63,10 @@ def _instruction_faults(code: CodeObject) -> Iterator[Fault]:
         return
     module = decode_module(code, generation)
     is_affected = alignment.LDS_MISALIGNED in processor.errata and not module.failures
-    for kernel, called in reachable_functions(module.functions).items() if is_affected else ():
+    is_suspect = is_early and not module.failures
+    for kernel, called in reachable_functions(module.functions).items() if is_affected or is_suspect else ():
+        for problem in recalled([kernel, *called], generation) if is_suspect else ():
+            yield Fault(kernel.name, KNOWN_FAULT, problem)
         if access := alignment.doubtful_access(kernel, called, processor):
             yield Fault(
                 kernel.name, alignment.LDS_MISALIGNED, f"`{access.text}` may be misaligned in WGP mode"

@@ -72,7 +72,7 @@ def _read_donor(recipe: Recipe, donor: Source) -> CodeObject:
     code = read_code_object(donor)
     if not code.is_loadable or code.version not in EDITABLE_VERSIONS:
         raise RefusedError(
-            f"the {recipe.source} image is not a linked HSA code object of version 4, 5 or 6",
+            f"the {recipe.source} image is not a linked HSA code object of version 3 to 6",
             "code-object-version",
         )
     if code.target != recipe.source:

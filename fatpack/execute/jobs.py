@@ -54,8 +54,10 @@ class Runner:
                 return Built(recipe, product, digest, hashlib.sha256(product.image).hexdigest(), reasons)
         raise RefusedError("; ".join(dict.fromkeys(map(str, refusals))), refusals[0].code)
 
-    def audit(self, image: Source, method: Method, source: Target | None) -> list[Problem]:
-        arguments = (image.name, image.read(0, image.size), method, source)
+    def audit(
+        self, image: Source, method: Method, source: Target | None, is_early: bool = False
+    ) -> list[Problem]:
+        arguments = (image.name, image.read(0, image.size), method, source, is_early)
         if audit.needs_llvm(method):
             return self.workers.call(image.name, _timeout(image.size), _audit, *arguments)
         return _audit(*arguments)
@@ -98,5 +100,5 @@ def _build(recipe: Recipe, name: str, image: bytes) -> Product:
     return build(recipe, Source.of_bytes(name, image))
 
 
-def _audit(name: str, image: bytes, method: Method, source: Target | None) -> list[Problem]:
-    return audit.audit(Source.of_bytes(name, image), method, source)
+def _audit(name: str, image: bytes, method: Method, source: Target | None, is_early: bool) -> list[Problem]:
+    return audit.audit(Source.of_bytes(name, image), method, source, is_early)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,13 +13,14 @@ from fatpack.formats.device.descriptor import Descriptor
 from fatpack.formats.device.notes import KernelMetadata, read_kernel_metadata
 from fatpack.formats.source import Extent, Source
 
-EDITABLE_VERSIONS = (4, 5, 6)
+EDITABLE_VERSIONS, FIRST_WRITTEN_VERSION = (3, 4, 5, 6), 4
 _OSABI_HSA = 64
 _FIRST_VERSION = 2  # EI_ABIVERSION counts from it.
 _MACH_MASK = 0xFF
 _ADDRESS_SPACE = 1 << 48
 # Each feature has two bits of e_flags, from version 4 on.
 _FEATURE_SHIFTS = {"xnack": 8, "sramecc": 10}
+_VERSION_3_BITS = {"xnack": 0x100, "sramecc": 0x200}
 _FEATURE_MASK = 3
 _FEATURE_BITS = {None: 1, False: 2, True: 3}
 _FEATURE_SETTINGS = {bits: setting for setting, bits in _FEATURE_BITS.items()}
@@ -61,6 +63,11 @@ class CodeObject:
         name = processor.name if processor else f"mach{mach:#04x}"
         if self.version < min(EDITABLE_VERSIONS):
             return Target(name)
+        if self.version < FIRST_WRITTEN_VERSION:  # A set bit stands for code that runs either way.
+            features = processor.features if processor else ()
+            return Target(
+                name, **{it: False for it in features if not self.header.flags & _VERSION_3_BITS[it]}
+            )
         bits = {feature: self.header.flags >> at & _FEATURE_MASK for feature, at in _FEATURE_SHIFTS.items()}
         return Target(name, **{feature: _FEATURE_SETTINGS.get(value) for feature, value in bits.items()})
 
@@ -123,18 +130,29 @@ class CodeObject:
     @cached_property
     def symbols(self) -> tuple[tuple[str, elf.Symbol], ...]:
         """Every defined symbol of every table, with its name."""
-        named = []
-        for table in self.sections_of_type(elf.SHT_DYNSYM, elf.SHT_SYMTAB):
-            names = self.content(self.sections[table.link]).read()
-            budget = 64 * (len(names) + table.size)  # Names may share a tail, but not without bound.
-            for symbol in self.symbol_table(table):
-                if symbol.section_index == elf.SHN_UNDEF:
-                    continue
-                name = elf.string_at(names, symbol.name_offset)
-                if name is None or (budget := budget - len(name)) < 0:
-                    raise self.source.error(table.offset, "a symbol's name does not fit its string table")
-                named.append((name, symbol))
-        return tuple(named)
+        tables = self.sections_of_type(elf.SHT_DYNSYM, elf.SHT_SYMTAB)
+        return tuple(each for table in tables for each in self._named(table, self.symbol_table(table)))
+
+    def exported_functions(self, largest: int = _ADDRESS_SPACE) -> dict[str, elf.Symbol]:
+        """Those of up to that size, in a tenth of the time that `symbols` takes. All kernels are exported."""
+        layout = elf.Symbol.LAYOUT
+        for table in self.sections_of_type(elf.SHT_DYNSYM)[:1]:
+            rows = layout.iter_unpack(self.content(table).read()[: table.size - table.size % layout.size])
+            small = (elf.Symbol(*row) for row in rows if row[-1] <= largest)
+            if functions := [symbol for symbol in small if symbol.type == elf.STT_FUNC]:
+                return dict(self._named(table, functions))
+        return {}
+
+    def _named(self, table: elf.Section, symbols: Iterable[elf.Symbol]) -> Iterator[tuple[str, elf.Symbol]]:
+        names = self.content(self.sections[table.link]).read()
+        budget = 64 * (len(names) + table.size)  # Names may share a tail, but not without bound.
+        for symbol in symbols:
+            if symbol.section_index == elf.SHN_UNDEF:
+                continue
+            name = elf.string_at(names, symbol.name_offset)
+            if name is None or (budget := budget - len(name)) < 0:
+                raise self.source.error(table.offset, "a symbol's name does not fit its string table")
+            yield name, symbol
 
     @cached_property
     def kernel_metadata(self) -> tuple[KernelMetadata, ...]:
@@ -194,6 +212,13 @@ def read_code_object(source: Source) -> CodeObject:
     if not is_code_object(source):
         raise source.error(0, "this is not an AMDGPU code object")
     return CodeObject(source, elf.Header.read(source, 0, "the ELF header"))
+
+
+def written_ident(code: CodeObject) -> bytes:
+    """The e_ident of an edited copy."""
+    ident = bytearray(code.header.ident)
+    ident[elf.EI_ABIVERSION] = max(code.version, FIRST_WRITTEN_VERSION) - _FIRST_VERSION
+    return bytes(ident)
 
 
 def header_flags(target: Target) -> int:

@@ -8,18 +8,14 @@ from dataclasses import replace
 from fatpack.core.errors import RefusedError
 from fatpack.core.target import Target
 from fatpack.formats import elf
-from fatpack.formats.device.code_object import CodeObject, header_flags
+from fatpack.formats.device.code_object import FIRST_WRITTEN_VERSION, CodeObject, header_flags, written_ident
 from fatpack.formats.device.notes import Metadata, edit_metadata
 from fatpack.formats.source import align_up
 
 PAGE_SIZE = 4096
+_CACHE_LINES = 256  # Every GPU's divides it.
 _TRIPLE = "amdgcn-amd-amdhsa-"
 _DESCRIBES_OLD_CODE = (".debug_", ".llvmbc", ".llvmcmd")
-
-
-def first_free_address(original: CodeObject) -> int:
-    loads = (segment for segment in original.segments if segment.type == elf.PT_LOAD)
-    return align_up(max((segment.address + segment.memory_size for segment in loads), default=0), PAGE_SIZE)
 
 
 class Editor:
@@ -32,6 +28,21 @@ class Editor:
         self._segments = list(original.segments)
         self._sections = list(original.sections)
 
+    @property
+    def first_free_address(self) -> int:
+        loads = (segment for segment in self._segments if segment.type == elf.PT_LOAD)
+        return align_up(max((each.address + each.memory_size for each in loads), default=0), PAGE_SIZE)
+
+    def reserve_zeros(self, size: int) -> int:
+        """Lengthen the last data segment, which the loader fills with zeros. Returns their address."""
+        data = [it for it in self._segments if it.type == elf.PT_LOAD and not it.flags & elf.PF_X]
+        last = max(data, key=lambda segment: segment.address, default=None)
+        if last is None or not last.flags & elf.PF_W:
+            raise RefusedError("the code object does not end with writable data", "layout")
+        address = align_up(last.address + last.memory_size, _CACHE_LINES)
+        self._segments[self._segments.index(last)] = replace(last, memory_size=address + size - last.address)
+        return address
+
     def patch_address(self, address: int, content: bytes) -> None:
         self._patch(self._original.file_offset(address, len(content)), content)
 
@@ -39,23 +50,29 @@ class Editor:
         self._patch(table.offset, elf.pack_table(records))
 
     def retarget(self, target: Target, edit: Callable[[Metadata], None] | None = None) -> None:
-        """Set the target in the ELF header and in the metadata, which `edit` may change further."""
+        """Set the target in the ELF header and in the metadata, which `edit` may change further.
+
+        Version 3 cannot say that a feature may be on or off. It becomes version 4, and differs in no more.
+        """
+        is_upgraded = self._original.version < FIRST_WRITTEN_VERSION
 
         def edit_all(metadata: Metadata) -> None:
+            if is_upgraded:
+                metadata |= {"amdhsa.version": [1, 1], "amdhsa.target": ""}
             if "amdhsa.target" in metadata:
                 triple, found, _ = str(metadata["amdhsa.target"]).partition("-gfx")  # Spellings vary.
                 metadata["amdhsa.target"] = f"{triple if found else _TRIPLE}-{target}"
             if edit:
                 edit(metadata)
 
-        self._header = replace(self._header, flags=header_flags(target))
+        self._header = replace(self._header, ident=written_ident(self._original), flags=header_flags(target))
         for index, section in enumerate(self._original.sections):
             if section.type == elf.SHT_NOTE and section.size:
                 self._replace_notes(index, edit_metadata(self._original.content(section), edit_all))
 
     def replace_code(self, section: elf.Section, code: bytes) -> None:
         """Drop the code section's bytes, and load `code` at `first_free_address` in their place."""
-        segment = self._own_segment(section)
+        segment, address = self._own_segment(section), self.first_free_address
         index = self._original.sections.index(section)
         for other, stale in enumerate(self._original.sections):
             is_stale = self._original.section_name(stale).startswith(_DESCRIBES_OLD_CODE)
@@ -64,7 +81,7 @@ class Editor:
         self._segments.remove(segment)
         self._drop_content(index)
 
-        offset, address, size = self._append(code, PAGE_SIZE), first_free_address(self._original), len(code)
+        offset, size = self._append(code, PAGE_SIZE), len(code)
         self._sections[index] = replace(section, offset=offset, address=address, size=size)
         # The loader takes the last PT_LOAD for the end of the image.
         loads = [at for at, each in enumerate(self._segments) if each.type == elf.PT_LOAD]

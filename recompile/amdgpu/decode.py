@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from dataclasses import replace
 from itertools import pairwise
 
-from fatpack.recompile.amdgpu.instruction import Instruction, Link, UnsupportedError, parse, spell
+from fatpack.recompile.amdgpu.instruction import Instruction, Link, UnsupportedError, linked
 from fatpack.recompile.amdgpu.program import ABORT, Block, Function, aborting_block
 from fatpack.recompile.amdgpu.registers import numbers, registers_in
 from fatpack.recompile.amdgpu.splitter import UNDECODABLE, WORD, Splitter
 
 LOOP_ALIGNMENT = 64
-_ANY_LITERAL = "0x12345678"  # Not an inline constant, so that there is a literal to patch.
 _WAITS = {"s_waitcnt_depctr", "s_wait_alu", "s_delay_alu", "s_nop"}
 _ADDS, _ADDS_WITH_CARRY = ("s_add_u32", "s_add_co_u32"), ("s_addc_u32", "s_add_co_ci_u32")
 _NOT_CODE = {UNDECODABLE, "s_code_end", "v_illegal"}
@@ -122,9 +120,7 @@ class _Decoder:
             self._function.references.add(self._function.address + offset)
         self._linked.update(range(getpc_at + 1, high_at + 1))
         for at in (low_at, high_at):
-            add = self._instructions[at]
-            relinked = parse(spell(add.name, (*add.operands[:2], _ANY_LITERAL)))
-            self._instructions[at] = replace(relinked, link=Link(target, is_high_half=at == high_at))
+            self._instructions[at] = linked(self._instructions[at], Link(target, is_high_half=at == high_at))
 
     @staticmethod
     def _extends_sign(each: Instruction, getpc: Instruction) -> bool:

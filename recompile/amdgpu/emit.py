@@ -30,6 +30,7 @@ class Resources:
 
 
 def emit(
+    editor: Editor,
     module: Module,
     target: Target,
     code: bytes,
@@ -37,7 +38,6 @@ def emit(
     resources: Mapping[Function, Resources],
     generation: Generation,
 ) -> bytes:
-    editor = Editor(module.code)
     _repoint_symbols(editor, module, placements)
     _repoint_relocations(editor, module, placements)
     by_name = {}

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterable, Mapping
-from enum import Enum, auto
+from collections.abc import Mapping
 
 from fatpack.core.errors import ToolError
-from fatpack.recompile.amdgpu.generations import Generation, llvm_features
-from fatpack.recompile.amdgpu.ignored_fields import first_instruction
+from fatpack.recompile.amdgpu.ignored_fields import exact_instruction
 from fatpack.recompile.amdgpu.instruction import Instruction, parse
 from fatpack.recompile.amdgpu.module import MEMO_LIMIT
 from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
@@ -20,22 +18,17 @@ _FLOAT = re.compile(r"-?\d\.\d+")
 _NUMERIC = ("s_delay_alu", "s_waitcnt_depctr", "s_wait_alu")
 
 
-class Keeping(Enum):
-    """Which decoded instructions keep their bytes."""
-
-    NONE = auto()
-    CHECKED = auto()  # Those that the destination reads the same way. The others are errors.
-    ALL = auto()
-
-
 class Encoder:
-    """Remembers the encoding of each distinct instruction, for one generation and wave size."""
+    """Remembers the encoding of each distinct instruction, for one processor and wave size.
 
-    def __init__(self, generation: Generation, wave_size: int, keeping: Keeping) -> None:
-        features = llvm_features(generation.assembler_features, wave_size)
-        self._assembler = Assembler(generation.assembler_processor, features)
-        self._disassembler = Disassembler(generation.assembler_processor, features)
-        self._keeping = keeping
+    Every instruction must pass the assembler, which knows restrictions that the disassembler does not.
+    """
+
+    def __init__(self, processor: str, features: str, keeps_bytes: bool) -> None:
+        """With `keeps_bytes`, a decoded instruction keeps its own where the processor reads them alike."""
+        self._assembler = Assembler(processor, features)
+        self._disassembler = Disassembler(processor, features)
+        self._keeps_bytes = keeps_bytes
         self._known: dict[Instruction, bytes] = {}
 
     def encode(
@@ -45,41 +38,29 @@ class Encoder:
         if len(self._known) > MEMO_LIMIT:
             self._known = {}
         by_text: dict[str, list[Instruction]] = {}
-        foreign = {}
         for each in instructions.difference(self._known):
-            if self._keeping is Keeping.NONE or not each.encoding:
-                by_text.setdefault(each.text, []).append(each)
-            elif self._keeping is Keeping.ALL or self._reads_the_same(each):
-                self._known[each] = each.encoding
-            else:
-                foreign[each] = "the destination lacks it, or reads it differently"
-        codes, errors = self._assemble(by_text) if by_text else ({}, {})
-        self._known.update((each, code) for text, code in codes.items() for each in by_text[text])
-        return self._known, foreign | {
-            each: error for text, error in errors.items() for each in by_text[text]
-        }
-
-    def _reads_the_same(self, each: Instruction) -> bool:
-        encoding = each.encoding or b""
-        return first_instruction(self._disassembler, encoding) == (each.text, len(encoding))
-
-    def _assemble(self, texts: Iterable[str]) -> tuple[dict[str, bytes], dict[str, str]]:
-        lines = list(texts)
-        code, rejected = self._assembler.assemble(lines)
-        errors = {text: f"the assembler rejects it: {complaint}" for text, complaint in rejected.items()}
-        codes, offset = {}, 0
-        for text in lines:
+            by_text.setdefault(each.text, []).append(each)
+        code, rejected = self._assembler.assemble(list(by_text)) if by_text else (b"", {})
+        errors, offset = {}, 0
+        for text, group in by_text.items():
             if text in rejected:
+                errors |= dict.fromkeys(group, f"the destination's assembler rejects it: {rejected[text]}")
                 continue
-            read_back, size = self._disassembler.first_instruction(code[offset : offset + _LONGEST])
+            read_back, size = exact_instruction(self._disassembler, code[offset : offset + _LONGEST])
             if not size:
                 raise ToolError(f"LLVM cannot read back its own encoding of `{text}`")
-            if read_back == text or _meaning(read_back) == _meaning(text):
-                codes[text] = code[offset : offset + size]
-            else:
-                errors[text] = f"it assembles as `{read_back}`"
-            offset += size
-        return codes, errors
+            assembled, offset = code[offset : offset + size], offset + size
+            for each in group:
+                if each.encoding and each.encoding != assembled and self._keeps(each.encoding, text):
+                    self._known[each] = each.encoding
+                elif read_back == text or _meaning(read_back) == _meaning(text):
+                    self._known[each] = assembled
+                else:
+                    errors[each] = f"it assembles as `{read_back}`"
+        return self._known, errors
+
+    def _keeps(self, encoding: bytes, text: str) -> bool:
+        return self._keeps_bytes and exact_instruction(self._disassembler, encoding) == (text, len(encoding))
 
 
 def _meaning(text: str) -> object:

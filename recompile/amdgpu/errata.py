@@ -28,6 +28,7 @@ WORKAROUNDS: dict[str, Callable[[Function], list[Instruction]]] = {
     "vcmpx-exec-war-hazard": rdna1_hazards.wait_before_compares_into_exec,
     "lds-branch-vmem-war-hazard": rdna1_hazards.wait_between_lds_and_memory,
     "vmem-write-vgpr-out-of-order": gfx12_hazards.wait_between_loads_of_one_register,
+    "flat-write-vgpr-out-of-order": gfx12_hazards.wait_between_loads_of_one_register,
     "wmma-hazard": gfx12_hazards.separate_matrix_products,
     "valu-read-sgpr-hazard": gfx12_hazards.wait_for_sgpr_writes,
     _XNACK: wait_states.break_soft_clauses,

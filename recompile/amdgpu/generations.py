@@ -25,6 +25,8 @@ class Generation:
     has_architected_workgroup_ids: bool = False  # In trap temporaries, and not in SGPRs.
     has_ieee_mode: bool = True  # With DX10 clamping, it can be turned off.
     needs_queue_pointer: bool = False  # For traps, and for the apertures of LDS and scratch.
+    has_scratch_instructions: bool = True
+    word_suffix: str = "dword"  # In the names of loads and stores.
     has_delay_alu: bool = False
     longest_clause: int = 63
     has_prefetch_size: bool = False  # In its descriptor.
@@ -36,7 +38,7 @@ class Generation:
         return 64 if self.is_gcn else 32
 
 
-GCN3 = Generation("gfx803", "gfx803", is_gcn=True, needs_queue_pointer=True)
+GCN3 = Generation("gfx803", "gfx803", is_gcn=True, needs_queue_pointer=True, has_scratch_instructions=False)
 VEGA10 = Generation("gfx900", "gfx900", is_gcn=True)
 VEGA20 = Generation("gfx906", "gfx906", is_gcn=True)
 CDNA2 = Generation(
@@ -53,6 +55,7 @@ RDNA3 = Generation(
     decoder_features="+real-true16",
     packs_workitem_ids=True,
     has_architected_scratch=True,
+    word_suffix="b32",
     has_delay_alu=True,
     longest_clause=32,
     has_prefetch_size=True,

@@ -5,6 +5,8 @@ Compilers have filled those fields differently over the years, and AMD's disasse
 
 from __future__ import annotations
 
+import re
+
 from fatpack.recompile.toolchain.llvm import Disassembler
 
 _SIZE = 8
@@ -14,11 +16,22 @@ _OPCODE_SHIFT, _OPCODE_MASK, _FIRST_AFTER_COMPARES = 16, 0x3FF, 0x100
 _RESULT_MASK, _EXEC_LO = 0xFF, 0x7E
 _SOURCE_SHIFTS, _SOURCE_MASK = (50, 41), 0x1FF  # The third source, then the second.
 _ANOTHER_SGPR = 4
+_PERMLANES = (0x377, 0x378)  # On gfx10. LLVM 15 sets every modifier bit of an operand along with its op_sel.
+_FLOAT_MODIFIERS = 0b111 << 8 | 1 << 14 | 0b111 << 61  # abs, the result's op_sel, and neg.
+_SWIZZLE = re.compile(r"offset:swizzle\(.*\)")
+
+
+def exact_instruction(disassembler: Disassembler, code: bytes) -> tuple[str, int]:
+    """As LLVM reads it, but with a swizzle as its number, since LLVM's names for those lose bits."""
+    text, size = disassembler.first_instruction(code)
+    if text.startswith("ds_swizzle"):
+        text = _SWIZZLE.sub(f"offset:{int.from_bytes(code[:2], 'little')}", text)
+    return text, size
 
 
 def first_instruction(disassembler: Disassembler, code: bytes) -> tuple[str, int]:
     """Its text and size. The size is 0 if `code` does not start with an instruction."""
-    text, size = disassembler.first_instruction(code)
+    text, size = exact_instruction(disassembler, code)
     bits = int.from_bytes(code[:_SIZE], "little")
     layout = bits >> _FORMAT_SHIFT & _FORMAT_MASK
     if size or len(code) < _SIZE or layout not in (_VOP3, _VOP3P):
@@ -27,7 +40,11 @@ def first_instruction(disassembler: Disassembler, code: bytes) -> tuple[str, int
     def read(bits: int) -> tuple[str, int]:
         return disassembler.first_instruction(bits.to_bytes(_SIZE, "little") + code[_SIZE:])
 
-    is_compare = layout == _VOP3 and bits >> _OPCODE_SHIFT & _OPCODE_MASK < _FIRST_AFTER_COMPARES
+    opcode = bits >> _OPCODE_SHIFT & _OPCODE_MASK
+    if layout == _VOP3 and opcode in _PERMLANES:
+        text, size = read(bits & ~_FLOAT_MODIFIERS)
+        return (text, size) if text.startswith("v_permlane") else ("", 0)
+    is_compare = layout == _VOP3 and opcode < _FIRST_AFTER_COMPARES
     for count in range(len(_SOURCE_SHIFTS) + 1):
         cleared = _SOURCE_SHIFTS[:count]
         plain = bits & ~sum(_SOURCE_MASK << shift for shift in cleared)

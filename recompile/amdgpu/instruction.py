@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ _FORM = re.compile(r"(.*?)(?:_(e32|e64|e64_dpp|dpp|sdwa))?")
 _COMMA_OUTSIDE_PARENTHESES = re.compile(r", (?![^(]*\))")
 _SPACE_OUTSIDE_PARENTHESES = re.compile(r" (?![^(]*\))")
 DUAL_SEPARATOR = " :: "
+_ANY_LITERAL = "0x12345678"  # Not an inline constant.
 _RETURNS = re.compile(r" (glc|sc0|th:TH_ATOMIC_(NT_)?RETURN)\b")
 
 
@@ -29,11 +31,19 @@ class UnsupportedError(Exception):
         return cls(f"`{instruction.text}`: {reason}")
 
 
+class Reserved(Enum):
+    """Places in the zeroed data that a translation may add to the image, by their offsets."""
+
+    QUEUE_COPY = 0  # The apertures, as far from here as they are from the start of a queue.
+    BARRIERS = 0x100
+    END = 0x300
+
+
 @dataclass(frozen=True)
 class Link:
-    """The literal is half of the distance from the last `s_getpc_b64` to a block or an old address."""
+    """The literal is half the distance from the last `s_getpc_b64` to a block, old address or new data."""
 
-    target: Block | int
+    target: Block | int | Reserved
     is_high_half: bool
 
 
@@ -66,6 +76,11 @@ class Instruction:
         """The value of a modifier such as `offset:16`."""
         prefix = f"{key}:"
         return next((each.removeprefix(prefix) for each in self.modifiers if each.startswith(prefix)), None)
+
+
+def linked(add: Instruction, link: Link) -> Instruction:
+    """The addition, with a literal for the layout to patch."""
+    return replace(parse(spell(add.name, (*add.operands[:2], _ANY_LITERAL))), link=link)
 
 
 def spell(name: str, operands: Iterable[str], modifiers: Iterable[str] = (), form: str = "") -> str:

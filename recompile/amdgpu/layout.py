@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fatpack.formats.source import align_up
 from fatpack.recompile.amdgpu.decode import LOOP_ALIGNMENT
 from fatpack.recompile.amdgpu.generations import Generation
-from fatpack.recompile.amdgpu.instruction import Instruction, Link, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.instruction import Instruction, Link, Reserved, UnsupportedError, instruction
 from fatpack.recompile.amdgpu.passes.rdna1_hazards import WAIT_FOR_STORES
 from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.splitter import WORD
@@ -164,9 +164,13 @@ def _find_fixups(function: Function, starts: Mapping[Block, int], encodings: Enc
 
 
 def lay_out_section(
-    bodies: Mapping[Function, Body], address: int, generation: Generation, encodings: Encodings
+    bodies: Mapping[Function, Body],
+    address: int,
+    data_address: int,
+    generation: Generation,
+    encodings: Encodings,
 ) -> tuple[bytes, dict[Function, Placement]]:
-    """Data stays at its old address."""
+    """Old data stays at its address, and reserved data is at `data_address`."""
     padding = encodings[NOP if generation.is_gcn else CODE_END]
     code, placements = bytearray(), {}
     for function, body in bodies.items():
@@ -181,9 +185,12 @@ def lay_out_section(
         start = placements[function].address
         for fixup in body.fixups:
             target = fixup.link.target
-            new = (
-                start + body.block_offsets[target] if isinstance(target, Block) else moved.get(target, target)
-            )
+            if isinstance(target, Block):
+                new = start + body.block_offsets[target]
+            else:
+                new = (
+                    data_address + target.value if isinstance(target, Reserved) else moved.get(target, target)
+                )
             distance = new - (start + fixup.base)
             half = (distance >> 32 if fixup.link.is_high_half else distance) & 0xFFFFFFFF
             _LITERAL.pack_into(code, start - address + fixup.literal, half)

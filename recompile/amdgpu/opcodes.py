@@ -14,6 +14,7 @@ _LOAD = r"(s_|s_buffer_|global_|flat_|scratch_|t?buffer_)load_.*"
 _CACHE_CONTROL = r"(buffer|global)_(gl[01]_)?(inv|wb).*"
 _WRITES_NOTHING = (
     r"s_(cmpk?|bitcmp[01]|setreg|setpc|set_gpr_idx|waitcnt|cbranch)_.*|v_cmpx_.*|ds_gws_.*|.*_store(_|$).*"
+    r"|s_(setvskip|sleep_var|rfe_.*|dcache_.*|atc_probe.*)"
     r"|ds_(?!read|load|.*_rtn_|swizzle|b?permute|append|consume|ordered).*"
 )
 _WRITES_TWO = (
@@ -22,15 +23,16 @@ _WRITES_TWO = (
 # gfx8's additions name a carry, and before gfx10 so does v_cmpx a result, where others of that name do not.
 _OPERANDS_WITH_EXTRA_RESULT = {r"v_(add|sub|subrev)_u32": 4, r"v_cmpx_.*": 3}
 _READS_RESULT = (
-    r"v_(dual_|pk_)?f?mac_.*|v_(dual_)?dot\d(c|acc)_.*|v_(fma|mad)_mix(lo|hi)_f16|v_writelane_b32"
+    r"[sv]_(dual_|pk_)?f?mac_.*|v_(dual_)?dot\d(c|acc)_.*|v_(fma|mad)_mix(lo|hi)_f16|v_writelane_b32"
+    r"|v_cvt_pkaccum_.*|v_smfmac_.*|v_interp_p2_f32|s_(buffer_)?atomic_.*|image_atomic_.*"
     r"|v_permlane.*|buffer_atomic_.*|v_swap.*|s_(addk|mulk|cmovk?|bitset[01])_.*|.*_(load|read)_.*d16.*"
 )
-_MAY_KEEP_PART_OF_RESULT = r"v_(?!cmp|pk_|cvt_f32_f16).*_[fiub]16.*|[sv]_movrel.*"
+_MAY_KEEP_PART_OF_RESULT = r"v_(?!cmp|pk_|cvt_f32_f16).*_(b?f|[iub])16.*|[sv]_movrel.*"
 _CROSSES_LANES = r"v_(read|readfirst|write)lane_b32|v_permlane.*|ds_(swizzle|b?permute|gws)_.*|v_(wm|mf)ma_.*"
 _READS_LANE_MASK = r"v_cndmask_b\d\d|v_(add|sub|subrev)_co_ci_u32"
 _IMPLICIT_READS = {
     r"v_div_fmas_.*|s_cbranch_vccn?z|v_dual_cndmask_b32": VCC,
-    r"s_sendmsg.*|ds_gws_.*|ds_(append|consume)|.*_addtid.*": M0,
+    r"s_sendmsg.*|s_ttracedata|ds_gws_.*|ds_(append|consume|ordered_count)|.*_addtid.*|v_interp_.*": M0,
     r"s_.*_(save|wr)exec_b\d\d": EXEC,
     # Indexed moves may touch any register.
     r"v_(movrel|swaprel).*": VGPRS | M0,

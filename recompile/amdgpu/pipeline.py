@@ -10,8 +10,8 @@ from fatpack.core.target import Target
 from fatpack.recompile.amdgpu import errata
 from fatpack.recompile.amdgpu.context import Context
 from fatpack.recompile.amdgpu.dialects import DIALECTS, Dialect
-from fatpack.recompile.amdgpu.encode import Encoder, Keeping
-from fatpack.recompile.amdgpu.generations import Generation
+from fatpack.recompile.amdgpu.encode import Encoder
+from fatpack.recompile.amdgpu.generations import Generation, llvm_features
 from fatpack.recompile.amdgpu.passes import clauses, delays, entry
 from fatpack.recompile.amdgpu.passes.rewrite import Rewriter
 from fatpack.recompile.amdgpu.passes.temporaries import Demand, Temporaries
@@ -36,15 +36,20 @@ class Pipeline:
     def dialect(self) -> Dialect | None:
         return DIALECTS[self.source, self.destination] if self.changes_generation else None
 
-    def run(self, function: Function, context: Context) -> Demand:
-        """A kernel also gets the descriptor that starts it. Raises `UnsupportedError`."""
-        dialect, room = self.dialect, context.room
-        for step in dialect.before_rules if dialect else ():
+    def rewrite(self, function: Function, context: Context) -> Demand:
+        """The first half of the work. Like the second, it raises `UnsupportedError`."""
+        for step in self.dialect.before_rules if self.dialect else ():
             step(function, context)
-        temporaries = Temporaries(function, room, self.destination)
-        demand = _rewriter(self, function.wave_size).rewrite(function, temporaries)
+        temporaries = Temporaries(function, context.room, self.destination)
+        return _rewriter(self, function.wave_size).rewrite(function, temporaries)
+
+    def finish(self, function: Function, context: Context, demand: Demand) -> Demand:
+        """A kernel gets the descriptor that starts it, which must meet the `demand` of its callees too."""
+        dialect, room = self.dialect, context.room
         if function.kernel:
-            entry.add_prologue(function, self.source, self.destination, self.processor, room)
+            demand |= entry.add_prologue(
+                function, self.source, self.destination, self.processor, room, demand
+            )
         for step in dialect.after_rules if dialect else ():
             step(function, context)
         workarounds = errata.work_around(function, self.target)
@@ -69,11 +74,11 @@ class Pipeline:
             function.kernel = replace(function.kernel, descriptor=descriptor)
 
     def encoder(self, wave_size: int) -> Encoder:
-        if self.dialect and self.dialect.shares_encodings:
-            return _encoder(
-                replace(self.destination, assembler_processor=self.processor.name), wave_size, Keeping.CHECKED
-            )
-        return _encoder(self.destination, wave_size, Keeping.NONE if self.dialect else Keeping.ALL)
+        generation = self.destination
+        if self.dialect and not self.dialect.shares_encodings:
+            features = llvm_features(generation.assembler_features, wave_size)
+            return _encoder(generation.assembler_processor, features, False)
+        return _encoder(self.processor.name, llvm_features(generation.decoder_features, wave_size), True)
 
 
 @cache

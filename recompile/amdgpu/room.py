@@ -11,11 +11,10 @@ from fatpack.formats.device.descriptor import Field
 from fatpack.formats.source import align_up
 from fatpack.recompile.amdgpu.generations import Generation
 from fatpack.recompile.amdgpu.occupancy import allocated, most_vgprs, vgpr_budget, waves_per_simd
+from fatpack.recompile.amdgpu.passes.entry import MOST_INITIAL_SGPRS
 from fatpack.recompile.amdgpu.passes.temporaries import Room
 from fatpack.recompile.amdgpu.program import Function
 from fatpack.recompile.amdgpu.registers import GCN_SGPRS, SGPRS, VGPRS, agpr_count, sgprs, vgpr_count, vgprs
-
-_MOST_INITIAL_SGPRS = 22
 
 
 def find_room(
@@ -33,15 +32,23 @@ def find_room(
         # Callers and callees must agree on its place.
         linked = [function for function in rooms if function.kernel is None or callees[function]]
         for group in (linked, *([kernel] for kernel in callees if not callees[kernel])):
-            pair = _free_pair(reduce(int.__or__, (rooms[function].used for function in group), 0))
+            taken = reduce(int.__or__, (rooms[function].used for function in group), 0)
+            pair = _unused_sgprs(taken, 2)[:1]
+            # The last four, so that the first stay for temporaries.
+            buffer = _unused_sgprs(taken | sum(pair), 4)[-1:]
             for function in group:
-                rooms[function] = replace(rooms[function], sgprs=GCN_SGPRS & ~pair, queue_pointer=pair)
+                rooms[function] = replace(
+                    rooms[function],
+                    sgprs=GCN_SGPRS & ~sum(pair + buffer),
+                    queue_pointer=sum(pair),
+                    scratch_buffer=sum(buffer),
+                )
     return rooms
 
 
-def _free_pair(used: int) -> int:
-    pairs = (sgprs(first, 2) for first in range(_MOST_INITIAL_SGPRS, GCN_SGPRS.bit_length(), 2))
-    return next((pair for pair in pairs if not pair & used), 0)
+def _unused_sgprs(used: int, count: int) -> list[int]:
+    firsts = range(align_up(MOST_INITIAL_SGPRS, count), GCN_SGPRS.bit_length() - count + 1, count)
+    return [sgprs(first, count) for first in firsts if not sgprs(first, count) & used]
 
 
 def _kernel_room(function: Function, used: int, processor: Processor, generation: Generation) -> Room:
@@ -54,13 +61,12 @@ def _kernel_room(function: Function, used: int, processor: Processor, generation
         count = owned
     budget = vgpr_budget(processor, kernel, agprs)
     waves = waves_per_simd(processor, function.wave_size, max(count, owned), agprs)
-    # Elsewhere, a spill cannot count on scratch being set up.
-    can_spill = generation.has_architected_scratch and not descriptor[Field.DYNAMIC_STACK]
     return Room(
         used=used & ~VGPRS | vgprs(0, count),
         cheap_vgprs=min(budget, most_vgprs(processor, function.wave_size, waves, agprs)),
         most_vgprs=budget,
-        spill_offset=align_up(descriptor.scratch_size, 4) if can_spill else None,
+        spill_offset=None if descriptor[Field.DYNAMIC_STACK] else align_up(descriptor.scratch_size, 4),
+        has_scratch=bool(descriptor[Field.PRIVATE_SEGMENT]),
         sgprs=GCN_SGPRS if generation.is_gcn else SGPRS,
     )
 
@@ -72,5 +78,6 @@ def _shared(one: Room, other: Room) -> Room:
         cheap_vgprs=min(one.cheap_vgprs, other.cheap_vgprs),
         most_vgprs=min(one.most_vgprs, other.most_vgprs),
         spill_offset=None if None in offsets else max(offset or 0 for offset in offsets),
+        has_scratch=one.has_scratch and other.has_scratch,
         sgprs=one.sgprs,
     )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 
@@ -10,14 +11,14 @@ from fatpack.core.model import Waiver
 from fatpack.core.target import Target
 from fatpack.formats.device.code_object import CodeObject
 from fatpack.formats.device.descriptor import Descriptor, Field
-from fatpack.formats.device.editor import Editor, first_free_address
+from fatpack.formats.device.editor import Editor
 from fatpack.recompile.amdgpu import layout
 from fatpack.recompile.amdgpu.analysis.calls import reachable_functions
 from fatpack.recompile.amdgpu.context import Context
 from fatpack.recompile.amdgpu.emit import Resources, emit
 from fatpack.recompile.amdgpu.errata import errata_of
 from fatpack.recompile.amdgpu.generations import generation_of
-from fatpack.recompile.amdgpu.instruction import UnsupportedError
+from fatpack.recompile.amdgpu.instruction import Reserved, UnsupportedError
 from fatpack.recompile.amdgpu.kernel_checks import over_vgpr_budget
 from fatpack.recompile.amdgpu.module import Module, decode_module
 from fatpack.recompile.amdgpu.occupancy import allocating, file_use, unnumbered_sgprs
@@ -29,7 +30,7 @@ from fatpack.recompile.amdgpu.program import Function, aborting_block
 from fatpack.recompile.amdgpu.registers import GCN_SGPRS, SGPRS, agpr_count, sgpr_count, vgpr_count
 from fatpack.recompile.amdgpu.room import find_room
 from fatpack.recompile.collector import collector_paused
-from fatpack.recompile.recipe import PARTIAL_ADVICE, Fault, Product, Recipe, TrappedKernel, refusal
+from fatpack.recompile.recipe import ASSEMBLED, PARTIAL_ADVICE, Fault, Product, Recipe, TrappedKernel, refusal
 
 Callees = Mapping[Function, Sequence[Function]]
 
@@ -64,20 +65,22 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Pro
 
     fillers, _ = pipeline.encoder(pipeline.destination.usual_wave_size).encode(layout.FILLERS)
     ordered = {function: bodies[function] for function in module.functions}
+    editor = Editor(module.code)
+    has_data = any(demand.uses_reserved_data for demand in demands.values())
+    data_address = editor.reserve_zeros(Reserved.END.value) if has_data else 0
     code, places = layout.lay_out_section(
-        ordered, first_free_address(module.code), pipeline.destination, fillers
+        ordered, editor.first_free_address, data_address, pipeline.destination, fillers
     )
     resources = {
-        kernel: _resources(
-            pipeline, kernel, None if kernel in faults else [demands[it] for it in (kernel, *called)]
-        )
-        for kernel, called in callees.items()
+        kernel: _resources(pipeline, kernel, None if kernel in faults else demands[kernel])
+        for kernel in callees
     }
     return Product(
-        image=emit(module, recipe.result, code, places, resources, pipeline.destination),
+        image=emit(editor, module, recipe.result, code, places, resources, pipeline.destination),
         kernel_count=len(callees),
         checks=(
             *(["known-instructions"] * pipeline.changes_generation),
+            ASSEMBLED,
             "vgpr-budget",
             *errata_of(recipe.result),
         ),
@@ -91,10 +94,8 @@ def _run_passes(
 ) -> dict[Function, Demand]:
     """Translate each function that a kernel can reach. Those that fail are added to the module's failures."""
     for function, called in callees.items():
-        try:
+        with _noting_failure(module, function):
             alignment.avoid_misalignment_bug(function, called, pipeline.processor)
-        except UnsupportedError as error:
-            module.failures[function] = str(error)
     rooms = find_room(callees, pipeline.processor, pipeline.destination)
     descriptors: dict[Function, list[Descriptor]] = {function: [] for function in rooms}
     for function, called in callees.items():
@@ -102,18 +103,33 @@ def _run_passes(
         for each in (function, *called):
             descriptors[each].append(function.kernel.descriptor)
     buffer_users = {function for function in rooms if function.kernel is None and uses_buffers(function)}
-    demands = {}
+    contexts, demands = {}, {}
     for function in module.functions:
         if function.kernel and (problem := over_vgpr_budget(function.kernel, pipeline.processor)):
             module.failures[function] = problem
         if function in rooms and function not in module.failures:
             callees_use_buffers = not buffer_users.isdisjoint(callees.get(function, buffer_users))
-            context = Context(source, rooms[function], tuple(descriptors[function]), callees_use_buffers)
-            try:
-                demands[function] = pipeline.run(function, context)
-            except UnsupportedError as error:
-                module.failures[function] = str(error)
-    return demands
+            contexts[function] = Context(
+                source, pipeline.processor, rooms[function], tuple(descriptors[function]), callees_use_buffers
+            )
+            with _noting_failure(module, function):
+                demands[function] = pipeline.rewrite(function, contexts[function])
+    finished = {}
+    for function, own in demands.items():
+        demand = reduce(
+            Demand.__or__, (demands[it] for it in callees.get(function, ()) if it in demands), own
+        )
+        with _noting_failure(module, function):
+            finished[function] = pipeline.finish(function, contexts[function], demand)
+    return finished
+
+
+@contextmanager
+def _noting_failure(module: Module, function: Function) -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        module.failures[function] = str(error)
 
 
 def _lay_out(
@@ -144,12 +160,12 @@ def _fault(kernel: Function, callees: Callees, failures: Mapping[Function, str])
     return None
 
 
-def _resources(pipeline: Pipeline, function: Function, demands: Sequence[Demand] | None) -> Resources:
-    """`demands` are those of the kernel and its callees, or None for a kernel that only traps."""
+def _resources(pipeline: Pipeline, function: Function, needs: Demand | None) -> Resources:
+    """A kernel that only traps has no `needs`."""
     kernel = function.kernel
     assert kernel is not None
     descriptor, generation = kernel.descriptor, pipeline.destination
-    demand = reduce(Demand.__or__, demands or (), Demand())
+    demand = needs or Demand()
     # A wave's offset into scratch may follow the other initial SGPRs.
     initial_sgprs = descriptor[Field.USER_SGPR_COUNT] + descriptor.system_sgpr_count + generation.is_gcn
     sgprs = sgpr_count(demand.registers & (GCN_SGPRS if generation.is_gcn else SGPRS)) + unnumbered_sgprs(
@@ -160,4 +176,4 @@ def _resources(pipeline: Pipeline, function: Function, demands: Sequence[Demand]
     descriptor = allocating(descriptor, generation, vgprs, agprs, sgprs)
     if demand.scratch_size > descriptor.scratch_size:
         descriptor = replace(descriptor, scratch_size=demand.scratch_size).having(Field.PRIVATE_SEGMENT, 1)
-    return Resources(descriptor, max(file_use(vgprs, agprs), kernel.vgpr_count) if demands else 1, sgprs)
+    return Resources(descriptor, max(file_use(vgprs, agprs), kernel.vgpr_count) if needs else 1, sgprs)

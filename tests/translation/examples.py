@@ -6,9 +6,28 @@ from dataclasses import dataclass
 import pytest
 
 from fatpack.core.errors import RefusedError
-from tests.equipment.emulator import Trap
+from tests.equipment import cooperative, hazards
 from tests.equipment.translation import translate, translation_product
-from tests.translation.harness import Pressure, Program, assert_same, listing, run
+from tests.translation.harness import Pressure, Program, assert_same, listing
+
+NO_REGISTER = "every VGPR and every SGPR holds a value"
+
+
+class _Crowded(Program):
+    def _filled(self):
+        return [
+            name
+            for it in (Pressure.NO_VGPR, Pressure.NO_SGPR)
+            for name in Program("", source=self.source, pressure=it)._filled()
+        ]
+
+    def _after(self):
+        yield from super()._after()
+        yield from ["s_mov_b64 s[12:13], s[0:1]", "s_mov_b64 s[12:13], s[2:3]"]
+
+
+def program(body, **options):
+    return (_Crowded if options.get("pressure") == NO_REGISTER else Program)(body, **options)
 
 
 @dataclass(frozen=True)
@@ -43,27 +62,29 @@ class Refusal:
 
 
 @dataclass(frozen=True)
-class Abort:
-    """The source runs, and the translation traps rather than differ."""
+class GridBarrier:
+    """A cooperative kernel gives the right answer. The pattern states the fences, which no judge can see."""
 
-    program: Program
+    source: str
     target: str
+    has: str
+    options: tuple = ()
 
     def check(self):
-        source = self.program.build()
-        run(source, self.program.lanes, 0)
-        with pytest.raises(Trap):
-            run(translate(source, self.target), self.program.lanes, 0)
+        translated = translate(cooperative.build(self.source, *self.options), self.target)
+        assert cooperative.emulated(translated) == cooperative.expected()
+        assert hazards.inserted(translated) == []
+        assert re.search(self.has, listing(translated))
 
 
 def route(source, target):
     """The functions that make its examples and its refusals."""
 
     def example(body, has="", lacks="", warns="", **options):
-        return Example(Program(body, source=source, **options), has, lacks, target, warns)
+        return Example(program(body, source=source, **options), has, lacks, target, warns)
 
     def refusal(body, reason, **options):
-        return Refusal(Program(body, source=source, **options), reason, target)
+        return Refusal(program(body, source=source, **options), reason, target)
 
     return example, refusal
 
@@ -89,6 +110,21 @@ SDWA = (
     "v_sub_nc_u32_sdwa v0, v1, sext(v2) "
     "dst_sel:BYTE_1 dst_unused:UNUSED_PRESERVE src0_sel:WORD_1 src1_sel:BYTE_2"
 )
+COMPARE_INTO_EXEC = "v_cmpx_lt_u32_sdwa v1, v2 src0_sel:BYTE_1 src1_sel:BYTE_0"
+# The factors are finite, and the addends no denormals, which a dot product flushes.
+FLOAT_DOTS = (
+    "; ".join(f"v_and_b32 v{n}, 0xbbffbbff, v{n}; v_or_b32 v{n}, 0x20002000, v{n}" for n in range(8))
+    + "; v_dot2_f32_f16 v0, v1, v0, v3 op_sel:[1,0,0] op_sel_hi:[0,0,1] neg_hi:[1,0,0];"
+    "s_mov_b32 s12, 0x3555c248; v_dot2_f32_f16 v6, s12, v7, 1.0 neg_lo:[0,1,1] neg_hi:[0,0,1] clamp"
+)
+CLAMPED_DOTS = (
+    "v_dot4_i32_i8 v0, v1, v2, v0 clamp; v_dot8_u32_u4 v3, v4, s12, v3 clamp;"
+    "v_dot2_u32_u16 v5, v6, v7, v5 clamp;"
+    "v_mov_b32 v4, 0x80008000; v_dot2_i32_i16 v6, v4, v4, v6 clamp;"
+    "v_dot2_i32_i16 v7, v1, v2, v7 op_sel:[1,0,0] op_sel_hi:[0,0,1] clamp"
+)
+# The code still sets scratch up, from garbage, as compilers do.
+WITHOUT_SCRATCH = {"private_segment_fixed_size": 0, "system_sgpr_private_segment_wavefront_offset": 0}
 RETURN, CALL = "s_setpc_b64 s[30:31]", "s_swappc_b64 s[30:31], s[16:17]"
 FORGET = (
     "s_mov_b64 s[16:17], 0; s_cmp_eq_u32 0, 0"  # Addresses differ, and so may the carry from adding them.
@@ -101,9 +137,7 @@ GROWING = f"s_cbranch_execnz 9f; {repeated(2000, SDWA)}; 9: v_not_b32 v3, v3"
 
 RULES = {
     "sdwa": example(SDWA),
-    "sdwa cmpx": example(
-        "v_cmpx_lt_u32_sdwa v1, v2 src0_sel:BYTE_1 src1_sel:BYTE_0", pressure=Pressure.NO_VGPR
-    ),
+    "sdwa cmpx": example(COMPARE_INTO_EXEC, pressure=Pressure.NO_VGPR),
     "dlc load": example("global_load_dword v1, v30, s[92:93] dlc", has=r"s\[92:93\] glc;", lacks="dlc"),
     "dlc store": example("global_store_dword v30, v1, s[92:93] dlc", lacks="[gd]lc"),
     "scratch": example(
@@ -119,6 +153,22 @@ RULES = {
     "signed dot": example("v_dot4_i32_i8 v0, v1, v2, v3; v_dot4c_i32_i8 v4, v1, v2"),
     "float dot": example("v_dot2_f32_f16 v0, v1, v2, v3 op_sel:[1,0,0] op_sel_hi:[0,0,1]", lacks="op_sel"),
     "split dot": example("v_dot2_i32_i16 v0, v1, v0, v3"),
+    "saturating dots": example(
+        "v_mov_b32 v4, 0x80008000; v_dot2_i32_i16 v0, v1, v2, v0 clamp; v_dot2_i32_i16 v3, v4, v4, v3 clamp;"
+        "v_dot2_u32_u16 v5, v6, 0x12345678, v7 op_sel:[1,1,0] op_sel_hi:[0,0,1] clamp"
+    ),
+    "BARRIER_IN_MEMORY": GridBarrier(
+        "gfx1030", "gfx1100", "execnz \\d+;[^;]*;( s_delay[^;]*;)? buffer_gl1_inv; buffer_gl0_inv"
+    ),
+    "a grid barrier in wave64": GridBarrier("gfx1030", "gfx1151", "", ("-mwavefrontsize64",)),
+    "a grid barrier in a callee": GridBarrier("gfx1030", "gfx1201", "global_inv", ("-O0",)),
+    "other uses of the wave sync unit": refusal("ds_gws_init v0 gds", "does not set"),
+    "swizzles whose names lose bits": example(
+        "ds_swizzle_b32 v0, v1 offset:0x7fff; ds_swizzle_b32 v2, v3 offset:0x0421; ds_swizzle_b32 v4, v5"
+    ),
+    "stray modifiers on a permlane": example(
+        ".long 0xd7771202, 0x40341903", has=r"v_permlane16_b32 v2, v3, s12, s13 op_sel:\[0,1\]"
+    ),
     "real time": example(f"s_memrealtime s[16:17]; {WAIT}; {FORGET}", has="MSG_RTN_GET_REALTIME"),
     "prefetch": example("s_inst_prefetch 1", lacks="prefetch"),
     "overlapping factor": example("v_mad_u64_u32 v[0:1], s12, v1, v2, v[4:5]", lacks=r"v\[0:1\], s12, v1,"),
@@ -154,6 +204,9 @@ PASSES = {
     "mask write": example(
         "v_cndmask_b32 v1, v2, v3, s[12:13]; s_mov_b64 s[12:13], 0; s_mov_b32 s14, s12", lanes=64
     ),
+    "a mask that its reader writes": example(
+        "v_add_co_ci_u32 v1, s[12:13], v2, v3, s[12:13]; s_mov_b64 s[12:13], 0; v_mov_b32 v4, s12", lanes=64
+    ),
     "half load": example(
         "ds_read_u16_d16_hi v1, v30; v_add_f16 v2, v1, v3", has="d16_hi v1, v30; s_waitcnt [^;]*lgkmcnt.0."
     ),
@@ -183,8 +236,17 @@ PASSES = {
     "a spill beyond the reach of an offset": example(
         SDWA, has="scratch_store", pressure=Pressure.NO_VGPR, directives={"private_segment_fixed_size": 8192}
     ),
+    "an SGPR waits in a spare VGPR": example(
+        f"{COMPARE_INTO_EXEC}; s_mov_b64 s[0:1], s[0:1]; s_mov_b64 s[2:3], s[2:3]",
+        has=r"v_writelane_b32 v\d+, s\d+, 0;.*v_readlane",
+        lacks="scratch_",
+        pressure=Pressure.NO_SGPR,
+    ),
+    "an SGPR waits in a VGPR that waits in scratch": example(
+        COMPARE_INTO_EXEC, has="s_not_b32 exec_lo", pressure=NO_REGISTER
+    ),
     "no spill into a stack that grows": refusal(
-        SDWA, "no VGPR is free", pressure=Pressure.NO_VGPR, directives={"uses_dynamic_stack": 1}
+        SDWA, "none can be spilled", pressure=Pressure.NO_VGPR, directives={"uses_dynamic_stack": 1}
     ),
     "call": example(
         f"s_movk_i32 s32, 512; {address_of('callee')}; {CALL}; v_add_f32 v4, v3, v3; {FORGET}",

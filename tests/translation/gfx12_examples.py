@@ -1,7 +1,7 @@
 """Programs for the route from gfx11 to gfx12. One that is named after a rule or a pass depends on it."""
 
-from tests.translation.examples import CALL, FORGET, RETURN, WAIT, address_of, function, route
-from tests.translation.harness import Pressure
+from tests.translation.examples import CALL, FORGET, RETURN, WAIT, Example, address_of, function, route
+from tests.translation.harness import Pressure, Program
 
 example, refusal = route("gfx1100", "gfx1200")
 LOAD, STORE = "global_load_b32 v1, v30, s[92:93]", "global_store_b32 v30, v2, s[92:93]"
@@ -20,6 +20,17 @@ def product(instruction, **options):
 
 RULES = {
     "SPLIT_BARRIER": example("s_barrier", has="s_barrier_signal -1; s_barrier_wait"),
+    "TRIM_SLEEP": example("s_sleep 0x8001", has="s_sleep 1;"),
+    "PERMUTE_WITHIN_HALVES": example(
+        "ds_bpermute_b32 v0, v1, v2 offset:100; v_xor_b32 v3, 0x8c, v31; ds_permute_b32 v3, v3, v4", lanes=64
+    ),
+    "an address that M0 no longer moves": refusal("ds_append v0", "M0"),
+    "a scalar accumulator is no temporary": Example(
+        Program(
+            "v_max_f32 v1, v1, v2; s_fmac_f32 s12, s13, s13", pressure=Pressure.NO_SGPR, source="gfx1151"
+        ),
+        target="gfx1200",
+    ),
     "COMPARE_WITH_LITERAL": example(
         "s_movk_i32 s12, 0x8001; s_cmpk_eq_i32 s12, 0x8001; s_cselect_b32 s13, 1, 0;s_cmpk_eq_u32 s12, 0x8001"
     ),
@@ -105,6 +116,15 @@ PASSES = {
         has="v_not_b32_e32 v1, v1; s_wait_kmcnt 0x0; s_not",
     ),
     "drop_timing_hints": example("s_set_inst_prefetch_distance 1; s_waitcnt_depctr 0xfff", lacks="va_vdst"),
+    "a wait that orders accesses in CU mode": example(
+        f"{LOAD}; s_waitcnt_depctr 0xffe3; s_barrier",
+        has=r"s_wait_alu (0xffe3|depctr_vm_vsrc.0.); s_barrier_signal",
+    ),
+    "stores end before a barrier in CU mode": example(
+        f"{STORE}; s_barrier; {STORE} offset:4",
+        has="SCOPE_SYS; s_wait_storecnt 0x0; s_barrier_signal",
+        directives={"workgroup_processor_mode": 0},
+    ),
     "end_after_traps": example(
         "s_cbranch_execnz 1f; s_trap 2; s_sendmsg_rtn_b32 s0, sendmsg(MSG_RTN_GET_DOORBELL);"
         "s_mov_b32 ttmp2, m0;"
@@ -125,8 +145,8 @@ PASSES = {
         has=r"load_b32 v1, v30, s\[92:93\] scope:SCOPE_SYS; global_store[^;]*SCOPE_SYS",
     ),
     "a kernel that only computes keeps its caches": example(
-        f"{LOAD} slc dlc; {STORE} glc slc dlc; s_barrier; buffer_gl0_inv",
-        has="TH_LOAD_NT;.*TH_STORE_NT;.*global_inv scope:SCOPE_SE",
+        f"{LOAD} slc dlc; s_barrier; buffer_gl0_inv; {STORE} glc slc dlc; s_endpgm",
+        has="TH_LOAD_NT;.*global_inv scope:SCOPE_SE;.*TH_STORE_NT",
         lacks="SCOPE_SYS",
     ),
     "a store after an awaited store may be a release": example(

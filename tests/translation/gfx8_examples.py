@@ -1,7 +1,17 @@
 """Programs for the route from gfx900 to gfx803. One that is named after a rule or a pass depends on it."""
 
-from tests.translation.examples import CALL, FORGET, RETURN, WAIT, Abort, address_of, function, route
-from tests.translation.harness import Pressure, Program
+from tests.translation.examples import (
+    CALL,
+    FORGET,
+    NO_REGISTER,
+    RETURN,
+    WAIT,
+    WITHOUT_SCRATCH,
+    address_of,
+    function,
+    route,
+)
+from tests.translation.harness import Pressure
 
 example, refusal = route("gfx900", "gfx803")
 FLUSHING = {"float_denorm_mode_32": 0}
@@ -9,13 +19,25 @@ FLUSHING = {"float_denorm_mode_32": 0}
 UNPROVEN = "v_bfrev_b32 v1, v30; v_bfrev_b32 v1, v1"
 
 
-def abort(body):
-    return Abort(Program(f"{UNPROVEN}; {body}", source="gfx900"), "gfx803")
+def misaligned(body, **options):
+    """v1 is 16 times the lane, and in odd lanes one more."""
+    odd = "v_bfe_u32 v0, v30, 4, 1; v_or_b32 v1, v1, v0"
+    return example(f"{UNPROVEN}; {odd}; {body}", **options)
 
 
 def in_aperture(aperture, low):
     return f"s_mov_b64 s[16:17], {aperture}; v_mov_b32 v4, {low}; v_mov_b32 v5, s17"
 
+
+FILL_SCRATCH = (
+    "; ".join(f"buffer_store_dword v{n}, off, s[0:3], 0 offset:{4 * n}" for n in range(4)) + f"; {WAIT}"
+)
+# v[4:5] points into LDS, into scratch or into memory, by the lane.
+EACH_SPACE = (
+    f"{in_aperture('src_shared_base', 'v30')}; s_mov_b64 s[16:17], src_private_base; v_mov_b32 v0, s17;"
+    "v_cmp_gt_u32 vcc, 0x200, v30; v_cndmask_b32 v4, 0, v4, vcc; v_cndmask_b32 v5, v0, v5, vcc;"
+    "v_cmp_gt_u32 vcc, 0x100, v30; v_cndmask_b32 v4, v4, v28, vcc; v_cndmask_b32 v5, v5, v29, vcc"
+)
 
 ARITHMETIC = {
     "DISCARD_CARRY": example(
@@ -49,7 +71,16 @@ ARITHMETIC = {
         "v_pk_fma_f16 v2, v2, s12, 0.5 op_sel_hi:[1,1,0] neg_hi:[1,0,0] clamp;"
         "v_pk_sub_u16 v3, v4, v3 clamp; v_pk_ashrrev_i16 v5, 3, v6 op_sel_hi:[0,1]; v_pk_add_i16 v7, v7, -2"
     ),
-    "signed saturation": refusal("v_pk_add_i16 v0, v1, v2 clamp", "saturate"),
+    "signed saturation": example(
+        "v_pk_add_i16 v0, v1, v0 clamp; v_sub_i16 v2, s12, v3 op_sel:[1,0,1] clamp;"
+        "v_add_i32 v4, v4, v5 clamp; v_sub_i32 v6, s13, v6 clamp"
+    ),
+    "a median of halves": example("v_med3_i16 v0, v1, v0, 5; v_med3_u16 v2, v3, v4, v5 op_sel:[1,0,1,1]"),
+    "an indexed move beside LDS": example(
+        "s_mov_b32 s12, 2; s_set_gpr_idx_on s12, gpr_idx(SRC0); v_mov_b32 v0, v1; s_set_gpr_idx_off;"
+        "ds_read_b32 v2, v30"
+    ),
+    "a swizzle that gfx8 lacks": refusal("ds_swizzle_b32 v0, v1 offset:0xc020", "kind of swizzle"),
     "PACK": example("v_pack_b32_f16 v0, -v1, -|v0| op_sel:[1,0,0]; v_pack_b32_f16 v2, s12, 1.0"),
     "KEEP_UPPER_HALF": example(
         "v_fma_f16 v0, v1, -v2, v0 op_sel:[1,0,1,1]; v_min3_f16 v3, v3, v4, v5 op_sel:[0,1,0,0];"
@@ -82,6 +113,10 @@ MEMORY = {
         "global_store_dword v[28:29], v1, off offset:4; global_load_dwordx2 v[2:3], v30, s[92:93] offset:8",
         pressure=Pressure.NO_VGPR,
     ),
+    "flat-write-vgpr-out-of-order": example(
+        "global_load_dword v1, v[28:29], off; global_load_dword v1, v[28:29], off",
+        has=r"flat_load_dword v1, v\[28:29\]; s_waitcnt vmcnt\(0\); flat_load",
+    ),
     "BOUND_LDS": example("s_mov_b32 m0, 4; ds_read_b32 v1, v30; s_mov_b32 s12, m0"),
     "LDS where nothing else uses M0": example(
         "ds_write_b16_d16_hi v30, v1; ds_read_u16_d16 v2, v30", lacks=r"s_mov_b32 s\d+, m0"
@@ -106,23 +141,49 @@ MEMORY = {
             "callee", f"s_mov_b64 s[12:13], src_shared_base; ds_read_b32 v1, v30; {WAIT}; {RETURN}"
         ),
     ),
-    "no room for the queue's address": refusal(
-        "s_mov_b64 s[12:13], src_shared_base", "queue's address", pressure=Pressure.DEAD
-    ),
+    "no room for the queue's address": example("s_mov_b64 s[12:13], src_shared_base", pressure=NO_REGISTER),
+    **{
+        f"a spill on gfx8 with {name}": example(
+            "global_store_dword v30, v1, s[92:93] offset:4; v_add3_u32 v2, v3, v4, v2",
+            has="buffer_store",
+            pressure=pressure,
+            directives=directives,
+        )
+        for name, pressure, directives in [
+            ("no scratch", Pressure.NO_VGPR, WITHOUT_SCRATCH),
+            ("no register", NO_REGISTER, {}),
+            ("no register and a large stack", NO_REGISTER, {"private_segment_fixed_size": 8192}),
+        ]
+    },
     "PASS_QUEUE_TO_TRAP": example(
         "s_cbranch_execnz 1f; s_trap 2; 1:",
         has=r"s_waitcnt lgkmcnt\(0\); s_mov_b64 s\[0:1\], s\[22:23\]; s_trap 2",
     ),
     "another buffer on gfx8": refusal("buffer_load_dword v1, off, s[12:15], 0", "not a scratch access"),
-    "branch_to_abort": example(
-        f"{UNPROVEN}; ds_read_b64 v[2:3], v1; ds_read_b32 v4, v1 offset:8; ds_read_b128 v[4:7], v1",
-        has="vccnz[^;]*;[^;]*; ds_read_b64[^;]*; ds_read_b32[^;]*;.*vccnz[^;]*;[^;]*; ds_read_b128 v.4",
-        warns="alignment-guard",
+    "note_misalignment": misaligned(
+        "ds_read_b64 v[0:1], v1 offset:2; ds_read_i16 v2, v30 offset:1", warns="alignment-guard"
     ),
-    "note_misalignment": abort("ds_read_b64 v[2:3], v1 offset:4"),
-    "misaligned scratch": abort("v_bfrev_b32 v1, 0x40000000; buffer_store_dword v2, v1, s[0:3], 0 offen"),
-    "a misaligned flat address in LDS": abort(
-        f"{in_aperture('src_shared_base', 'v1')}; flat_load_dword v2, v[4:5] offset:2"
+    "misaligned stores to LDS": misaligned(
+        "ds_write_b96 v1, v[1:3]; ds_write_b16_d16_hi v1, v4 offset:12; ds_write2_b32 v1, v5, v5 offset0:2"
+    ),
+    "two misaligned elements": misaligned(
+        "v_and_b32 v1, 0x7f, v1; ds_read2st64_b64 v[0:3], v1 offset0:1; ds_read_u16_d16_hi v4, v30 offset:3",
+        pressure=NO_REGISTER,
+    ),
+    "misaligned scratch": misaligned(
+        f"{FILL_SCRATCH}; buffer_store_dword v2, v0, s[0:3], 0 offen offset:2;"
+        "buffer_load_sshort v3, v0, s[0:3], 0 offen offset:2; buffer_load_dword v4, off, s[0:3], 0 offset:3"
+    ),
+    "a misaligned flat address in LDS": misaligned(
+        f"{in_aperture('src_shared_base', 'v1')}; flat_store_short v[4:5], v3 offset:12;"
+        "flat_load_dwordx2 v[4:5], v[4:5] offset:2"
+    ),
+    "note_stack_pointers": example(
+        f"{FILL_SCRATCH}; {EACH_SPACE}; flat_store_dwordx2 v[4:5], v[6:7] offset:4; {WAIT};"
+        "flat_load_dwordx4 v[2:5], v[4:5]"
+    ),
+    "a wide flat access with no free register": example(
+        f"{FILL_SCRATCH}; {EACH_SPACE}; flat_load_dwordx3 v[0:2], v[4:5] offset:2", pressure=NO_REGISTER
     ),
     "a misaligned flat address in memory": example("flat_load_dword v2, v[28:29] offset:2"),
     "three words that are only word-aligned": example(

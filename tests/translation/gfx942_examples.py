@@ -1,6 +1,6 @@
 """Programs for the route from gfx90a to gfx942. One that is named after a rule or a pass depends on it."""
 
-from tests.translation.examples import CALL, FORGET, RETURN, WAIT, address_of, function, route
+from tests.translation.examples import CALL, FORGET, RETURN, WAIT, GridBarrier, address_of, function, route
 from tests.translation.harness import Pressure
 
 example, refusal = route("gfx90a", "gfx942")
@@ -30,6 +30,31 @@ EXAMPLES = {
         "v_dot2c_f32_f16 v2, v3, v4;"
         # Negative denormals leave a negative zero.
         "v_mov_b32 v5, 0x83ff83ff; v_mov_b32 v6, 0x7bff7bff; v_bfrev_b32 v7, 1; v_dot2c_f32_f16 v7, v5, v6"
+    ),
+    "ARRANGE_DOT_FACTORS": example(
+        "v_dot2_i32_i16 v0, v1, s12, v0 op_sel:[1,1,0] op_sel_hi:[0,1,1] clamp", lacks="op_sel"
+    ),
+    "a float dot that selects halves": example(
+        "v_dot2_f32_f16 v0, v1, v2, 0 op_sel:[1,0,0] op_sel_hi:[0,0,1]"
+    ),
+    "GCN_BARRIER_IN_MEMORY": GridBarrier(
+        "gfx90a", "gfx942", r"buffer_wbl2 sc0 sc1;[^;]*; global_load.*execnz \d+;[^;]*; buffer_inv"
+    ),
+    "a release of other waves' stores": example(
+        f"{STORE}; s_barrier; s_waitcnt vmcnt(0); {STORE} offset:4",
+        has=r"sc0 sc1; s_waitcnt vmcnt\(0\); s_barrier; buffer_wbl2 sc0 sc1; s_waitcnt vmcnt\(0\); global_store",
+    ),
+    "a release by a wave that stored nothing": example(
+        f"s_cbranch_scc0 1f; {STORE}; s_barrier; s_endpgm; 1: s_barrier; {STORE} offset:4",
+        has=r"sc0 sc1; s_waitcnt vmcnt\(0\); s_barrier; s_endpgm",
+    ),
+    "a flag in LDS": example(
+        f"{STORE}; ds_write_b32 v30, v1; global_atomic_add v30, v3, s[92:93] offset:4",
+        has=r"sc0 sc1; s_waitcnt vmcnt\(0\); ds_write_b32 v30, v1",
+    ),
+    "a wait for a load is no release": example(
+        f"{STORE}; {LOAD}; {WAIT}; {STORE}",
+        lacks=r"v2, s\[92:93\] sc0 sc1; global_load_dword v1[^;]*; buffer_wbl2",
     ),
     "CONVERT_MATRIX_PRODUCT": product("f32_16x16x16f16 v[0:3], v[4:5], v[6:7], v[0:3]"),
     **{

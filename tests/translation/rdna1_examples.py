@@ -2,13 +2,18 @@
 
 from tests.translation.examples import (
     CALL,
+    CLAMPED_DOTS,
+    FLOAT_DOTS,
     FORGET,
+    NO_REGISTER,
     RETURN,
     WAIT,
+    WITHOUT_SCRATCH,
     Example,
     Refusal,
     address_of,
     function,
+    program,
     repeated,
 )
 from tests.translation.harness import Pressure, Program
@@ -21,11 +26,11 @@ GROWING = f"{STORE}; s_cbranch_execnz 9f; {repeated(2000, 'flat_load_dword v1, v
 
 
 def example(body, has="", lacks="", target=WITHOUT_DOTS, **options):
-    return Example(Program(body, **options), has, lacks, target)
+    return Example(program(body, **options), has, lacks, target)
 
 
 def refusal(body, reason, **options):
-    return Refusal(Program(body, **options), reason, WITHOUT_DOTS)
+    return Refusal(program(body, **options), reason, WITHOUT_DOTS)
 
 
 EXAMPLES = {
@@ -71,12 +76,24 @@ EXAMPLES = {
         f"s_mov_b32 s12, 1; 1: {LOAD}; {WAIT}; s_cbranch_scc1 2f; {repeated(4, GROWING)}; {WAIT};"
         f"2: {STORE}; s_sub_u32 s12, s12, 1; s_cbranch_scc0 1b"
     ),
-    "float dot without the instruction": refusal("v_dot2_f32_f16 v0, v1, v2, v3", "round differently"),
-    "clamped dot": refusal("v_dot4_i32_i8 v0, v1, v2, v3 clamp", "only plain ones"),
+    "EXPAND_FLOAT_DOT": example(FLOAT_DOTS + "; v_dot2c_f32_f16 v3, v4, v5", lacks="v_dot"),
+    "warn_of_expanded_dots": Example(Program(FLOAT_DOTS), target=WITHOUT_DOTS, warns="dot-rounding"),
+    "clamped dots": example(CLAMPED_DOTS, lacks="v_dot"),
     "legacy fused multiply": refusal("v_fmac_legacy_f32 v0, v1, v2", "no fused form"),
     "clamped subtraction": refusal("global_atomic_csub v0, v30, v1, s[92:93] glc", "lacks it"),
     "cycle counter": refusal("s_getreg_b32 s12, hwreg(HW_REG_SHADER_CYCLES)", "hardware register"),
-    "no VGPR for an address": refusal(
-        "flat_load_dword v1, v[28:29] offset:8", "VGPR", pressure=Pressure.NO_VGPR
-    ),
+    **{
+        f"a spill on gfx10.1 with {name}": example(
+            "flat_load_dword v1, v[28:29] offset:8",
+            has="scratch_store",
+            lanes=lanes,
+            pressure=pressure,
+            directives=directives,
+        )
+        for name, lanes, pressure, directives in [
+            ("no VGPR", 32, Pressure.NO_VGPR, {}),
+            ("no register", 64, NO_REGISTER, {}),
+            ("no scratch", 32, Pressure.NO_VGPR, WITHOUT_SCRATCH),
+        ]
+    },
 }

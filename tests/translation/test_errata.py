@@ -40,6 +40,7 @@ PLANTED = {
     "negative-unaligned-scratch-offset-bug": ("scratch_load_ubyte v1, v0, off offset:-1", {}),
     "lds-misaligned-bug": ("ds_read_b64 v[0:1], v0", {"workgroup_processor_mode": 1}),
     "vmem-write-vgpr-out-of-order": ("global_load_b32 v1, v0, s[0:1]; global_load_b32 v1, v2, s[0:1]", {}),
+    "flat-write-vgpr-out-of-order": ("flat_load_dword v1, v[2:3]; flat_load_dword v1, v[4:5]", {}),
     "wmma-hazard": (
         "v_wmma_f16_16x16x16_f16 v[0:3], v[4:7], v[8:11], 0;"
         "v_wmma_f16_16x16x16_f16 v[12:15], v[0:3], v[8:11], 0",

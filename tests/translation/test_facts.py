@@ -6,9 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.equipment import emulator
-from tests.equipment.translation import translate
-from tests.translation.harness import Program, assert_same, listing, run
+from tests.translation.harness import Program, assert_same, listing
 
 REGISTERS = st.sampled_from(["v1", "v2", "v3"])
 FLOATS = ("v_add_f32 {}, {}, {}", "v_max_f32 {}, {}, {}", "v_mov_b32 {}, {}", "v_xor_b32 {}, v7, {}")
@@ -77,16 +75,12 @@ def test_a_signalling_nan_in_any_lane_is_passed_on(items):
 
 @settings(max_examples=25, deadline=None)
 @given(programs(ADDRESSES))
-def test_a_kernel_aborts_exactly_when_some_lane_is_misaligned(items):
+def test_a_misaligned_address_in_any_lane_takes_the_slow_path(items):
     start = f"{ALIGN}; v_mov_b32 v1, v30; v_mov_b32 v2, v30; v_mov_b32 v3, v30"
     program = Program(
         f"s_mov_b64 exec, -1; {start}; {text_of(items, 64)}; ds_read_b32 v0, v1", source="gfx900"
     )
-    if (run(program.build(), 64, 0)[1] % 4).any():
-        with pytest.raises(emulator.Trap):
-            run(translate(program.build(), "gfx803"), 64, 0)
-    else:
-        assert_same(program, "gfx803", seeds=[0], judge_hazards=False)
+    assert_same(program, "gfx803", seeds=[0], judge_hazards=False)
 
 
 @pytest.mark.parametrize("kind", ["if", "else", "loop", "cmpx"])
@@ -94,4 +88,4 @@ def test_a_fact_outlasts_a_branch_inside_a_branch(kind):
     inner = (kind, ["v_or_b32 v1, v1, v30"], ["v_mov_b32 v1, 16"])
     body = text_of([("if", [ALIGN, "v_mov_b32 v1, v30", inner, "ds_read_b128 v[4:7], v1"], [])], 64)
     text = listing(assert_same(Program(body, source="gfx900"), "gfx803"))
-    assert "s_cbranch_vccnz" not in text.partition("ds_read_b128 v[4:7]")[0]
+    assert "s_cbranch_vccz" not in text.partition("ds_read_b128 v[4:7]")[0]

@@ -58,7 +58,7 @@ def test_a_chain_keeps_the_meaning(program, target):
     assert_same(program, target)
 
 
-@pytest.mark.parametrize("body", ["s_memtime s[4:5]", "ds_gws_barrier v0 gds"], ids=["first", "second"])
+@pytest.mark.parametrize("body", ["s_memtime s[4:5]", "ds_append v0"], ids=["first", "second"])
 def test_either_link_of_a_chain_may_refuse(body):
     image = snippet.build("gfx1030", body)
     with pytest.raises(RefusedError, match=f"reaches gfx1201 through gfx1151, .*{body.split()[0]}"):

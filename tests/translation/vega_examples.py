@@ -1,6 +1,6 @@
 """Programs for the routes between gfx906 and gfx900. One named after a rule or a pass depends on it."""
 
-from tests.translation.examples import WAIT, route
+from tests.translation.examples import CLAMPED_DOTS, FLOAT_DOTS, NO_REGISTER, WAIT, WITHOUT_SCRATCH, route
 from tests.translation.harness import Pressure
 
 example, refusal = route("gfx906", "gfx900")
@@ -21,8 +21,16 @@ EXAMPLES = {
         "v_mad_mix_f32 v0, v1, v2, v3 op_sel_hi:[1,0,0]; v_mad_mixhi_f16 v4, v5, v6, v7 op_sel_hi:[0,1,0]",
         has="v_mad_f32",
     ),
-    "dots on gfx900": example("v_dot4_i32_i8 v0, v1, s12, v0; v_dot8_u32_u4 v2, v3, v4, v5"),
-    "float dot on gfx900": refusal("v_dot2_f32_f16 v0, v1, v2, v3", "round differently"),
+    "EXPAND_GCN_DOT": example("v_dot4_i32_i8 v0, v1, s12, v0; v_dot8_u32_u4 v2, v3, v4, v5"),
+    "clamped dots on gfx900": example(CLAMPED_DOTS),
+    "EXPAND_GCN_FLOAT_DOT": example(FLOAT_DOTS, warns="dot-rounding"),
+    "a spill on gfx900": example("v_dot4_i32_i8 v0, v1, v2, v0", has="scratch_store", pressure=NO_REGISTER),
+    "a spill on gfx900 with no scratch": example(
+        "v_dot4_i32_i8 v0, v1, v2, v0",
+        has="scratch_store",
+        pressure=Pressure.NO_VGPR,
+        directives=WITHOUT_SCRATCH,
+    ),
     "KEEP_OTHER_HALF": back(
         f"global_load_short_d16_hi v1, v30, s[92:93]; ds_read_i8_d16 v2, v30 offset:3; {WAIT}", lacks="_d16"
     ),

@@ -26,12 +26,15 @@ class Liveness:
         self._solve_liveness(function)
         self._solve_loads(function)
 
-    def busy_registers(self, block: Block) -> list[int]:
-        """For each instruction, the registers that its expansion must leave alone."""
-        live = [enabled for enabled, _ in self._live_before_each(block)]
-        loading = [vector | scalar for vector, scalar in self._in_flight_before_each(block)]
-        instructions = enumerate(block.instructions)
-        return [live[at] | live[at + 1] | loading[at] | it.reads | it.writes for at, it in instructions]
+    def busy_registers(self, block: Block) -> list[tuple[int, int]]:
+        """The registers that each instruction's expansion must leave alone: in enabled lanes, and in any."""
+        live, loading, busy = self._live_before_each(block), self._in_flight_before_each(block), []
+        for at, each in enumerate(block.instructions):
+            enabled = (
+                live[at][0] | live[at + 1][0] | loading[at][0] | loading[at][1] | each.reads | each.writes
+            )
+            busy.append((enabled, enabled | live[at][1] | live[at + 1][1]))
+        return busy
 
     def _solve_liveness(self, function: Function) -> None:
         predecessors: dict[Block, list[Block]] = {block: [] for block in function.blocks}

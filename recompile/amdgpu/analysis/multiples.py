@@ -75,7 +75,7 @@ def _formula(name: str) -> Callable[..., _Zeros] | None:
 
 @lru_cache(maxsize=1 << 16)
 def derive_zeros(each: Instruction) -> Derivation | None:
-    if each.modifiers or not each.writes or not _REGISTER.fullmatch(each.operands[0]):
+    if each.modifiers or not (each.writes and each.operands) or not _REGISTER.fullmatch(each.operands[0]):
         return None
     if each.name in ("s_addk_i32", "s_mulk_i32"):
         zeros = (_sum if each.name == "s_addk_i32" else _product)(*map(_read, each.operands))

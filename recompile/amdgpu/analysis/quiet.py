@@ -64,7 +64,7 @@ def derive_quiet(each: Instruction) -> Derivation | None:
     if DUAL_SEPARATOR in each.text:
         x, y = (derive_quiet(instruction(half)) for half in each.text.split(DUAL_SEPARATOR))
         return (lambda facts: x(facts) | y(facts)) if x and y else x or y
-    if each.crosses_lanes or not each.writes & VGPRS:
+    if each.crosses_lanes or not each.writes & VGPRS or not each.operands:
         return None
     at = position(each.operands[0])
     if _COPY.fullmatch(each.name):

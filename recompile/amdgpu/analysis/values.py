@@ -70,6 +70,16 @@ def trace_values(function: Function) -> Iterator[tuple[Block, int, Known]]:
             known = _after(each, known)
 
 
+def wave_buffers(function: Function) -> dict[tuple[Block, int], int]:
+    """Four SGPRs that describe the wave's scratch, before each instruction that has such."""
+    return {
+        (block, index): sgprs(first, 4)
+        for block, index, known in trace_values(function)
+        for first in known
+        if first % 4 == 0 and tuple(map(known.get, range(first, first + 4))) == WAVE_BUFFER
+    }
+
+
 def _kernel_entry(descriptor: Descriptor) -> dict[int, Value]:
     known: dict[int, Value] = {}
     register = 0

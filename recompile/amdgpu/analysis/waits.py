@@ -43,6 +43,12 @@ def drains(text: str, counter: str) -> bool:
     return text.startswith(_DEPENDENCY_WAITS) and counts_waited_for(text).get(counter) == 0
 
 
+def waits_on(text: str, counter: str) -> bool:
+    """Whether the instruction waits for that dependency counter to reach any count."""
+    no_wait = (1 << _DEPENDENCY_FIELDS[counter][1]) - 1
+    return text.startswith(_DEPENDENCY_WAITS) and counts_waited_for(text).get(counter, no_wait) < no_wait
+
+
 def drain(*counters: str, mnemonic: str = "s_waitcnt_depctr") -> str:
     fields = sum((1 << width) - 1 << at for at, width in map(_DEPENDENCY_FIELDS.__getitem__, counters))
     return f"{mnemonic} {0xFFFF & ~fields:#x}"

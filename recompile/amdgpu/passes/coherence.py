@@ -2,21 +2,30 @@
 
 gfx11 and gfx90a write the same atomic operation for every scope, and a plain store for an atomic one. So an
 access that may be atomic gets system scope. That is each store of a function that may synchronise.
+Such a store is finished before its wave tells the workgroup anything, since another wave may then release it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from fatpack.recompile.amdgpu.analysis.flow import solve
-from fatpack.recompile.amdgpu.analysis.waits import counts_waited_for
+from fatpack.formats.device.descriptor import Field
+from fatpack.recompile.amdgpu.analysis.synchronisation import (
+    Past,
+    Places,
+    is_shared_store,
+    may_synchronise,
+    places,
+    tells_workgroup,
+    waits_for_stores,
+)
 from fatpack.recompile.amdgpu.context import Context
 from fatpack.recompile.amdgpu.instruction import Instruction, instruction, spell
-from fatpack.recompile.amdgpu.program import Block, Function
+from fatpack.recompile.amdgpu.passes.remedies import insert_remedies
+from fatpack.recompile.amdgpu.program import Function
 
 _BITS = ("glc", "slc", "dlc")
-_STORE_IS_RUNNING, _STORE_WAS_AWAITED = 1, 2
 _SYSTEM = "scope:SCOPE_SYS"
 _WAIT_FOR_STORES = "s_waitcnt_vscnt null, 0x0"
 _GFX12_FENCES = {
@@ -33,55 +42,40 @@ _GFX942_FENCES = {
 
 
 def widen_scopes_for_gfx12(function: Function, context: Context) -> None:
-    synchronises = _may_synchronise(function, "s_waitcnt_vscnt")
+    synchronises = may_synchronise(function, is_gcn=False)
+    # Code for WGP mode has such waits already.
+    if synchronises and not all(descriptor[Field.WGP_MODE] for descriptor in context.descriptors):
+        _put_before(places(function, False, tells_workgroup, Past.STORE_IS_RUNNING), _WAIT_FOR_STORES)
     _drop_covered_invalidations(function)
     function.substitute(lambda each: _for_gfx12(each, synchronises) if _has_policy(each) else None)
 
 
 def widen_scopes_for_gfx942(function: Function, context: Context) -> None:
-    synchronises = _may_synchronise(function, "s_waitcnt")
+    synchronises = may_synchronise(function, is_gcn=True)
+    if synchronises:
+        _put_before(_releases(function), "buffer_wbl2")
+        _put_before(places(function, True, tells_workgroup, Past.STORE_IS_RUNNING), "s_waitcnt vmcnt(0)")
     function.substitute(lambda each: _for_gfx942(each, synchronises) if _has_policy(each) else None)
+
+
+def _releases(function: Function) -> Places:
+    """A wait that has no load to wait for is all that gfx90a shows of one, unless it precedes a return."""
+    is_wait = partial(waits_for_stores, is_gcn=True)
+    found = places(function, True, is_wait, Past.STORED_SINCE_WRITE_BACK, Past.LOAD_IS_RUNNING.value)
+    return {
+        block: [
+            at for at in indices if at + 1 == len(block.instructions) or not block.leaves_function_at(at + 1)
+        ]
+        for block, indices in found.items()
+    }
+
+
+def _put_before(found: Places, line: str) -> None:
+    insert_remedies({block: [(index, line) for index in indices] for block, indices in found.items()})
 
 
 def _has_policy(each: Instruction) -> bool:
     return each.opcode.is_vmem or each.opcode.controls_caches or each.opcode.is_smem
-
-
-def _is_shared_store(each: Instruction) -> bool:
-    return each.opcode.is_vmem and "_store_" in each.name and not each.name.startswith("scratch_")
-
-
-def _shows_synchronisation(each: Instruction) -> bool:
-    opcode = each.opcode
-    if opcode.is_load:  # With slc too, it only streams.
-        return "glc" in each.modifiers and "slc" not in each.modifiers
-    beyond_workgroup = opcode.controls_caches and opcode.name != "buffer_gl0_inv"
-    return opcode.is_atomic or opcode.is_call or beyond_workgroup or opcode.name in ("s_setpc_b64", "s_sleep")
-
-
-def _may_synchronise(function: Function, wait: str) -> bool:
-    """Otherwise it waits for nobody and orders none of its stores, and its end publishes them."""
-    distinct = set(function)
-    if function.kernel is None or any(map(_shows_synchronisation, distinct)):
-        return True
-    stores = set(filter(_is_shared_store, distinct))
-    waits = {
-        it
-        for it in distinct
-        if it.name == wait and (wait != "s_waitcnt" or counts_waited_for(it.text).get("vmcnt") == 0)
-    }
-
-    def scan(block: Block, state: int) -> tuple[int, bool]:
-        releases = False
-        for each in block.instructions:
-            if each in stores:
-                releases |= bool(state & _STORE_WAS_AWAITED)
-                state |= _STORE_IS_RUNNING
-            elif state and each in waits:
-                state |= _STORE_WAS_AWAITED
-        return state, releases
-
-    return bool(waits) and any(solve(function, 0, scan).values())
 
 
 def _drop_covered_invalidations(function: Function) -> None:
@@ -114,7 +108,7 @@ def _for_gfx12(each: Instruction, synchronises: bool) -> Sequence[Instruction]:
     if each.opcode.is_load:
         return [_with_policy(each, ["th:TH_LOAD_NT" * streams, _SYSTEM * glc])]
     is_volatile = dlc and not streams
-    is_seen = is_volatile or (glc and not streams) or (synchronises and _is_shared_store(each))
+    is_seen = is_volatile or (glc and not streams) or (synchronises and is_shared_store(each))
     # WaitsBeforeSystemScopeStores: only a volatile store must stay behind earlier accesses.
     waits = ("s_waitcnt vmcnt(0) lgkmcnt(0)", _WAIT_FOR_STORES) if is_volatile else ()
     return [*map(instruction, waits), _with_policy(each, ["th:TH_STORE_NT" * streams, _SYSTEM * is_seen])]
@@ -131,6 +125,6 @@ def _for_gfx942(each: Instruction, synchronises: bool) -> Sequence[Instruction] 
     if each.opcode.is_atomic:
         return [_with_policy(each, ["sc0" * glc, "nt" * streams, "sc1"])]
     is_seen = (
-        glc if each.opcode.is_load else (glc and not streams) or (synchronises and _is_shared_store(each))
+        glc if each.opcode.is_load else (glc and not streams) or (synchronises and is_shared_store(each))
     )
     return [_with_policy(each, ["sc0" * is_seen, "nt" * streams, "sc1" * is_seen])]

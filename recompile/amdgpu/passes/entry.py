@@ -8,13 +8,18 @@ from dataclasses import replace
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import SYSTEM_SGPRS, USER_SGPRS, Descriptor, Field
 from fatpack.recompile.amdgpu.generations import GCN3, Generation
-from fatpack.recompile.amdgpu.instruction import UnsupportedError, instruction
+from fatpack.recompile.amdgpu.instruction import Reserved, UnsupportedError, instruction
 from fatpack.recompile.amdgpu.kernel_checks import fewest_user_sgprs
-from fatpack.recompile.amdgpu.passes.temporaries import Room
+from fatpack.recompile.amdgpu.passes.labels import link_reserved_data
+from fatpack.recompile.amdgpu.passes.scratch import sets_flat_scratch
+from fatpack.recompile.amdgpu.passes.temporaries import Demand, Room
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import name_of, sgprs, vgprs
+from fatpack.recompile.amdgpu.registers import name_of, sgprs, vgprs, words_of
+from fatpack.recompile.amdgpu.rules.gfx8.scalar import APERTURE_OFFSETS
+from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS, address_of
 
 _SCRATCH_SGPRS = (Field.PRIVATE_SEGMENT_BUFFER, Field.FLAT_SCRATCH_INIT)
+MOST_INITIAL_SGPRS = 22
 _WORKITEM_ID_BITS = 10
 _IEEE_MODES = (Field.IEEE_MODE, Field.DX10_CLAMP)
 _WORKGROUP_IDS = {
@@ -50,16 +55,32 @@ def trap_descriptor(old: Descriptor, destination: Generation, processor: Process
 
 
 def add_prologue(
-    function: Function, source: Generation, destination: Generation, processor: Processor, room: Room
-) -> None:
-    """Registers that the kernel and its callees never touch get no value."""
+    function: Function,
+    source: Generation,
+    destination: Generation,
+    processor: Processor,
+    room: Room,
+    demand: Demand,
+) -> Demand:
+    """Registers that the kernel and its callees never touch get no value. `demand` is of them all."""
     assert function.kernel is not None
     old, used = function.kernel.descriptor, room.used
     _check_understood(old, source, destination)
-    new = _entry_descriptor(old, destination, processor)
+    new, sets_up_scratch = old, demand.scratch_size and not destination.has_architected_scratch
+    if sets_up_scratch:
+        source_of_address = _SCRATCH_SGPRS[destination.has_scratch_instructions]
+        new = new.having(Field.PRIVATE_SEGMENT, 1).having(source_of_address, 1)
+    new = _entry_descriptor(new, destination, processor)
     expected, given = _initial_sgprs(old, source), _initial_sgprs(new, destination)
     wanted = {key: register for key, register in expected.items() if used & sgprs(register)}
-    lines = list(_set_up_gfx8(given, room)) if destination.needs_queue_pointer else []
+    lines: list[str] = []
+    if destination.needs_queue_pointer:
+        lines += _set_up_gfx8(given, room, demand)
+    elif sets_up_scratch:
+        # The code's own set-up may be from garbage, where it had no scratch.
+        function.substitute(lambda each: () if sets_flat_scratch(each) else None)
+        lines += _set_up_flat_scratch(given, destination)
+    setting_up = Function("", 0, function.wave_size, blocks=[Block(list(map(instruction, lines)))])
     lines += _move_sgprs({register: given[key] for key, register in wanted.items() if key in given})
     if destination.has_architected_workgroup_ids:
         lines += (
@@ -71,7 +92,10 @@ def add_prologue(
         lines += _unpack_workitem_ids(old[Field.EXTRA_WORKITEM_IDS], used)
     if lines:
         function.blocks.insert(0, Block(list(map(instruction, lines)), next=function.blocks[0]))
+    if demand.uses_reserved_data:
+        link_reserved_data(function)
     function.kernel = replace(function.kernel, descriptor=new)
+    return Demand(setting_up.registers_used())
 
 
 def _check_understood(descriptor: Descriptor, source: Generation, destination: Generation) -> None:
@@ -104,10 +128,39 @@ def _initial_sgprs(descriptor: Descriptor, generation: Generation) -> _Places:
     return {key: register for register, key in places}
 
 
-def _set_up_gfx8(given: _Places, room: Room) -> Iterator[str]:
+def _set_up_flat_scratch(given: _Places, destination: Generation) -> Iterator[str]:
+    low, high = (f"s{given[Field.FLAT_SCRATCH_INIT, word]}" for word in range(2))
+    into = ("flat_scratch_lo", "flat_scratch_hi") if destination.is_gcn else (low, high)
+    yield f"s_add_u32 {into[0]}, {low}, s{given[_WAVE_OFFSET]}"
+    yield f"s_addc_u32 {into[1]}, {high}, 0"
+    if not destination.is_gcn:
+        yield f"s_setreg_b32 hwreg(HW_REG_FLAT_SCR_LO), {low}"
+        yield f"s_setreg_b32 hwreg(HW_REG_FLAT_SCR_HI), {high}"
+
+
+def _copy_apertures(queue: str) -> Iterator[str]:
+    """Every wave stores the same two words before it reads them, so no cache can hold anything older."""
+    offset, first = min(APERTURE_OFFSETS.values()), MOST_INITIAL_SGPRS
+    yield f"s_load_dwordx2 s[{first + 2}:{first + 3}], {queue}, {offset:#x}"
+    yield from address_of(Reserved.QUEUE_COPY, f"s[{first}:{first + 1}]")
+    yield f"s_add_u32 s{first}, s{first}, {offset}"
+    yield WAIT_FOR_LOADS
+    yield from (f"v_mov_b32_e32 v{4 + word}, s{first + word}" for word in range(4))
+    yield "flat_store_dwordx2 v[4:5], v[6:7]"
+    yield WAIT_FOR_LOADS
+
+
+def _set_up_gfx8(given: _Places, room: Room, demand: Demand) -> Iterator[str]:
     yield "s_mov_b32 m0, -1"  # It bounds every LDS address.
+    queue = name_of(sgprs(given[Field.QUEUE_POINTER, 0], 2))
     if room.queue_pointer:
-        yield f"s_mov_b64 {name_of(room.queue_pointer)}, {name_of(sgprs(given[Field.QUEUE_POINTER, 0], 2))}"
+        yield f"s_mov_b64 {name_of(room.queue_pointer)}, {queue}"
+    elif demand.uses_reserved_data:
+        yield from _copy_apertures(queue)
+    if demand.scratch_size and room.scratch_buffer:
+        low, high, size, layout = words_of(name_of(room.scratch_buffer))
+        yield from (f"s_add_u32 {low}, s0, s{given[_WAVE_OFFSET]}", f"s_addc_u32 {high}, s1, 0")
+        yield from (f"s_mov_b32 {size}, s2", f"s_mov_b32 {layout}, s3")
     if _WAVE_OFFSET in given and (start := given.get((Field.FLAT_SCRATCH_INIT, 0))) is not None:
         # Here that is an offset and a size, and not an address.
         yield f"s_mov_b32 flat_scratch_lo, s{start + 1}"

@@ -16,7 +16,7 @@ _KEEPS_DENORMALS = 3
 _F32_DENORMAL_BITS, _F16_DENORMAL_BITS = range(4, 6), range(6, 8)
 # No rule expands these to vector instructions.
 _SAFE_WHILE_INDEXING = re.compile(r"v_mov_b32|s_(?!mul_hi|swappc|setpc).*")
-_NEEDS_HALF_DENORMALS = re.compile(r".*_mix.*|v_pack_.*|v_(pk_)?(min|max)3?_f(16|64)")
+_NEEDS_HALF_DENORMALS = re.compile(r".*_mix.*|v_dot2_f32_f16|v_pack_.*|v_(pk_)?(min|max)3?_f(16|64)")
 _F32_EXTREME = re.compile(r"v_(min3?|max3?|med3)_f32")
 
 

@@ -87,7 +87,7 @@ def _remedy(counters: tuple[str, ...]) -> tuple[str, int]:
 
 
 def wait_between_loads_of_one_register(function: Function) -> list[Instruction]:
-    """Without VmemWriteVgprInOrder, the earlier of two loads may be the last to write."""
+    """On gfx12, and with flat loads, the earlier of two loads may be the last to write."""
 
     def scan(block: Block, loading: int) -> tuple[int, Remedies]:
         remedies = []

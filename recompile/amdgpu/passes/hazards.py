@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 
+from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.analysis.lookahead import State, Verdict, find_hazards
 from fatpack.recompile.amdgpu.analysis.waits import MEMORY_WAITS, counts_waited_for, drain, drains
 from fatpack.recompile.amdgpu.instruction import Instruction, instruction
@@ -114,13 +115,12 @@ def wait_after_mask_writes(function: Function) -> list[Instruction]:
     for block, masks in _masks_read_before(function).items():
         for index, each in enumerate(block.instructions):
             written = each.writes & (SGPRS | VCC) if each.opcode.is_valu or each.opcode.is_salu else 0
-            masks = _masks_read_after(masks, each, ignoring_writes=True)
-            if written & masks and not each.opcode.is_call:
+            if written & (masks | _masks_read_by(each)) and not each.opcode.is_call:
                 counter = "sa_sdst" if each.opcode.is_salu else "va_vcc" if written & VCC else "va_sdst"
                 if not any(drains(it.text, counter) for it in block.instructions[index + 1 : index + 2]):
                     block.instructions.insert(index + 1, instruction(drain(counter)))
                     guarded.append(each)
-            masks &= ~written
+            masks = _masks_read_after(masks, each)
     if function.kernel is None and not drains(function.blocks[0].instructions[0].text, "sa_sdst"):
         # The call wrote the return address, and could not wait after doing so.
         guarded.append(function.blocks[0].instructions[0])
@@ -128,31 +128,26 @@ def wait_after_mask_writes(function: Function) -> list[Instruction]:
     return guarded
 
 
-def _masks_read_after(masks: int, each: Instruction, ignoring_writes: bool = False) -> int:
+def _masks_read_by(each: Instruction) -> int:
     opcode = each.opcode
     if opcode.is_call:
         return SGPRS | VCC
     if opcode.reads_lane_mask:
-        masks |= registers_in(each.operands[-1])
-    elif opcode.is_valu:
-        masks |= opcode.implicit_reads & VCC
-    return masks & ~each.kills if (opcode.is_valu or opcode.is_salu) and not ignoring_writes else masks
+        return registers_in(each.operands[-1])
+    return opcode.implicit_reads & VCC if opcode.is_valu else 0
+
+
+def _masks_read_after(masks: int, each: Instruction) -> int:
+    """An instruction that writes its own mask, as an add with carry may, exposes the next write too."""
+    written = each.kills if each.opcode.is_valu or each.opcode.is_salu else 0
+    return masks & ~written | _masks_read_by(each)
 
 
 def _masks_read_before(function: Function) -> dict[Block, int]:
-    masks_in = dict.fromkeys(function.blocks, 0)
-    masks_in[function.blocks[0]] = 0 if function.kernel else SGPRS | VCC
-    pending = dict.fromkeys(reversed(function.blocks))
-    while pending:
-        block, _ = pending.popitem()
-        masks = masks_in[block]
-        for each in block.instructions:
-            masks = _masks_read_after(masks, each)
-        for successor in block.successors:
-            if masks & ~masks_in[successor]:
-                masks_in[successor] |= masks
-                pending[successor] = None
-    return masks_in
+    def scan(block: Block, masks: int) -> tuple[int, int]:
+        return reduce(_masks_read_after, block.instructions, masks), masks
+
+    return solve(function, 0 if function.kernel else SGPRS | VCC, scan)
 
 
 def wait_for_half_loads(function: Function) -> list[Instruction]:

@@ -9,6 +9,7 @@ from functools import cache
 
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction, spell
 from fatpack.recompile.amdgpu.module import MEMO_LIMIT
+from fatpack.recompile.amdgpu.passes.labels import link_reserved_data, resolve_labels
 from fatpack.recompile.amdgpu.passes.temporaries import Demand, NoFreeSgprError, NoFreeVgprError, Temporaries
 from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.registers import TTMPS
@@ -34,7 +35,8 @@ class Rewriter:
         rewritten = [self._rewrite_block(block, temporaries) for block in function.blocks]
         for block, instructions in zip(function.blocks, rewritten, strict=True):
             block.instructions = instructions
-        return temporaries.demand
+        resolve_labels(function)
+        return temporaries.demand | Demand(uses_reserved_data=link_reserved_data(function))
 
     def _rewrite_block(self, block: Block, temporaries: Temporaries) -> list[Instruction]:
         single = self._single.get
@@ -59,12 +61,12 @@ class Rewriter:
     def _expand(self, block: Block, index: int, temporaries: Temporaries) -> Sequence[Instruction]:
         each = block.instructions[index]
         try:
-            return temporaries.fill_in(self._several[each], block, index)
+            return temporaries.fill_in(self._several[each], block, index, may_spill=False)
         except NoFreeSgprError:
             frugal = replace(self._setting, has_free_sgpr=False)
         except NoFreeVgprError:
             frugal = replace(self._setting, has_free_vgpr=False)
-        return temporaries.fill_in(self._apply_rules(each, frugal), block, index)
+        return temporaries.fill_in(self._apply_rules(each, frugal), block, index, may_spill=True)
 
     def _learn(self, each: Instruction) -> Instruction | None:
         """The one instruction that `each` becomes, or None if it has an expansion."""

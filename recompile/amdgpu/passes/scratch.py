@@ -33,7 +33,7 @@ def _is_buffer_access(each: Instruction) -> bool:
     return each.opcode.is_vmem and each.name.startswith("buffer_")
 
 
-def _sets_flat_scratch(each: Instruction) -> bool:
+def sets_flat_scratch(each: Instruction) -> bool:
     return each.name.startswith(("s_setreg_b32", "s_add", "s_mov")) and each.operands[0] in _FLAT_SCRATCH
 
 
@@ -61,7 +61,7 @@ def _other_buffers(function: Function, context: Context) -> Iterator[tuple[Block
                 if any(descriptor):
                     raise UnsupportedError.at(each, _NOT_SCRATCH)
                 yield block, index
-        elif _sets_flat_scratch(each):
+        elif sets_flat_scratch(each):
             value = values_in(known, each.operands[1]) if "setreg" in each.name else results_of(each, known)
             if has_scratch and value != (_FLAT_SCRATCH[each.operands[0]],):
                 raise UnsupportedError.at(each, "it points FLAT_SCRATCH away from the wave's scratch")
@@ -80,7 +80,7 @@ def drop_flat_scratch_setup(function: Function, context: Context) -> None:
     def change(each: Instruction) -> tuple[()] | None:
         if "flat_scratch" not in each.text and "xnack_mask" not in each.text:
             return None
-        if not _sets_flat_scratch(each):
+        if not sets_flat_scratch(each):
             raise UnsupportedError.at(each, "the register holds something else on the destination")
         return ()
 

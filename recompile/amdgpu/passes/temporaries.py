@@ -8,18 +8,22 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
+from fatpack.recompile.amdgpu.analysis.values import wave_buffers
 from fatpack.recompile.amdgpu.generations import Generation
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.instruction import Instruction, Reserved, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.passes.labels import is_label
+from fatpack.recompile.amdgpu.passes.spills import SLOT, Loan, SpillArea, in_lanes
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import EVERY_REGISTER, SGPRS, VCC, VGPRS, name_of, numbers, vgprs
+from fatpack.recompile.amdgpu.registers import EVERY_REGISTER, M0, SGPRS, VCC, VGPRS, name_of, vgprs
 from fatpack.recompile.amdgpu.rules import rule
+from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS, address_of, keeping_scc
 
-_DWORD = 4
-_LARGEST_SCRATCH_OFFSET = 4095
 _EVEN_REGISTERS = EVERY_REGISTER // 3
-_QUEUE_POINTER, _SPILL_BASE = rule.QUEUE_POINTER.strip("{}"), "spill base"
+_SPILL_BASE = "spill base"
+_NO_ROOM = "no register is free for its expansion, and none can be spilled"
 
 Assignment = tuple[tuple[str, int], ...]  # Placeholders, and the registers of each.
+Lines = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,10 @@ class Room:
     cheap_vgprs: int  # Up to this count, no kernel loses occupancy.
     most_vgprs: int  # Beyond this count, a workgroup would not start.
     spill_offset: int | None  # The end of their scratch, or None if a stack can grow without bound.
+    has_scratch: bool  # Each of those kernels sets it up.
     sgprs: int = SGPRS  # Those that exist, and are not set aside.
     queue_pointer: int = 0  # The pair that is set aside for it.
+    scratch_buffer: int = 0  # The four that are set aside to describe scratch, in case of a spill.
 
 
 @dataclass(frozen=True)
@@ -40,127 +46,140 @@ class Demand:
 
     registers: int = 0
     scratch_size: int = 0
+    uses_reserved_data: bool = False
 
     def __or__(self, other: Demand) -> Demand:
-        return Demand(self.registers | other.registers, max(self.scratch_size, other.scratch_size))
+        return Demand(
+            self.registers | other.registers,
+            max(self.scratch_size, other.scratch_size),
+            self.uses_reserved_data or other.uses_reserved_data,
+        )
 
 
-class NoFreeSgprError(UnsupportedError):
+class NoFreeSgprError(Exception):
     pass
 
 
-class NoFreeVgprError(UnsupportedError):
+class NoFreeVgprError(Exception):
     pass
 
 
 class Temporaries:
-    """In order of preference: spare registers, dead ones, costly spare ones, and a spill to scratch."""
+    """In order of preference: spare registers, dead ones, costly spare ones, and a spill."""
 
     def __init__(self, function: Function, room: Room, generation: Generation) -> None:
         self._function = function
         self._room = room
         self._generation = generation
-        self._busy: dict[Block, list[int]] = {}
+        self._busy: dict[Block, list[tuple[int, int]]] = {}
         self._taken = self._scratch_size = 0
-        self._with_spares: dict[tuple[str, ...], Sequence[Instruction] | None] = {}
+        self._with_spares: dict[Lines, Sequence[Instruction] | None] = {}
 
     @property
     def demand(self) -> Demand:
         return Demand(self._taken, self._scratch_size)
 
-    def fill_in(self, lines: tuple[str, ...], block: Block, index: int) -> Sequence[Instruction]:
+    def fill_in(self, lines: Lines, block: Block, index: int, may_spill: bool) -> Sequence[Instruction]:
         """The expansion of an instruction, with registers. The function must not have changed yet."""
         if lines not in self._with_spares:
-            if not self._room.queue_pointer and rule.QUEUE_POINTER in "".join(lines):
-                raise NoFreeSgprError.at(
-                    block.instructions[index], "no SGPRs are free to hold the queue's address"
-                )
-            self._with_spares[lines] = self._fill_with_spares(lines)
+            self._with_spares[lines] = self._fill_with_spares(_with_queue(lines, self._room.queue_pointer))
         if (expansion := self._with_spares[lines]) is not None:
             return expansion
+        lines = _with_queue(lines, self._room.queue_pointer)
         scalar_widths, vector_widths = _placeholders(lines, self._function.wave_size)
-        scalars = self._find_sgprs(scalar_widths, block, index, 0 if "vcc" not in "".join(lines) else VCC)
-        cheap, costly = map(self._spare_vgprs, (self._room.cheap_vgprs, self._room.most_vgprs))
-        vectors = self._assign_vgprs(vector_widths, cheap)
-        if vectors is None:
-            dead = self._room.used & VGPRS & ~self._busy_at(block, index)
-            vectors = self._assign_vgprs(vector_widths, cheap | dead)
-            vectors = vectors or self._assign_vgprs(vector_widths, costly | dead)
-            if vectors is None:
-                return self._borrow(lines, scalars, costly | dead, block, index)
-        return self._take(lines, scalars + vectors)
+        scalars = _assign(scalar_widths, self._room.sgprs & ~self._room.used, True)
+        if scalars is None:
+            scalars = _assign(scalar_widths, self._free_sgprs(lines, block, index), True)
+        vectors = self._find_vgprs(vector_widths, block, index)
+        if scalars is not None and vectors is not None:
+            return self._take(lines, scalars + vectors)
+        if not may_spill:
+            raise NoFreeSgprError if scalars is None else NoFreeVgprError
+        return self._borrow(lines, block, index)
 
-    def _fill_with_spares(self, lines: tuple[str, ...]) -> Sequence[Instruction] | None:
+    def _fill_with_spares(self, lines: Lines) -> Sequence[Instruction] | None:
         """The same at every place, and without the cost of liveness."""
         scalar_widths, vector_widths = _placeholders(lines, self._function.wave_size)
         scalars = _assign(scalar_widths, self._room.sgprs & ~self._room.used, True)
-        vectors = self._assign_vgprs(vector_widths, self._spare_vgprs(self._room.cheap_vgprs))
+        vectors = _assign(
+            vector_widths, self._spare_vgprs(self._room.cheap_vgprs), self._generation.has_agprs
+        )
         return None if scalars is None or vectors is None else self._take(lines, scalars + vectors)
 
-    def _take(self, lines: tuple[str, ...], assignment: Assignment) -> Sequence[Instruction]:
+    def _take(self, lines: Lines, assignment: Assignment) -> Sequence[Instruction]:
         self._taken |= _registers(assignment)
-        if self._room.queue_pointer:
-            assignment += ((_QUEUE_POINTER, self._room.queue_pointer),)
         return _instantiate(lines, assignment)
 
     def _spare_vgprs(self, count: int) -> int:
         return vgprs(0, count) & ~self._room.used
 
-    def _assign_vgprs(self, widths: Assignment, free: int) -> Assignment | None:
-        return _assign(widths, free, self._generation.has_agprs)
+    def _free_vgprs(self, count: int, block: Block, index: int) -> int:
+        return self._spare_vgprs(count) | self._room.used & VGPRS & ~self._busy_at(block, index)[0]
 
-    def _find_sgprs(self, widths: Assignment, block: Block, index: int, taken: int) -> Assignment:
-        found = _assign(widths, self._room.sgprs & ~self._room.used & ~taken, True)
-        if found is None:
-            usable = self._room.sgprs | (VCC if self._generation.is_gcn else 0)
-            found = _assign(widths, usable & ~self._busy_at(block, index) & ~taken, True)
-        if found is None:
-            raise NoFreeSgprError.at(block.instructions[index], "no SGPR is free for its expansion")
+    def _find_vgprs(self, widths: Assignment, block: Block, index: int) -> Assignment | None:
+        found = _assign(widths, self._spare_vgprs(self._room.cheap_vgprs), self._generation.has_agprs)
+        for count in (self._room.cheap_vgprs, self._room.most_vgprs):
+            if found is None:
+                found = _assign(widths, self._free_vgprs(count, block, index), self._generation.has_agprs)
         return found
 
-    def _borrow(
-        self, lines: tuple[str, ...], scalars: Assignment, free: int, block: Block, index: int
-    ) -> list[Instruction]:
-        each, offset = block.instructions[index], self._room.spill_offset
-        _, widths = _placeholders(lines, self._function.wave_size)
-        lenders = self._room.used & VGPRS & ~(each.reads | each.writes)
-        vectors = self._assign_most(widths, free, lenders)
-        if vectors is None or offset is None:
-            raise NoFreeVgprError.at(each, "no VGPR is free for its expansion, and none can be spilled")
-        borrowed = _registers(vectors) & ~free
-        self._scratch_size = max(self._scratch_size, offset + _DWORD * borrowed.bit_count())
+    def _free_sgprs(self, lines: Lines, block: Block, index: int) -> int:
+        may_take_vcc = self._generation.is_gcn and "vcc" not in "".join(lines)
+        return (self._usable_sgprs | (VCC if may_take_vcc else 0)) & ~self._busy_at(block, index)[0]
 
-        save, base = ["s_waitcnt vmcnt(0) lgkmcnt(0)"], "off"  # A load into them may be in flight.
-        if self._scratch_size > _LARGEST_SCRATCH_OFFSET:
-            ((_, mask),) = self._find_sgprs(((_SPILL_BASE, 1),), block, index, _registers(scalars) | VCC)
-            self._taken |= mask
-            base = name_of(mask)
-            save, offset = [*save, f"s_mov_b32 {base}, {offset:#x}"], 0
-        slots = [
-            (name_of(1 << number), offset + _DWORD * slot) for slot, number in enumerate(numbers(borrowed))
-        ]
-        size = "dword" if self._generation.is_gcn else "b32"
-        save += [f"scratch_store_{size} off, {name}, {base} offset:{at}" for name, at in slots]
-        restore = [f"scratch_load_{size} {name}, off, {base} offset:{at}" for name, at in slots]
-        restore.append("s_waitcnt vmcnt(0)")
+    def _borrow(self, lines: Lines, block: Block, index: int) -> list[Instruction]:
+        each, room = block.instructions[index], self._room
+        scalar_widths, vector_widths = _placeholders(lines, self._function.wave_size)
+        lenders = (room.used & VGPRS | self._usable_sgprs) & ~(each.reads | each.writes)
+        free = self._free_vgprs(room.most_vgprs, block, index) | self._free_sgprs(lines, block, index)
+        vectors = _assign_most(vector_widths, free & VGPRS, lenders & VGPRS, self._generation.has_agprs)
+        if vectors is None or _is_indexing(block, index):
+            raise UnsupportedError.at(each, _NO_ROOM)
+        lent = _registers(vectors) & ~free
+        # One more slot, in case a VGPR must also make room for SGPRs.
+        area = self._spill_area(block, index, lent.bit_count() + 1) if lent else None
+        base = ((_SPILL_BASE, 1),) if area and area.needs_base else ()
+        scalars = _assign_most(scalar_widths + base, free & ~VGPRS, lenders & ~VGPRS, True)
+        if scalars is None:
+            raise UnsupportedError.at(each, _NO_ROOM)
+        body, loans = list(self._take(lines, scalars + vectors)), []
+        if area:
+            self._scratch_size = max(self._scratch_size, area.end - SLOT)
+            body = _lend(area.enabled_lanes(lent, dict(scalars).get(_SPILL_BASE, 0)), body)
+        if lent_sgprs := _registers(scalars) & ~free:
+            others = ~_registers(vectors)
+            loans = self._lend_sgprs(
+                lent_sgprs, free & others, lenders & others, lent.bit_count(), block, index
+            )
+        for loan in loans:
+            body = [*map(instruction, loan.save), *body, *map(instruction, loan.restore)]
+        return [instruction(WAIT_FOR_LOADS), *body]  # A load into a lender may be in flight.
 
-        body = self._take(lines, scalars + vectors)
-        end = max(at for at, line in enumerate(body) if (line.reads | line.writes) & borrowed) + 1
-        return [*map(instruction, save), *body[:end], *map(instruction, restore), *body[end:]]
+    def _lend_sgprs(
+        self, lent: int, free: int, lenders: int, slot: int, block: Block, index: int
+    ) -> list[Loan]:
+        """The inner loan first."""
+        in_enabled_lanes, in_any_lane = self._busy_at(block, index)
+        if bank := _lowest(free & VGPRS & ~in_any_lane):
+            self._taken |= bank
+            return [in_lanes(lent, bank)]
+        bank, area = _lowest(lenders & VGPRS), self._spill_area(block, index, slot + 1)
+        base = _lowest(free & SGPRS)
+        if not bank or (area.needs_base and not base and in_enabled_lanes & M0):
+            raise UnsupportedError.at(block.instructions[index], _NO_ROOM)
+        self._taken |= base
+        self._scratch_size = max(self._scratch_size, area.end)
+        return [in_lanes(lent, bank), area.every_lane(bank, base or _lowest(lent), bool(base))]
 
-    def _assign_most(self, widths: Assignment, free: int, lenders: int) -> Assignment | None:
-        """From the free VGPRs, as far as they go."""
-        assignment: Assignment = ()
-        for width in widths:
-            left = ~_registers(assignment)
-            found = self._assign_vgprs((width,), free & left)
-            found = found or self._assign_vgprs((width,), (free | lenders) & left)
-            if found is None:
-                return None
-            assignment += found
-        return assignment
+    def _spill_area(self, block: Block, index: int, slots: int) -> SpillArea:
+        needs_buffer, offset = not self._generation.has_scratch_instructions, self._room.spill_offset
+        buffer = self._room.scratch_buffer or self._own_buffers.get((block, index), 0)
+        if offset is None or (needs_buffer and not buffer):
+            raise UnsupportedError.at(block.instructions[index], _NO_ROOM)
+        self._taken |= buffer
+        return SpillArea(self._generation, self._function.wave_size, offset, slots, buffer)
 
-    def _busy_at(self, block: Block, index: int) -> int:
+    def _busy_at(self, block: Block, index: int) -> tuple[int, int]:
         if block not in self._busy:
             self._busy[block] = self._liveness.busy_registers(block)
         return self._busy[block][index]
@@ -168,6 +187,57 @@ class Temporaries:
     @cached_property
     def _liveness(self) -> Liveness:
         return Liveness(self._function, self._room.used)
+
+    @cached_property
+    def _own_buffers(self) -> dict[tuple[Block, int], int]:
+        """Where no SGPRs could be set aside for a scratch buffer, the code's own serves."""
+        is_needed = not (self._generation.has_scratch_instructions or self._room.scratch_buffer)
+        return wave_buffers(self._function) if is_needed and self._room.has_scratch else {}
+
+    @cached_property
+    def _usable_sgprs(self) -> int:
+        return self._room.sgprs & ~reduce(int.__or__, self._own_buffers.values(), 0)
+
+
+def _lend(loan: Loan, body: list[Instruction]) -> list[Instruction]:
+    """VGPRs come back after their last use, since a later line may change EXEC."""
+    end = max(at for at, line in enumerate(body) if (line.reads | line.writes) & loan.registers) + 1
+    if any(map(is_label, body)):
+        end = len(body)
+    return [*map(instruction, loan.save), *body[:end], *map(instruction, loan.restore), *body[end:]]
+
+
+def _is_indexing(block: Block, index: int) -> bool:
+    switches = (it.name for it in reversed(block.instructions[:index]) if it.name.startswith("s_set_gpr_idx"))
+    return next(switches, "s_set_gpr_idx_off") != "s_set_gpr_idx_off"
+
+
+def _lowest(registers: int) -> int:
+    return registers & -registers
+
+
+@lru_cache(maxsize=1 << 14)
+def _with_queue(lines: Lines, pair: int) -> Lines:
+    result: list[str] = []
+    for line in lines:
+        if rule.APERTURES in line and not pair:
+            result += keeping_scc(address_of(Reserved.QUEUE_COPY, rule.APERTURES))
+        line = line.replace(rule.QUEUE_POINTER, name_of(pair) if pair else "0")
+        result.append(line.replace(rule.APERTURES, name_of(pair)) if pair else line)
+    return tuple(result)
+
+
+def _assign_most(widths: Assignment, free: int, lenders: int, aligns_tuples: bool) -> Assignment | None:
+    """From the free registers, as far as they go."""
+    assignment: Assignment = ()
+    for width in widths:
+        left = ~_registers(assignment)
+        found = _assign((width,), free & left, aligns_tuples)
+        found = found or _assign((width,), (free | lenders) & left, aligns_tuples)
+        if found is None:
+            return None
+        assignment += found
+    return assignment
 
 
 def _registers(assignment: Assignment) -> int:
@@ -180,7 +250,6 @@ def _placeholders(lines: tuple[str, ...], wave_size: int) -> tuple[Assignment, A
     widths = {
         match["whole"]: int(match["width"]) or wave_size // 32
         for match in rule.PLACEHOLDER.finditer("".join(lines))
-        if match["whole"] != _QUEUE_POINTER
     }
     widest_first = sorted(widths.items(), key=lambda item: (-item[1], item[0]))
     scalar, vector = (tuple(item for item in widest_first if item[0][0] == file) for file in "sv")

@@ -26,7 +26,7 @@ _SIGN = vgpr_temporary("sign")
 _DENORMALS = 0x90  # For v_cmp_class.
 
 
-def _expand(each: Instruction, setting: Setting) -> list[str]:
+def split(each: Instruction, setting: Setting) -> list[str]:
     """The unfused kind flushes denormals, of 16 bits too."""
     result, *sources = each.operands
     is_fused = each.name.startswith("v_fma")
@@ -70,4 +70,4 @@ def _widen(each: Instruction, into: str, value: str, is_high: int, is_fused: boo
     return [*lines, *([] if is_fused else _flush(into)), f"v_cvt_f32_f16_e32 {into}, {into}"]
 
 
-SPLIT_MIXED_PRECISION = Rule(r"v_(fma|mad)_mix.*", _expand)
+SPLIT_MIXED_PRECISION = Rule(r"v_(fma|mad)_mix.*", split)

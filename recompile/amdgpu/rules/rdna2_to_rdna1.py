@@ -96,4 +96,4 @@ REPLACE_PREFETCH_HINT = Rule(r"s_inst_prefetch", _idle)
 
 def rules_for(processor: Processor) -> tuple[Rule, ...]:
     rules = ADD_FLAT_OFFSET, ADDRESS_SCRATCH, CHECK_HARDWARE_REGISTER, REPLACE_PREFETCH_HINT
-    return (*rules, dots.EXPAND_DOT) if "dot" in processor.lacks else rules
+    return (*rules, dots.EXPAND_DOT, dots.EXPAND_FLOAT_DOT) if "dot" in processor.lacks else rules

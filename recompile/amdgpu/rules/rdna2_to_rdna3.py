@@ -6,7 +6,7 @@ import re
 from functools import cache
 
 from fatpack.recompile.amdgpu.instruction import UnsupportedError
-from fatpack.recompile.amdgpu.rules import memory, scalar, sdwa, vector
+from fatpack.recompile.amdgpu.rules import grid_barrier, memory, scalar, sdwa, vector
 from fatpack.recompile.amdgpu.rules.names import NO_RULE
 
 RULES = (
@@ -15,6 +15,7 @@ RULES = (
     memory.BUFFER_TO_SCRATCH,
     memory.SWAP_COMPARE_AND_DATA,
     memory.REFUSE_GDS,
+    grid_barrier.BARRIER_IN_MEMORY,
     vector.WIDEN_16_BIT_ENCODING,
     vector.REFUSE_INLINE_PAIRS,
     vector.SIGNED_DOT,
@@ -57,7 +58,7 @@ _SAME_NAME = r"""
   | v_dot2_(f32_f16|i32_i16|u32_u16) | v_dot4_u32_u8 | v_dot8_u32_u4
 
   | ds_(add|sub|rsub|inc|dec|min|max|and|or|xor|mskor|wrap)(_rtn)?_[fiub](32|64)
-  | ds_(swizzle|permute|bpermute)_b32 | ds_gws_(init|barrier) | ds_append | ds_consume
+  | ds_(swizzle|permute|bpermute)_b32 | ds_gws_barrier | ds_append | ds_consume
 """
 
 _SIZES = {
@@ -111,6 +112,7 @@ _REASONS = {
     r"image_.*|t?buffer_.*|s_buffer_.*": "resource descriptors differ on gfx11",
     r".*_atomic_f.*_x2": "gfx11 has no 64-bit float atomics",
     r"s_memtime": "gfx11 has no 64-bit counter of core clock cycles",
+    **grid_barrier.NOT_SET_UP,
 }
 
 

@@ -29,7 +29,8 @@ PAIR_LOW, PAIR_HIGH = word(VGPR_PAIR, 0), word(VGPR_PAIR, 1)
 SGPR, SGPR_B = map(sgpr_temporary, "ab")
 SGPR_PAIR = sgpr_temporary("pair", 2)
 LANE_MASK = sgpr_temporary("mask", 0)  # As wide as the wave.
-QUEUE_POINTER = sgpr_temporary("queue", 2)  # No temporary: the prologue leaves it there.
+QUEUE_POINTER = sgpr_temporary("queue", 2)  # No temporary: the prologue leaves it there. It may be null.
+APERTURES = sgpr_temporary("apertures", 2)  # The queue, or a copy that has only its apertures.
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Rule:
     """`expand` gives the destination's instructions, or None if a change of name is enough.
 
     An expansion leaves SCC, VCC and M0 alone, and issues no fewer memory operations than its source, so
-    that the code around it needs no change. It raises `UnsupportedError` for a form that it cannot do.
+    that the code around it needs no change. It may have the labels 1 to 7.
+    It raises `UnsupportedError` for a form that it cannot do.
     """
 
     mnemonics: str  # A pattern. No two rules of a route may match the same mnemonic.

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.registers import registers_in, vgprs
+from fatpack.recompile.amdgpu.rules import dots
+from fatpack.recompile.amdgpu.rules.operands import is_vgpr
 from fatpack.recompile.amdgpu.rules.rule import VGPR_A, VGPR_B, Rule, Setting
 
 _UPPER_VGPRS = vgprs(128, 128)
 _BOTH_SIGNED = "neg_lo:[1,1,0]"
-_HALF_SELECTORS = (0x0100, 0x0302)  # For v_perm_b32: the low and the high half of its second source.
 
 
 def _widen_encoding(each: Instruction, setting: Setting) -> list[str] | None:
@@ -26,10 +29,13 @@ def _widen_encoding(each: Instruction, setting: Setting) -> list[str] | None:
 
 def _refuse_inline_pairs(each: Instruction, setting: Setting) -> None:
     """The generations disagree on whether these opcodes repeat an inline constant in the upper half."""
-    has_literal = len(each.encoding or b"") > (8 if each.name == "v_dot2_f32_f16" else 4)
-    constants = [operand for operand in each.operands[1:3] if not registers_in(operand) and operand != "0"]
+    constants = [
+        operand
+        for operand in each.operands[1:3]
+        if not (registers_in(operand) or is_vgpr(operand) or operand == "0")
+    ]
     # A literal that is printed as a small number or a float would be assembled as an inline constant.
-    if any(not (has_literal and constant.startswith("0x")) for constant in constants):
+    if any(not (dots.has_literal(each) and constant.startswith("0x")) for constant in constants):
         raise UnsupportedError.at(each, "the inline constant may mean something else on gfx11")
 
 
@@ -47,43 +53,31 @@ def _refuse_selection(each: Instruction, setting: Setting) -> None:
         raise UnsupportedError.at(each, "gfx11 gives its modifiers another meaning")
 
 
-def _halves(each: Instruction) -> list[tuple[int, int]]:
-    """For the two packed sources, which half serves as the low element and which as the high."""
-    low, high = (each.modifier("op_sel") or "[0,0,0]", each.modifier("op_sel_hi") or "[1,1,1]")
-    lows, highs = ([int(bit) for bit in bits.strip("[]").split(",")] for bits in (low, high))
-    if (lows[2], highs[2]) != (0, 1):
-        raise UnsupportedError.at(each, "it selects a half of its 32-bit source")
-    return list(zip(lows[:2], highs[:2], strict=True))
-
-
-def _float_dot(each: Instruction, setting: Setting) -> list[str] | None:
-    """DOTOpSelHazard: gfx11's dot products cannot select halves, so the sources are arranged first."""
-    _refuse_inline_pairs(each, setting)
-    lines, operands = [], list(each.operands)
-    for at, (low, high), temporary in zip((1, 2), _halves(each), (VGPR_A, VGPR_B), strict=True):
-        if (low, high) != (0, 1):
-            if not registers_in(operands[at]):
-                raise UnsupportedError.at(each, "it selects a half of a constant")
-            selector = _HALF_SELECTORS[high] << 16 | _HALF_SELECTORS[low]
-            lines.append(f"v_perm_b32 {temporary}, 0, {operands[at]}, {selector:#x}")
-            operands[at] = temporary
-    modifiers = [modifier for modifier in each.modifiers if not modifier.startswith("op_sel")]
-    return [*lines, spell(each.name, operands, modifiers)] if lines else None
+def _float_dot(each: Instruction, setting: Setting) -> list[str]:
+    lines, plain = dots.arrange_halves(each, is_gcn=False)
+    _refuse_inline_pairs(replace(plain, encoding=each.encoding), setting)
+    return [*lines, plain.text]
 
 
 def _split_dot(each: Instruction, setting: Setting) -> list[str]:
     """gfx11 has no dot product of 16-bit integers, so each pair takes a multiply-add."""
+    if any(modifier.startswith("neg") for modifier in each.modifiers):
+        raise UnsupportedError.at(each, "it negates an integer")
+    lines, each = dots.arrange_halves(each, is_gcn=False, needs_registers=True)
     result, left, right, addend = each.operands
-    if not all(modifier.startswith("op_sel") for modifier in each.modifiers):
-        raise UnsupportedError.at(each, "two multiply-adds would saturate or negate differently")
-    if not (registers_in(left) and registers_in(right)):
-        raise UnsupportedError.at(each, "a multiply-add reads only one half of a constant")
-    name = each.name.replace("v_dot2_", "v_mad_")
-    steps = zip((VGPR_A, result), (addend, VGPR_A), *_halves(each), strict=True)
-    return [
-        spell(name, (to, left, right, plus), [f"op_sel:[{a},{b},0,0]" if a or b else ""])
-        for to, plus, a, b in steps
-    ]
+    name, high_halves = each.name.replace("v_dot2_", "v_mad_"), "op_sel:[1,1,0,0]"
+    if "clamp" not in each.modifiers:
+        return [
+            *lines,
+            spell(name, (VGPR_A, left, right, addend)),
+            spell(name, (result, left, right, VGPR_A), [high_halves]),
+        ]
+    lines.append(spell(name, (VGPR_A, left, right, "0")))
+    if name.endswith("u16"):
+        lines.append(spell(name, (VGPR_B, left, right, "0"), [high_halves]))
+        return [*lines, *dots.saturating_sum(result, (VGPR_A, VGPR_B), addend, "u", is_gcn=False)]
+    lines.append(spell(name, (VGPR_A, left, right, VGPR_A), [high_halves]))
+    return [*lines, *dots.saturating_sum(result, (VGPR_A,), addend, "i", is_gcn=False)]
 
 
 _SHORT_16_BIT = r"v_(?!pk_|dot|cvt_pkrtz).*_[fiu]16.*(?<!e64)_(e32|dpp)|v_fma[am][ak]_f16"

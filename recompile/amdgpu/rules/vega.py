@@ -32,5 +32,11 @@ NAME_THE_ADDEND = Rule(r"v_fmac_f32_.*", _name_the_addend)
 INVERT_XOR = Rule(r"v_xnor_b32_.*", _invert_xor)
 KEEP_OTHER_HALF = Rule(r".*_(load|read)_.*_d16.*", _keep_other_half)
 
-TO_GFX900 = (NAME_THE_ADDEND, INVERT_XOR, mixed.SPLIT_MIXED_PRECISION, dots.EXPAND_DOT)
+TO_GFX900 = (
+    NAME_THE_ADDEND,
+    INVERT_XOR,
+    mixed.SPLIT_MIXED_PRECISION,
+    dots.EXPAND_GCN_DOT,
+    dots.EXPAND_GCN_FLOAT_DOT,
+)
 TO_GFX906 = (mixed.SPLIT_MIXED_PRECISION, KEEP_OTHER_HALF)

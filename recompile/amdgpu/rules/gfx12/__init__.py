@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fatpack.recompile.amdgpu.rules import grid_barrier
 from fatpack.recompile.amdgpu.rules.gfx12 import dual, extremes, matrices, others
 from fatpack.recompile.amdgpu.rules.names import NO_RULE, renaming
 
@@ -9,7 +10,9 @@ RULES = (
     dual.CONVERT_DUAL,
     extremes.PASS_ON_SIGNALLING_NANS,
     matrices.REARRANGE_MATRICES,
+    grid_barrier.BARRIER_IN_MEMORY,
     others.SPLIT_BARRIER,
+    others.TRIM_SLEEP,
     others.COMPARE_WITH_LITERAL,
     others.CONSTANT_COMPARISON,
     others.EXTEND_PROGRAM_COUNTER,
@@ -19,6 +22,7 @@ RULES = (
     others.TRIM_HALF_LITERAL,
     others.BUFFER_OFFSET_IN_REGISTER,
     others.SPELL_ZERO_OFFSET,
+    others.PERMUTE_WITHIN_HALVES,
     others.REFUSE_GLOBAL_SHARE,
 )
 
@@ -32,7 +36,8 @@ rename = renaming(
     },
     {
         r"image_.*|tbuffer_.*|.*_format_.*|s_buffer_.*": "resource descriptors differ on gfx12",
-        r"ds_(gws|ordered)_.*": "gfx12 has no global data share",
+        r"ds_(gws_(?!barrier)|ordered_).*": "gfx12 has no global data share",
+        r"ds_(append|consume)": "gfx12 does not add M0 to its address",
         r"(ds|.*_atomic)_(min|max|cmpstore|cmpswap)(_rtn)?_f\d\d|s_m(in|ax)_f\d\d": (
             "gfx12 treats NaNs differently in it"
         ),

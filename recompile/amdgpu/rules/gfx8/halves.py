@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
@@ -19,9 +19,17 @@ from fatpack.recompile.amdgpu.rules.operands import (
     undecorate,
     without_literal,
 )
-from fatpack.recompile.amdgpu.rules.rule import VGPR_A, VGPR_B, VGPR_C, Rule, Setting, vgpr_temporary
+from fatpack.recompile.amdgpu.rules.rule import (
+    LANE_MASK,
+    VGPR_A,
+    VGPR_B,
+    VGPR_C,
+    Rule,
+    Setting,
+    vgpr_temporary,
+)
 
-_LOW = vgpr_temporary("low")
+_LOW, _LEAST = vgpr_temporary("low"), vgpr_temporary("least")
 
 
 class _Half(NamedTuple):
@@ -43,12 +51,25 @@ def _lowered(each: Instruction, halves: Sequence[_Half]) -> tuple[list[str], lis
     return lines, operands
 
 
+def _saturate(each: Instruction, name: str, into: str, halves: Sequence[_Half]) -> Iterator[str]:
+    """gfx8 saturates only unsigned sums, so a signed one is taken in 32 bits and then limited."""
+    for (value, is_high), wide in zip(halves, (VGPR_A, VGPR_B), strict=True):
+        yield f"v_bfe_i32 {wide}, {bits_of_half_constant(each, value)}, {16 * is_high}, 16"
+    yield f"{name[:-3]}u32_e64 {VGPR_A}, {LANE_MASK}, {VGPR_A}, {VGPR_B}"
+    yield f"v_max_i32_e32 {VGPR_A}, 0xffff8000, {VGPR_A}"
+    yield f"v_min_i32_e32 {VGPR_A}, 0x7fff, {VGPR_A}"
+    yield f"v_and_b32_e32 {into}, 0xffff, {VGPR_A}"
+
+
 def _operate(each: Instruction, name: str, into: str, halves: Sequence[_Half], to_high: int = 0) -> list[str]:
     """The other half of `into` becomes zero."""
     modifiers = result_modifiers(each)
     if name.endswith(("add_i16", "sub_i16")):
         if modifiers:
-            raise UnsupportedError.at(each, "gfx803 cannot saturate a signed sum")
+            return [
+                *_saturate(each, name, into, halves),
+                *[f"v_lshlrev_b32_e32 {into}, 16, {into}"] * to_high,
+            ]
         name = name.replace("i16", "u16")
     if len(halves) == 2 and all(is_vgpr(half.operand) for half in halves) and set(modifiers) <= {"clamp"}:
         selections = [f"src{at}_sel:WORD_{half.is_high}" for at, half in enumerate(halves)]
@@ -105,6 +126,14 @@ def _keep_upper_half(each: Instruction, setting: Setting) -> list[str]:
             *_operate(each, name, _LOW, halves[:2]),
             *_operate(each, name, _LOW, [_Half(_LOW, 0), halves[2]]),
         ]
+    elif each.name.startswith("v_med3"):  # Of integers.
+        least, most = (f"v_{kind}_{each.name[-3:]}" for kind in ("min", "max"))
+        lines = [
+            *_operate(each, most, _LOW, halves[:2]),
+            *_operate(each, least, _LOW, [_Half(_LOW, 0), halves[2]]),
+            *_operate(each, least, _LEAST, halves[:2]),
+            *_operate(each, most, _LOW, [_Half(_LOW, 0), _Half(_LEAST, 0)]),
+        ]
     elif each.name in ("v_mac_f16", "v_madak_f16", "v_madmk_f16"):
         lines, (_, *sources) = without_literal(each.operands)
         lines.append(spell("v_mad_f16", (_LOW, *sources, result)[:4], each.modifiers))
@@ -127,7 +156,7 @@ def _widen_factors(each: Instruction, setting: Setting) -> list[str]:
 UNPACK = Rule(r"v_pk_.*", _unpack)
 PACK = Rule(r"v_pack_b32_f16", _pack)
 KEEP_UPPER_HALF = Rule(
-    r"v_((mad|fma|div_fixup|min3|max3)_[fiu]16|(add|sub)_i16|ma(c|dak|dmk)_f16(_e32|_e64|_dpp)?)",
+    r"v_((mad|fma|div_fixup|min3|max3)_[fiu]16|med3_[iu]16|(add|sub)_i16|ma(c|dak|dmk)_f16(_e32|_e64|_dpp)?)",
     _keep_upper_half,
 )
 WIDEN_FACTORS = Rule(r"v_mad_(i32_i|u32_u)16", _widen_factors)

@@ -9,13 +9,13 @@ from fatpack.recompile.amdgpu.analysis.waits import counts_waited_for
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction, spell
 from fatpack.recompile.amdgpu.passes.gcn_state import Note
 from fatpack.recompile.amdgpu.registers import registers_in, words_of
-from fatpack.recompile.amdgpu.rules.gfx8.alignment import MAY_BE_MISALIGNED, guard
-from fatpack.recompile.amdgpu.rules.gfx8.scalar import keeping_scc
+from fatpack.recompile.amdgpu.rules.gfx8.alignment import MAY_BE_MISALIGNED, MAY_REACH_SCRATCH
+from fatpack.recompile.amdgpu.rules.gfx8.slow_paths import by_bytes_if_misaligned, by_words_in_scratch
 from fatpack.recompile.amdgpu.rules.half_loads import load_and_insert
 from fatpack.recompile.amdgpu.rules.operands import number, offset_of, without_literal, without_offset
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
-    SGPR,
+    SGPR_B,
     SGPR_PAIR,
     VGPR_A,
     VGPR_C,
@@ -24,24 +24,32 @@ from fatpack.recompile.amdgpu.rules.rule import (
     Setting,
     word,
 )
+from fatpack.recompile.amdgpu.rules.sequences import keeping_scc
 
 _Access = Callable[[Instruction], Sequence[str]]
 _LONGEST_WAIT, _NO_WAIT_ON_GFX9 = 14, 63  # gfx8 counts to 15, which is no wait.
+_FIRST_GFX9_SWIZZLE = 0xC000  # Rotations and FFTs.
 _IGNORES_LDS_BOUND = re.compile(r"ds_(gws_.*|swizzle_b32|b?permute_b32|append|consume|nop)")
 
 
-def _whole_registers(each: Instruction, access: _Access) -> list[str]:
-    """The guard comes first, and then the access without D16."""
+def _whole_registers(each: Instruction, usual: _Access) -> list[str]:
+    """The access without D16, and with the slow paths that its notes ask for."""
+
+    def access(plain: Instruction) -> list[str]:
+        lines = list(usual(plain))
+        if MAY_REACH_SCRATCH in each.notes:
+            lines = by_words_in_scratch(plain, lines)
+        return by_bytes_if_misaligned(plain, lines) if MAY_BE_MISALIGNED in each.notes else lines
+
     if "lds" in each.modifiers:
         raise UnsupportedError.at(each, "there is no rule for loads straight into LDS")
     if "_d16" not in each.name:
-        return [*guard(each), *access(each)]
+        return access(each)
     if each.writes:
-        return [*guard(each), *load_and_insert(each, access)]
+        return load_and_insert(each, access)
     operands, at = list(each.operands), int(not each.name.startswith("buffer_"))
     shift, operands[at] = f"v_lshrrev_b32_e32 {VGPR_C}, 16, {operands[at]}", VGPR_C
-    plain = instruction(spell(each.name.removesuffix("_d16_hi"), operands, each.modifiers))
-    return [*guard(each), shift, *access(plain)]
+    return [shift, *access(instruction(spell(each.name.removesuffix("_d16_hi"), operands, each.modifiers)))]
 
 
 def _add(into: Sequence[str], low: str, high: str, addend: str, is_negative: bool) -> list[str]:
@@ -106,17 +114,15 @@ def _word_by_word(each: Instruction) -> list[str]:
 
 def _bound_lds(each: Instruction, setting: Setting) -> list[str] | None:
     """M0 must not bound the address. The prologue sets it, which is enough where nothing else uses M0."""
+    if each.name == "ds_swizzle_b32" and offset_of(each) >= _FIRST_GFX9_SWIZZLE:
+        raise UnsupportedError.at(each, "gfx803 lacks this kind of swizzle")
     if _IGNORES_LDS_BOUND.fullmatch(each.name) or "gds" in each.modifiers:
         return None
     must_split = each.name.endswith("_b96") and MAY_BE_MISALIGNED in each.notes
-
-    def access(plain: Instruction) -> list[str]:
-        lines = _word_by_word(plain) if must_split else [plain.text]
-        if Note.M0_IS_IN_USE not in each.notes:
-            return lines
-        return [f"s_mov_b32 {SGPR}, m0", "s_mov_b32 m0, -1", *lines, f"s_mov_b32 m0, {SGPR}"]
-
-    return _whole_registers(each, access)
+    lines = _whole_registers(each, lambda plain: _word_by_word(plain) if must_split else [plain.text])
+    if Note.M0_IS_IN_USE not in each.notes:
+        return lines
+    return [f"s_mov_b32 {SGPR_B}, m0", "s_mov_b32 m0, -1", *lines, f"s_mov_b32 m0, {SGPR_B}"]
 
 
 def _scratch_access(each: Instruction) -> list[str]:

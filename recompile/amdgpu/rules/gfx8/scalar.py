@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from fatpack.recompile.amdgpu.instruction import Instruction
 from fatpack.recompile.amdgpu.registers import words_of
 from fatpack.recompile.amdgpu.rules.hardware_registers import check_shared, field_of
 from fatpack.recompile.amdgpu.rules.operands import without_literal
 from fatpack.recompile.amdgpu.rules.rule import (
+    APERTURES,
     LANE_MASK,
     QUEUE_POINTER,
     SGPR,
@@ -18,15 +17,12 @@ from fatpack.recompile.amdgpu.rules.rule import (
     Setting,
     sgpr_temporary,
 )
+from fatpack.recompile.amdgpu.rules.sequences import keeping_scc
 
 _SAVED = sgpr_temporary("saved")
 # Where amd_queue_t has the upper word of each aperture's base.
-_APERTURES = {"src_shared_base": 0x40, "src_private_base": 0x44}
+APERTURE_OFFSETS = {"src_shared_base": 0x40, "src_private_base": 0x44}
 _APERTURE_FIELDS = {range(16, 32): "src_shared_base", range(16): "src_private_base"}
-
-
-def keeping_scc(lines: Sequence[str]) -> list[str]:
-    return [f"s_cselect_b32 {_SAVED}, 1, 0", *lines, f"s_cmp_lg_u32 {_SAVED}, 0"]
 
 
 def _multiply_in_one_lane(each: Instruction, setting: Setting) -> list[str]:
@@ -73,23 +69,23 @@ def _pack(each: Instruction, setting: Setting) -> list[str]:
     )
 
 
-def _load_aperture(into: str, aperture: str) -> list[str]:
-    return [f"s_load_dword {into}, {QUEUE_POINTER}, {_APERTURES[aperture]:#x}", "s_waitcnt lgkmcnt(0)"]
+def load_aperture(into: str, aperture: str) -> list[str]:
+    return [f"s_load_dword {into}, {APERTURES}, {APERTURE_OFFSETS[aperture]:#x}", "s_waitcnt lgkmcnt(0)"]
 
 
 def _read_aperture(each: Instruction, setting: Setting) -> list[str] | None:
     result, source = each.operands
-    if source not in _APERTURES:
+    if source not in APERTURE_OFFSETS:
         return None
     low, high = words_of(result)
-    return [f"s_mov_b32 {low}, 0", *_load_aperture(high, source)]
+    return [f"s_mov_b32 {low}, 0", *load_aperture(high, source)]
 
 
 def _convert_hardware_register(each: Instruction, setting: Setting) -> list[str] | None:
     register, bits = field_of(each)
     if each.name == "s_getreg_b32" and register == "SH_MEM_BASES" and bits in _APERTURE_FIELDS:
         shift = f"s_lshr_b32 {each.operands[0]}, {SGPR}, 16"
-        return [*_load_aperture(SGPR, _APERTURE_FIELDS[bits]), *keeping_scc([shift])]
+        return [*load_aperture(SGPR, _APERTURE_FIELDS[bits]), *keeping_scc([shift])]
     check_shared(each, {"MODE": 23, "TRAPSTS": 9}, "gfx803")
     return None
 
@@ -100,7 +96,7 @@ def _pass_queue_to_trap(each: Instruction, setting: Setting) -> list[str] | None
         return None
     return [
         "s_waitcnt lgkmcnt(0)",
-        f"s_mov_b64 s[0:1], {QUEUE_POINTER if setting.has_free_sgpr else 0}",
+        f"s_mov_b64 s[0:1], {QUEUE_POINTER}",
         each.text,
     ]
 

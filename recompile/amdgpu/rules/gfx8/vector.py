@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction, spell
 from fatpack.recompile.amdgpu.passes.gcn_state import Note
 from fatpack.recompile.amdgpu.rules import sdwa
@@ -26,12 +28,24 @@ _STEPS = {
     "v_or3_b32": (_OR, _OR),
     "v_xad_u32": ("v_xor_b32_e64 {0}, {1}, {2}", _ADD),
 }
+_SMALLEST, _LARGEST = 0x8000_0000, 0x7FFF_FFFF
 _LARGEST_ANGLE = 0x43800000  # 256 turns.
+
+
+def _saturate(each: Instruction) -> Iterator[str]:
+    """gfx8 saturates only unsigned sums, so the second operand is first limited to what cannot overflow."""
+    (result, a, b), adds = each.operands, "add" in each.name
+    for bound, extreme, limit in zip((VGPR_A, VGPR_B), ("min", "max"), (_SMALLEST, _LARGEST), strict=True):
+        yield f"v_{extreme}_i32_e64 {bound}, {a}, {0 if adds else -1}"
+        yield f"s_mov_b32 {SGPR}, {limit:#x}"
+        yield f"v_{'sub' if adds else 'subrev'}_u32_e64 {bound}, {LANE_MASK}, {SGPR}, {bound}"
+    yield f"v_med3_i32 {VGPR_A}, {b}, {VGPR_A}, {VGPR_B}"
+    yield f"v_{'add' if adds else 'sub'}_u32_e64 {result}, {LANE_MASK}, {a}, {VGPR_A}"
 
 
 def _discard_carry(each: Instruction, setting: Setting) -> list[str]:
     if each.name.endswith("i32") and each.modifiers:
-        raise UnsupportedError.at(each, "gfx803 cannot saturate a signed sum")
+        return list(_saturate(each))
     name, (result, *sources) = each.name.replace("i32", "u32"), each.operands
     if each.form in ("dpp", "sdwa"):  # These can name only VCC.
         add = spell(name, (result, "vcc", *sources), each.modifiers, each.form)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from fatpack.recompile.amdgpu.rules import grid_barrier
 from fatpack.recompile.amdgpu.rules.gfx942 import denormals, matrices, others
 from fatpack.recompile.amdgpu.rules.names import renaming
 
 RULES = (
     denormals.FLUSH_DOT_FACTORS,
     denormals.MULTIPLY_THEN_ADD,
+    grid_barrier.GCN_BARRIER_IN_MEMORY,
     matrices.CONVERT_MATRIX_PRODUCT,
+    others.ARRANGE_DOT_FACTORS,
     others.SCRATCH_WITHOUT_BUFFER,
     others.CHECK_GFX942_REGISTER,
     others.REFUSE_LOADS_INTO_LDS,
@@ -25,6 +28,7 @@ rename = renaming(
         r"v_mfma_(f\d\d_\d+x\d+x\d+)(b?f\d\d)(_1k)?": r"v_mfma_\1_\2",
     },
     {
+        **grid_barrier.NOT_SET_UP,
         r"image_.*": "gfx942 has no image instructions",
         r"v_mfma_.*bf16": "gfx942 lacks it, and a longer product may round differently",
         r"(global|buffer)_atomic_(add_f32|pk_add_f16)": "gfx90a flushes denormals in it, and gfx942 does not",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.registers import registers_in
+from fatpack.recompile.amdgpu.rules.dots import arrange_halves
 from fatpack.recompile.amdgpu.rules.operands import (
     is_literal,
     is_vgpr,
@@ -31,10 +32,11 @@ def flush_halves(into: str, source: str, element: str) -> Iterator[str]:
 
 
 def _flush_dot_factors(each: Instruction, setting: Setting) -> list[str]:
-    lines, operands = [LOAD_SIGN_BITS], list(each.operands)
     refuse_lane_selection(each)
+    lines, each = arrange_halves(each, is_gcn=True)
+    lines, operands = [*lines, LOAD_SIGN_BITS], list(each.operands)
     for at, into in ((1, VGPR_A), (2, VGPR_B)):
-        if registers_in(operands[at]) or is_literal(operands[at]):
+        if registers_in(operands[at]) or is_vgpr(operands[at]) or is_literal(operands[at]):
             lines += flush_halves(into, operands[at], "f16")
             operands[at] = into
         elif "." not in operands[at] and operands[at] != "0":

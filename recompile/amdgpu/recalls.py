@@ -1,0 +1,101 @@
+"""Faults that fatpack 0.1.0 wrote into translations, as far as the translated code shows them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from fatpack.formats.device.descriptor import Field
+from fatpack.recompile.amdgpu.analysis.synchronisation import Past, is_shared_store, places, tells_workgroup
+from fatpack.recompile.amdgpu.generations import CDNA3, GCN3, RDNA3, RDNA4, Generation
+from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.passes.guards import has_flat_scratch
+from fatpack.recompile.amdgpu.program import Function
+from fatpack.recompile.amdgpu.registers import SGPR_COUNT, sgpr_count
+from fatpack.recompile.amdgpu.rules.gfx8.alignment import WIDE_FLAT_ACCESS
+from fatpack.recompile.amdgpu.rules.gfx8.scalar import APERTURE_OFFSETS
+
+# From a kernel and the functions that it runs, itself first, to the instruction that is affected.
+_Finder = Callable[[Sequence[Function]], Instruction | None]
+
+
+def _first(functions: Sequence[Function], pattern: str | re.Pattern[str]) -> Instruction | None:
+    return next(
+        (each for it in functions for each in dict.fromkeys(it) if re.match(pattern, each.text)), None
+    )
+
+
+def _wave_sync_unit(functions: Sequence[Function]) -> Instruction | None:
+    return _first(functions, "ds_gws_")
+
+
+def _scalar_accumulator(functions: Sequence[Function]) -> Instruction | None:
+    """Only where no SGPR was spare did a temporary go to one that seemed dead."""
+    is_full = any(sgpr_count(function.registers_used()) >= SGPR_COUNT - 1 for function in functions)
+    return _first(functions, "s_fmac_") if is_full else None
+
+
+def _half_accumulator(functions: Sequence[Function]) -> Instruction | None:
+    return _first(functions, "v_(dot2|wmma)_bf16_")
+
+
+def _permutation(functions: Sequence[Function]) -> Instruction | None:
+    return _first(functions, "ds_b?permute_") if functions[0].wave_size == 64 else None
+
+
+def _barrier_in_cu_mode(functions: Sequence[Function]) -> Instruction | None:
+    kernel = functions[0].kernel
+    for function in functions if kernel and not kernel.descriptor[Field.WGP_MODE] else ():
+        running = Past.STORE_IS_RUNNING | Past.LOAD_IS_RUNNING
+        for block, indices in places(
+            function, False, lambda it: it.name == "s_barrier_signal", running
+        ).items():
+            return block.instructions[indices[0]]
+    return None
+
+
+def _release_after_barrier(functions: Sequence[Function]) -> Instruction | None:
+    def may_release(each: Instruction) -> bool:
+        return each.opcode.is_atomic or (is_shared_store(each) and "sc1" in each.modifiers)
+
+    if any(places(function, True, may_release, Past.HEARD_FROM_OTHERS) for function in functions):
+        for function in functions:
+            for block, indices in places(function, True, tells_workgroup, Past.STORE_IS_RUNNING).items():
+                return block.instructions[indices[0]]
+    return None
+
+
+def _selecting_dot(functions: Sequence[Function]) -> Instruction | None:
+    return _first(functions, r"v_dot.* op_sel")
+
+
+def _wide_stack_access(functions: Sequence[Function]) -> Instruction | None:
+    kernel = functions[0].kernel
+    makes_pointer = _first(functions, rf"s_load_dword .*, {APERTURE_OFFSETS['src_private_base']:#x}$")
+    is_exposed = kernel and has_flat_scratch(kernel.descriptor) and makes_pointer
+    return _first(functions, WIDE_FLAT_ACCESS) if is_exposed else None
+
+
+_NO_BARRIER = _wave_sync_unit, "needs a barrier between workgroups that HIP does not set up on this GPU"
+_RECALLS: dict[Generation, tuple[tuple[_Finder, str], ...]] = {
+    RDNA3: (_NO_BARRIER,),
+    RDNA4: (
+        (_scalar_accumulator, "may find its accumulator overwritten"),
+        (_half_accumulator, "may find the other half of its result overwritten"),
+        (_permutation, "reaches the wrong half of a wave of 64"),
+        (_barrier_in_cu_mode, "may be passed before earlier memory accesses are done"),
+    ),
+    CDNA3: (
+        _NO_BARRIER,
+        (_selecting_dot, "selects halves, which this GPU cannot"),
+        (_release_after_barrier, "may let another wave publish a store that is not yet done"),
+    ),
+    GCN3: ((_wide_stack_access, "may move the wrong bytes if its pointer leads to the stack"),),
+}
+
+
+def recalled(functions: Sequence[Function], generation: Generation) -> Iterator[str]:
+    """What is or may be wrong with a kernel, which comes first, and the functions that it calls."""
+    for find, problem in _RECALLS.get(generation, ()):
+        if each := find(functions):
+            yield f"`{each.text}` {problem}"

@@ -1,0 +1,176 @@
+"""Accesses that gfx8 gets wrong for some addresses. Each is checked as it runs, and split if need be."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from fatpack.recompile.amdgpu.instruction import Instruction, spell
+from fatpack.recompile.amdgpu.registers import words_of
+from fatpack.recompile.amdgpu.rules.gfx8.alignment import requirement_of
+from fatpack.recompile.amdgpu.rules.gfx8.scalar import load_aperture
+from fatpack.recompile.amdgpu.rules.operands import number, offset_of, without_offset
+from fatpack.recompile.amdgpu.rules.rule import (
+    LANE_MASK,
+    PAIR_HIGH,
+    PAIR_LOW,
+    SGPR,
+    SGPR_PAIR,
+    VGPR_A,
+    VGPR_PAIR,
+)
+from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS
+
+_TWO_ELEMENTS = re.compile(r"ds_(?:read|write)2(st64)?_b(32|64)")
+_SIGNED_HALF, _HALF = re.compile(r".*_(i16|sshort)"), re.compile(r".*(16|short)")
+_LARGEST_GLOBAL_HIGH_WORD = 0xFFFF  # Only the apertures of LDS and scratch use an address's top 16 bits.
+
+
+def _choose(test: Sequence[str], slow: Sequence[str], usual: Sequence[str], label: int) -> list[str]:
+    """`test` sets VCC in the lanes that need the slow path, which may change VCC too."""
+    restore = f"s_mov_b64 vcc, {LANE_MASK}"
+    return [
+        f"s_mov_b64 {LANE_MASK}, vcc",
+        *test,
+        f"s_cbranch_vccz {label}f",
+        WAIT_FOR_LOADS,
+        *slow,
+        restore,
+        f"s_branch {label + 1}f",
+        f"{label}:",
+        restore,
+        *usual,
+        f"{label + 1}:",
+    ]
+
+
+def _words(operand: str) -> list[str]:
+    return words_of(operand) or [operand]
+
+
+def _flat_parts(each: Instruction) -> tuple[list[str], list[str]]:
+    """The words of the address, and those of the data."""
+    address, data = each.operands[::-1] if each.opcode.is_load else each.operands
+    return words_of(address), _words(data)
+
+
+def _copy_flat_address(each: Instruction) -> list[str]:
+    (low, high), _ = _flat_parts(each)
+    return [
+        f"v_add_u32_e32 {PAIR_LOW}, vcc, {number(offset_of(each))}, {low}",
+        f"v_addc_u32_e32 {PAIR_HIGH}, vcc, 0, {high}, vcc",
+    ]
+
+
+def _flat_at_copy(each: Instruction, name: str, data: str) -> str:
+    return spell(name, (data, VGPR_PAIR) if each.opcode.is_load else (VGPR_PAIR, data), without_offset(each))
+
+
+def by_words_in_scratch(each: Instruction, usual: Sequence[str]) -> list[str]:
+    """A lane's words are not side by side in scratch, and only from gfx9 on does a flat access know that.
+
+    Lanes that go elsewhere keep the wide access, which may be atomic.
+    """
+    (_, high), words = _flat_parts(each)
+    slow = [
+        *load_aperture(SGPR, "src_private_base"),
+        *_copy_flat_address(each),
+        f"s_mov_b64 {SGPR_PAIR}, exec",
+        f"v_cmpx_ne_u32_e32 vcc, {SGPR}, {PAIR_HIGH}",
+        _flat_at_copy(each, each.name, each.operands[not each.opcode.is_load]),
+        WAIT_FOR_LOADS,
+        f"s_mov_b64 exec, {SGPR_PAIR}",
+        f"v_cmpx_eq_u32_e32 vcc, {SGPR}, {PAIR_HIGH}",
+    ]
+    for at, register in enumerate(words):
+        slow += [f"v_add_u32_e32 {PAIR_LOW}, vcc, 4, {PAIR_LOW}"] if at else []
+        slow.append(_flat_at_copy(each, each.name[:-2], register))
+    slow.append(f"s_mov_b64 exec, {SGPR_PAIR}")
+    return _choose([f"v_cmp_lt_u32_e32 vcc, {_LARGEST_GLOBAL_HIGH_WORD:#x}, {high}"], slow, usual, 4)
+
+
+def by_bytes_if_misaligned(each: Instruction, usual: Sequence[str]) -> list[str]:
+    """An access that is misaligned in any lane is not atomic, so every lane may go byte by byte."""
+    requirement = requirement_of(each)
+    assert requirement is not None  # Only such instructions are in doubt.
+    mask = requirement.checked_alignment - 1
+    (low, *high), expected = _words(requirement.address), -requirement.offset & mask
+    test = [f"v_and_b32_e64 {VGPR_A}, {mask}, {low}"]
+    if high:  # Global memory takes any address.
+        test += [
+            f"v_xor_b32_e32 {VGPR_A}, {expected}, {VGPR_A}",
+            f"v_lshrrev_b32_e32 {PAIR_LOW}, 16, {high[0]}",
+            f"v_mul_u32_u24_e32 {VGPR_A}, {VGPR_A}, {PAIR_LOW}",
+        ]
+    test.append(f"v_cmp_ne_u32_e32 vcc, {0 if high else expected}, {VGPR_A}")
+    slow = _flat_bytes if each.opcode.is_flat else _lds_bytes if each.opcode.is_lds else _scratch_bytes
+    return _choose(test, list(slow(each)), usual, 2)
+
+
+def _byte_loop(
+    each: Instruction, words: Sequence[str], move_byte: Callable[[str], str], advance: Sequence[str]
+) -> Iterator[str]:
+    """Each turn shifts the data down by a byte. A store's data goes round, and ends where it began."""
+    is_load, is_half = "_load_" in each.name or "_read" in each.name, _HALF.fullmatch(each.name)
+    # A multiplication counts the turns, since it leaves SCC alone.
+    yield f"s_mov_b32 {SGPR}, {number(1 << 32 - 2 * (2 if is_half else 4 * len(words)))}"
+    yield "1:"
+    if is_load:
+        yield from (move_byte(VGPR_A), WAIT_FOR_LOADS)
+    else:
+        yield from (move_byte(words[0]), f"v_mov_b32_e32 {VGPR_A}, {words[0]}")
+    for register, following in zip(words, (*words[1:], VGPR_A), strict=True):
+        yield f"v_alignbyte_b32 {register}, {following}, {register}, 1"
+    yield from advance
+    yield from (f"s_mul_i32 {SGPR}, {SGPR}, 4", f"v_cmp_ne_u32_e64 vcc, {SGPR}, 0", "s_cbranch_vccnz 1b")
+    if is_half and is_load:
+        shift = "v_ashrrev_i32" if _SIGNED_HALF.fullmatch(each.name) else "v_lshrrev_b32"
+        yield f"{shift}_e32 {words[0]}, 16, {words[0]}"
+    elif is_half:
+        yield f"v_alignbyte_b32 {words[0]}, {words[0]}, {words[0]}, 2"
+
+
+def _step(distance: int, address: str = PAIR_LOW) -> str:
+    return f"v_add_u32_e32 {PAIR_LOW}, vcc, {number(distance)}, {address}"
+
+
+def _flat_bytes(each: Instruction) -> Iterator[str]:
+    name = "flat_load_ubyte" if each.opcode.is_load else "flat_store_byte"
+    advance = _step(1), f"v_addc_u32_e32 {PAIR_HIGH}, vcc, 0, {PAIR_HIGH}, vcc"
+    yield from _copy_flat_address(each)
+    yield from _byte_loop(each, _flat_parts(each)[1], lambda data: _flat_at_copy(each, name, data), advance)
+
+
+def _scratch_bytes(each: Instruction) -> Iterator[str]:
+    data, address, *buffer = each.operands
+    name = "buffer_load_ubyte" if each.opcode.is_load else "buffer_store_byte"
+    modifiers = dict.fromkeys(["offen", *without_offset(each)])
+    if address == "off":
+        yield f"v_mov_b32_e32 {PAIR_LOW}, {number(offset_of(each))}"
+    else:
+        yield _step(offset_of(each), address)
+    yield from _byte_loop(
+        each, _words(data), lambda it: spell(name, (it, PAIR_LOW, *buffer), modifiers), [_step(1)]
+    )
+
+
+def _lds_bytes(each: Instruction) -> Iterator[str]:
+    is_read = "_read" in each.name
+    address, *data = each.operands[::-1] if is_read else each.operands
+    words = [register for operand in data for register in _words(operand)]
+    elements = [(offset_of(each), words)]
+    if match := _TWO_ELEMENTS.fullmatch(each.name):
+        count = int(match[2]) // 32
+        offsets = (
+            int(each.modifier(f"offset{at}") or 0) * 4 * count * (64 if match[1] else 1) for at in (0, 1)
+        )
+        elements = list(zip(offsets, (words[:count], words[count:]), strict=True))
+
+    def move_byte(register: str) -> str:
+        return f"ds_read_u8 {register}, {PAIR_LOW}" if is_read else f"ds_write_b8 {PAIR_LOW}, {register}"
+
+    reached = 0
+    for offset, registers in elements:
+        yield _step(offset - reached, address)
+        yield from _byte_loop(each, registers, move_byte, [_step(1)])
+        address, reached = PAIR_LOW, offset + 4 * len(registers)
