@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from fatpack.formats import elf
 from fatpack.formats.host import device_queries
 from fatpack.formats.host.search import contains
 from fatpack.formats.source import Extent
@@ -22,8 +21,9 @@ if TYPE_CHECKING:
 
 # Loading a pointer, storing through it and ending take 20 bytes. An empty kernel has up to 28 on
 # targets that need a prologue, so sizes between these two say nothing.
-_LARGEST_STUB, _LARGEST_EMPTY_KERNEL = 12, 32
+LARGEST_STUB, LARGEST_EMPTY_KERNEL = 12, 32
 _GGML = "it contains ggml, which picks launch shapes by the GPU's name"
+INSTANCE = "target_arch"  # In the name of each kernel that rocPRIM builds for one GPU.
 _SHOWN_NAME_LENGTH = 80
 _SHOWN_GPU_NAMES = 4
 
@@ -40,6 +40,10 @@ class Rating:
 
     level: Level
     reasons: tuple[str, ...] = ()
+
+    @property
+    def is_ggml(self) -> bool:
+        return _GGML in self.reasons
 
 
 def rate(host: HostElf, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
@@ -62,7 +66,9 @@ def rate_unlinked(content: Extent, fatbins: Iterable[Iterable[CodeObject]]) -> R
         return Rating(Level.REQUIRED, (_GGML,))
     if not contains(content, device_queries.QUERY):
         return Rating(Level.NONE)
-    if contains(content, b"target_arch"):  # Its kernels may be bitcode, where only their names can be seen.
+    if contains(
+        content, INSTANCE.encode()
+    ):  # Its kernels may be bitcode, where only their names can be seen.
         return Rating(Level.REQUIRED, ("it has a kernel instance for each GPU (target_arch)",))
     if reasons := _signs(fatbins):
         return Rating(Level.REQUIRED, reasons)
@@ -77,6 +83,11 @@ def rate_pe(file: PeFile, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
     if reasons := _signs(fatbins):
         return Rating(Level.REQUIRED, reasons)
     return Rating(Level.ADVISED, ("it asks for the GPU's properties, and its calls are not examined",))
+
+
+def reads_name(host: HostElf) -> bool:
+    """Whether there is a sign of it in the host code. Many ask only for the number of compute units."""
+    return bool(host.hip and any(_hints(host.hip, device_queries.imported_queries(host.hip))))
 
 
 def _signs(fatbins: Iterable[Iterable[CodeObject]]) -> tuple[str, ...]:
@@ -104,14 +115,14 @@ def _hints(hip: FatbinSection, queries: Sequence[device_queries.Query]) -> Itera
                 yield f"it keeps what {query.name} returns, so any of its code may read the GPU's name"
 
 
-def _shown(kernel: str) -> str:
+def shown(kernel: str) -> str:
     return ascii(kernel if len(kernel) <= _SHOWN_NAME_LENGTH else kernel[:_SHOWN_NAME_LENGTH] + "...")
 
 
 def _instance_for_one_gpu(images: Sequence[CodeObject]) -> str | None:
     names = (kernel.name for image in images for kernel in image.kernel_metadata)
-    name = next((name for name in names if "target_arch" in name), None)
-    return name and f"it has a kernel instance for each GPU (target_arch), such as {_shown(name)}"
+    name = next((name for name in names if INSTANCE in name), None)
+    return name and f"it has a kernel instance for each GPU (target_arch), such as {shown(name)}"
 
 
 def _differing_workgroup(images: Sequence[CodeObject]) -> str | None:
@@ -121,32 +132,18 @@ def _differing_workgroup(images: Sequence[CodeObject]) -> str | None:
             size, other = first_seen.setdefault(kernel.name, (kernel.max_workgroup_size, image))
             if size != kernel.max_workgroup_size:
                 return (
-                    f"kernel {_shown(kernel.name)} takes workgroups of up to {size} on {other.target} "
+                    f"kernel {shown(kernel.name)} takes workgroups of up to {size} on {other.target} "
                     f"and {kernel.max_workgroup_size} on {image.target}"
                 )
     return None
 
 
 def _partial_stub(images: Sequence[CodeObject]) -> str | None:
-    stubs = [_stub_names(image) for image in images]
+    stubs = [image.exported_functions(LARGEST_STUB) for image in images]
     stub_on = {name: image for image, names in zip(images, stubs, strict=True) for name in names}
     for image, names in zip(images, stubs, strict=True):
         for kernel in image.kernels if len(names) < len(stub_on) else ():
-            if kernel.name in stub_on and kernel.code_size > _LARGEST_EMPTY_KERNEL:
+            if kernel.name in stub_on and kernel.code_size > LARGEST_EMPTY_KERNEL:
                 empty = stub_on[kernel.name].target
-                return f"kernel {_shown(kernel.name)} is empty on {empty} but not on {image.target}"
+                return f"kernel {shown(kernel.name)} is empty on {empty} but not on {image.target}"
     return None
-
-
-def _stub_names(image: CodeObject) -> set[str]:
-    """Most images have none, and the bare table shows that in a tenth of the time that `symbols` takes."""
-    layout = elf.Symbol.LAYOUT
-    for table in image.sections_of_type(elf.SHT_DYNSYM)[:1]:
-        rows = layout.iter_unpack(image.content(table).read()[: table.size - table.size % layout.size])
-        if any(_is_stub(elf.Symbol(*row)) for row in rows if row[-1] <= _LARGEST_STUB):
-            return {name for name, symbol in image.symbols if _is_stub(symbol)}
-    return set()
-
-
-def _is_stub(symbol: elf.Symbol) -> bool:
-    return symbol.type == elf.STT_FUNC and symbol.size <= _LARGEST_STUB

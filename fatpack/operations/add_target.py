@@ -16,7 +16,7 @@ from fatpack.execute.cache import JobCache
 from fatpack.execute.jobs import open_runner
 from fatpack.operations import arguments
 from fatpack.operations.additions import Addition, Outcome, notices, said_once, sum_up
-from fatpack.operations.agreement import donor_of, shown_names
+from fatpack.operations.agreement import shown_names
 from fatpack.operations.arguments import PathLike, Paths, Words
 from fatpack.operations.building import Made, TaskRefusedError, build_all
 from fatpack.operations.draft import Draft, Item, open_draft
@@ -137,9 +137,8 @@ def _plan_and_make(
         try:
             made = {} if draft.dry_run or not work else _make(draft, work, cache)
         except TaskRefusedError as error:
-            recipe = error.task.step.recipes[0]
-            pair = recipe.result.processor, donor_of(recipe.source.processor, recipe.result.processor)
-            if not error.task.is_bound or pair in barred:
+            pair = error.task.step.result.processor, error.task.bound_to or ""
+            if error.task.bound_to is None or pair in barred:
                 raise next(iter(barred.values()), RefusedError(error.message, error.code)) from None
             barred[pair] = RefusedError(error.message, error.code)
         else:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
-from fatpack.execute.jobs import Runner
-from fatpack.formats.source import Extent
+from fatpack.execute.jobs import Built, Runner
+from fatpack.formats.device.code_object import read_code_object
+from fatpack.formats.source import Extent, Source, sha256
 from fatpack.formats.spool import Spool
 from fatpack.manifests.schema import Change, Trap
 from fatpack.operations.planning import Task
 from fatpack.progress import Progress
-from fatpack.recompile.recipe import Recipe
+from fatpack.recompile.amdgpu.trapping import with_traps
+from fatpack.recompile.recipe import Recipe, TrappedKernel
 from fatpack.rewrite.entries import new_entry
 from fatpack.version import VERSION
 
@@ -54,15 +56,29 @@ def _size(task: Task) -> int:
     return task.donors[task.step.recipes[0].source].payload.size
 
 
+def _with_traps(task: Task, built: Built) -> Built:
+    product, source = built.product, built.recipe.source
+    hollows = dict(task.hollows.get(source, {})) if task.traps_hollows else {}
+    for kernel in product.trapped:
+        hollows.pop(kernel.name, None)
+    if not hollows:
+        return built
+    image = with_traps(read_code_object(Source.of_bytes("the new image", product.image)), hollows)
+    traps = (TrappedKernel(name, f"it is empty on {source}, but not on {it}") for name, it in hollows.items())
+    product = replace(product, image=image, trapped=(*product.trapped, *traps))
+    return replace(built, product=product, sha256=sha256([image]))
+
+
 def _make(task: Task, runner: Runner, spool: Spool) -> Made:
     def donor_of(recipe: Recipe) -> tuple[str, bytes]:
         donor = task.fatbin.open().source(task.donors[recipe.source])
         return donor.name, donor.read(0, donor.size)
 
     try:
-        built = runner.build(task.step.recipes, donor_of)
+        built = _with_traps(task, runner.build(task.step.recipes, donor_of))
     except RefusedError as error:
-        raise TaskRefusedError(f"{task.fatbin.name}: {error}", error.code).of(task) from None
+        message = "; ".join(filter(None, (f"{task.fatbin.name}: {error}", task.left_out)))
+        raise TaskRefusedError(message, error.code).of(task) from None
     recipe, product, floor = built.recipe, built.product, task.floor(built.recipe)
     change = Change(
         fatbin=task.index,

@@ -10,9 +10,11 @@ from fatpack.core.model import Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.core.target_names import parse_targets
 from fatpack.formats.fatbin.model import Format, ImageKind
-from fatpack.operations import arguments, blockers, obstacles
+from fatpack.operations import arguments, blockers, known_faults, obstacles
 from fatpack.operations.arguments import Paths, Words
+from fatpack.operations.doubts import Doubt, first_doubt
 from fatpack.operations.findings import Finding, State
+from fatpack.operations.hollows import Survey, open_survey
 from fatpack.operations.report import Report, Status, counted, distinct, size_text
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.host import KpackError
@@ -49,9 +51,12 @@ def check(
     findings, faults, notes, cuda = list[Finding](), list[Problem](), list[Problem](), list[Problem]()
     inputs = arguments.input_paths(paths, exclude)
     for path in inputs:
-        with open_package(path, arguments.words(exclude), jobs, tolerant=True) as package:
+        with (
+            open_package(path, arguments.words(exclude), jobs, tolerant=True) as package,
+            open_survey() as survey,
+        ):
             for gpu in wanted:
-                findings += _findings(package, gpu)
+                findings += _findings(package, gpu, survey)
                 notes += _warnings(package, gpu)
             cuda += _zluda(package) if any(gpu.vendor is Vendor.AMD for gpu in wanted) else ()
             faults += filter(None, [] if limit is None else [oversize(package.name, package.size, limit)])
@@ -76,7 +81,7 @@ def oversize(name: str, size: int, limit: int | None) -> Problem | None:
     return Problem("too-large", f"{name} has {size_text(size)}, which is {excess}")
 
 
-def _findings(package: Package, gpu: Target) -> Iterator[Finding]:
+def _findings(package: Package, gpu: Target, survey: Survey) -> Iterator[Finding]:
     is_amd = gpu.vendor is Vendor.AMD
     for error in package.unreadable:
         if is_amd or not isinstance(error, KpackError):
@@ -85,7 +90,7 @@ def _findings(package: Package, gpu: Target) -> Iterator[Finding]:
     folders = find_folders(package)
     for input in package.inputs:
         if gpu.vendor in input.vendors and not is_kernel_file(input):
-            yield _binary(input, gpu, folders)
+            yield _binary(input, gpu, folders, survey)
             if is_amd and not folders and "rocblas" in input.name.lower() and is_rocblas(input):
                 detail = "its kernel files are not beside it; check the directory that holds both"
                 yield Finding(input.name, str(gpu), State.BLOCKED, "kernel-files", detail)
@@ -97,7 +102,7 @@ def _findings(package: Package, gpu: Target) -> Iterator[Finding]:
     yield from blockers.blockers(package, gpu) if is_amd else ()
 
 
-def _binary(input: Input, gpu: Target, folders: Sequence[Folder]) -> Finding:
+def _binary(input: Input, gpu: Target, folders: Sequence[Folder], survey: Survey) -> Finding:
     fatbins = [
         fatbin
         for file in input.files
@@ -110,16 +115,28 @@ def _binary(input: Input, gpu: Target, folders: Sequence[Folder]) -> Finding:
             return Finding(
                 input.name, str(gpu), State.BLOCKED, damage.code, "its host view is damaged; restore it"
             )
+    own_folders = [it for it in folders if input in it.libraries]
     if level := min(levels, default=Support.NATIVE):
-        return _covered(input.name, gpu, level)
+        doubt = _doubt(input, gpu, survey)
+        if doubt is None:
+            return _covered(input.name, gpu, level)
+        if doubt.is_lack and doubt.code != known_faults.CODE:
+            return _with_remedy(input.name, gpu, doubt.reason, [input], own_folders, [input])
+        state = State.BLOCKED if doubt.is_lack else State.COVERED
+        return Finding(input.name, str(gpu), state, doubt.code, doubt.reason)
     lacking = [fatbin for fatbin, level in zip(fatbins, levels, strict=True) if not level]
     if bare := next((fatbin for fatbin in lacking if fatbin.format is Format.EMBEDDED), None):
         detail = f"none of the {counted(len(bare.images), 'bare code object')} in its data is for this GPU"
         return Finding(input.name, str(gpu), State.BLOCKED, "embedded", detail)
     lack = f"no code in {len(lacking)} of {counted(len(levels), 'fat binary', 'fat binaries')}"
-    return _with_remedy(
-        input.name, gpu, lack, [input], [it for it in folders if input in it.libraries], [input]
-    )
+    return _with_remedy(input.name, gpu, lack, [input], own_folders, [input])
+
+
+def _doubt(input: Input, gpu: Target, survey: Survey) -> Doubt | None:
+    try:
+        return first_doubt(input, gpu, survey)
+    except InputError as error:
+        return Doubt(error.code, f"its kernels could not be examined: {error.message}")
 
 
 def _rocblas_files(folder: Folder, gpu: Target) -> Finding:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 from fatpack.core.errors import RefusedError
-from fatpack.core.model import Problem
+from fatpack.core.model import Problem, Waiver
 from fatpack.core.target import Target, Vendor
 from fatpack.operations import agreement, tensile
 from fatpack.operations.agreement import Barred, Dispatcher
+from fatpack.operations.doubts import first_doubt
 from fatpack.operations.guards import foreign_targets, licence_bar
+from fatpack.operations.hollows import Survey, open_survey
 from fatpack.operations.planning import InputPlan, plan_input
 from fatpack.operations.report import counted
+from fatpack.operations.vetting import vetted
 from fatpack.recompile.recipe import Policy
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.inputs import Input
@@ -41,6 +45,7 @@ def plan_package(
     amd = [gpu for gpu in wanted if gpu.vendor is Vendor.AMD]
     plans, agreed = agree(plans, folders, amd, policy, barred)
     notes += (note for plan in plans for file in plan.files for note in file.notes)
+    notes += _doubts_about_covered(plans, amd)
     vendors = {vendor for input in filter(is_kernel_file, package.inputs) for vendor in input.vendors}
     return PackagePlan(
         tuple(plans), tuple(it for it in wanted if it.vendor in vendors), (*notes, *agreed, *left)
@@ -55,16 +60,34 @@ def agree(
     barred: Barred,
 ) -> tuple[list[InputPlan], list[Problem]]:
     """Choose each GPU's donor, for the libraries that dispatch and for rocBLAS' kernel files."""
+    with open_survey() as survey:
+        return _agree(plans, folders, gpus, policy, barred, survey)
+
+
+def _agree(
+    plans: Sequence[InputPlan],
+    folders: Sequence[Folder],
+    gpus: Sequence[Target],
+    policy: Policy,
+    barred: Barred,
+    survey: Survey,
+) -> tuple[list[InputPlan], list[Problem]]:
     names = list(dict.fromkeys(gpu.processor for gpu in gpus))
-    dispatchers = [it for plan in plans if (it := agreement.find_dispatcher(plan, names))]
+    settled, dispatchers, notes = dict[Input, InputPlan](), list[Dispatcher](), list[Problem]()
+    for plan in plans:  # A dispatcher is vetted again below, once it is known whether it has its view.
+        dispatcher = agreement.find_dispatcher(plan, names)
+        may_trap = _may_trap(dispatcher, policy)
+        settled[plan.input], _ = vetted(plan, survey, names if dispatcher else (), may_trap=may_trap)
+        dispatchers += [replace(dispatcher, plan=settled[plan.input])] if dispatcher else ()
     choices: dict[Dispatcher, dict[str, str | None]] = {dispatcher: {} for dispatcher in dispatchers}
     for gpu in gpus:
         for dispatcher, donor in _choose(dispatchers, folders, gpu, policy, barred):
             choices[dispatcher][gpu.processor] = donor
-    settled, notes = {plan.input: plan for plan in plans}, []
     for dispatcher, donors in choices.items():
-        settled[dispatcher.plan.input], warnings = agreement.settle(dispatcher, donors, policy)
-        notes += warnings
+        plan, warnings = agreement.settle(dispatcher, donors, policy)
+        viewed, may_trap = dispatcher.viewed(plan, donors), _may_trap(dispatcher, policy)
+        settled[plan.input], avoided = vetted(plan, survey, viewed, may_trap=may_trap)
+        notes += (*warnings, *avoided)
         if not folders and is_rocblas(dispatcher.plan.input):
             problem = (
                 "runs no GEMM on the new GPU without its kernel files; name the directory that holds both"
@@ -74,6 +97,20 @@ def agree(
         donors_here = dict(_folder_donors(folder, settled, gpus, policy, barred, notes))
         settled |= {plan.input: plan for plan in tensile.plan_folder(folder, donors_here, policy)}
     return list(settled.values()), notes
+
+
+def _doubts_about_covered(plans: Sequence[InputPlan], gpus: Sequence[Target]) -> Iterator[Problem]:
+    with open_survey() as survey:
+        for plan, gpu in product(plans, gpus):
+            is_covered = not plan.shown and not any(gpu in file.needed for file in plan.files)
+            if is_covered and (doubt := first_doubt(plan.input, gpu, survey)):
+                yield Problem(doubt.code, f"{plan.input.name}: {doubt.reason}")
+
+
+def _may_trap(dispatcher: Dispatcher | None, policy: Policy) -> bool:
+    """Who accepts that a library may launch the wrong kernel is better served by a trap than by silence."""
+    is_waived = bool(dispatcher and dispatcher.is_required) and Waiver.HOST_DISPATCH in policy.waivers
+    return is_waived or Waiver.PARTIAL in policy.waivers
 
 
 def _plan_binaries(

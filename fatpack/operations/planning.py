@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fatpack.core.errors import RefusedError
@@ -41,7 +41,10 @@ class Task:
     fatbin: Fatbin
     step: Step
     donors: dict[Target, Image]
-    is_bound: bool = False  # Whether its donor was chosen for a whole library, and not for it alone.
+    bound_to: str | None = None  # Its donor, if that was chosen for a whole library and not for it alone.
+    hollows: Mapping[Target, Mapping[str, str]] = field(default_factory=dict)  # By donor.
+    traps_hollows: bool = False
+    left_out: str = ""  # Why further donors are not among its recipes.
 
     def floor(self, recipe: Recipe) -> Floor | None:
         if recipe.result.vendor is Vendor.NVIDIA:

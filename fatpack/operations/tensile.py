@@ -46,7 +46,7 @@ def plan_folder(folder: Folder, donors: Mapping[Target, str], policy: Policy) ->
             except RefusedError as error:
                 raise RefusedError(f"rocBLAS' kernel file {error}", error.code) from None
             files = [
-                replace(it, tasks=tuple(replace(task, is_bound=True) for task in it.tasks))
+                replace(it, tasks=tuple(replace(task, bound_to=donor) for task in it.tasks))
                 for it in plan.files
             ]
             plan = replace(plan, files=tuple(files))

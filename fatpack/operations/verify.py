@@ -19,8 +19,9 @@ from fatpack.formats.device.cubin import read_cubin
 from fatpack.formats.fatbin.model import Format, Image, ImageKind
 from fatpack.formats.source import Source
 from fatpack.manifests.schema import Change
-from fatpack.operations import arguments
+from fatpack.operations import arguments, known_faults
 from fatpack.operations.arguments import Paths, Words
+from fatpack.operations.hollows import Survey, open_survey
 from fatpack.operations.report import Report, Status, distinct, first_of
 from fatpack.progress import Progress, silent
 from fatpack.scan.inputs import Input
@@ -46,7 +47,7 @@ def verify(
     """The status is `failed` if any file does not pass. One that cannot be read raises `InputError`."""
     arguments.check_jobs(jobs)
     files, problems = list[VerifiedFile](), list[Problem]()
-    with open_runner(jobs) as runner:
+    with open_runner(jobs) as runner, open_survey() as survey:
         for path in arguments.input_paths(paths, exclude):
             with open_package(path, arguments.words(exclude), jobs) as package:
                 faults = list(_package_faults(package, jobs))
@@ -55,6 +56,7 @@ def verify(
                 problems += dict.fromkeys([*faults, *package.notes])
                 for input in package.inputs:
                     faults = [fault for file in input.files for fault in _faults(file, runner, progress)]
+                    faults += _known_faults(input, survey, is_damaged=bool(faults))
                     files.append(_verdict(input, not faults))
                     problems += [*faults, *(note for file in input.files for note in _trapped(file))]
     status = Status.OK if any(file.images for file in files) else Status.NOTHING_TO_DO
@@ -66,6 +68,16 @@ def _verdict(input: Input, passed: bool) -> VerifiedFile:
     images = sum(len(fatbin.images) for file in input.files for fatbin in file.fatbins)
     added = sum(len(entries) for file in input.files for entries in file.added)
     return VerifiedFile(input.name, passed, any(file.manifest for file in input.files), images, added)
+
+
+def _known_faults(input: Input, survey: Survey, *, is_damaged: bool) -> list[Problem]:
+    try:
+        faults = known_faults.known_faults(input, survey)
+    except InputError:
+        if not is_damaged:
+            raise
+        return []
+    return [Problem(known_faults.CODE, f"{input.name}: {fault}; {known_faults.ADVICE}") for fault in faults]
 
 
 def _package_faults(package: Package, jobs: int | None) -> Iterator[Problem]:

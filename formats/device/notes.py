@@ -28,10 +28,19 @@ class KernelMetadata(msgspec.Struct, frozen=True):
     @property
     def explicit_arguments(self) -> list[tuple[object, ...]]:
         """Where the host puts each argument. The runtime adds the hidden ones as each image asks."""
+        return [each for each in self._arguments if not str(each[0]).startswith("hidden_")]
+
+    @property
+    def hidden_arguments_offset(self) -> int:
+        """Where the host's arguments end."""
+        ends = (at + size for _, at, size in self.explicit_arguments if type(at) is int and type(size) is int)
+        return max(ends, default=0)
+
+    @property
+    def _arguments(self) -> list[tuple[object, ...]]:
         arguments = msgspec.msgpack.decode(self.raw_arguments) if len(self.raw_arguments) else []
         rows = (each for each in arguments if isinstance(each, dict)) if isinstance(arguments, list) else ()
-        fields = [(row.get(".value_kind"), row.get(".offset"), row.get(".size")) for row in rows]
-        return [each for each in fields if not str(each[0]).startswith("hidden_")]
+        return [(row.get(".value_kind"), row.get(".offset"), row.get(".size")) for row in rows]
 
 
 class _KernelList(msgspec.Struct):
