@@ -94,6 +94,12 @@ def read_cubin(source: Source) -> Cubin:
     return Cubin(source, read_tables(source, checks_extents=False))
 
 
+def is_cut_short(source: Source) -> bool:
+    """Such a cubin may still have all its sections, and then `read_cubin` takes it."""
+    size = elf.Header.LAYOUT.size
+    return source.size < size or source.size < end_of_tables(source.read(0, size))
+
+
 def end_of_tables(head: bytes) -> int:
     """Where a cubin that starts with `head` ends: its header tables come last."""
     if len(head) < elf.Header.LAYOUT.size:

@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,9 @@ from pathlib import Path
 
 from fatpack.core.errors import RefusedError, ToolError
 from fatpack.core.target import Target
+from fatpack.formats.device.cubin import is_cut_short
+from fatpack.formats.source import Source
+from fatpack.recompile.toolchain.scratch import no_room, scratch_folder
 
 INSTALL = "install fatpack's extra for it, with `pip install '.[cuda]'` in its checkout, or set CUDA_HOME"
 _WHEEL_FOLDERS = ("cuda_nvcc", "cu13")
@@ -54,12 +56,11 @@ class Ptxas:
 
     def assemble(self, text: bytes, target: Target, options: Sequence[str]) -> bytes | list[Complaint]:
         """The cubin, or what ptxas finds wrong with the text."""
-        with tempfile.TemporaryDirectory(prefix="fatpack-") as directory:
-            Path(directory, _INPUT).write_bytes(text)
+        with scratch_folder(_INPUT, text) as directory:
             arguments = [f"-arch={target}", "-m64", *options, _INPUT, "-o", _OUTPUT]
             result = _run(self.path, arguments, directory, _BASE_SECONDS + _SECONDS_PER_BYTE * len(text))
-            if result.returncode == 0 and Path(directory, _OUTPUT).exists():
-                return Path(directory, _OUTPUT).read_bytes()
+            if result.returncode == 0 and (directory / _OUTPUT).exists():
+                return _whole((directory / _OUTPUT).read_bytes())
         found = [
             Complaint(int(line or 0), it)
             for line, it in _COMPLAINT.findall(result.stdout)
@@ -69,6 +70,13 @@ class Ptxas:
             last_words = result.stdout.strip().rpartition("\n")[2]
             raise ToolError(f"{self.path} failed with status {result.returncode}: {last_words}", "ptxas-died")
         return found
+
+
+def _whole(cubin: bytes) -> bytes:
+    """ptxas does not notice that a write failed."""
+    if is_cut_short(Source.of_bytes("the output of ptxas", cubin)):
+        raise no_room(f"ptxas cut its output short at {len(cubin)} bytes, as it does when the disk is full")
+    return cubin
 
 
 def installed() -> tuple[Ptxas, ...]:
@@ -115,13 +123,12 @@ def _probe_all(paths: tuple[str, ...]) -> tuple[Ptxas, ...]:
 
 def _probe(path: str) -> Ptxas | None:
     """ptxas tells its newest PTX version only in a complaint. One that does not answer is passed over."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="fatpack-") as directory:
-            Path(directory, _INPUT).write_text(".version 99.9\n.target sm_80\n")
-            questions = (["--version"], [_INPUT], ["--help"])
+    with scratch_folder(_INPUT, b".version 99.9\n.target sm_80\n") as directory:
+        questions = (["--version"], [_INPUT], ["--help"])
+        try:
             banner, complaint, manual = (_run(path, each, directory, 60).stdout for each in questions)
-    except ToolError:
-        return None
+        except ToolError:
+            return None
     version = re.search(r"\bV(\d+)\.(\d+)\.(\d+)", banner)
     newest = re.search(r"current version is '(\d+)\.(\d+)'", complaint)
     if version is None or newest is None:
@@ -131,7 +138,7 @@ def _probe(path: str) -> Ptxas | None:
 
 
 def _run(
-    path: str, arguments: Sequence[str], directory: str, timeout: float
+    path: str, arguments: Sequence[str], directory: Path, timeout: float
 ) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(

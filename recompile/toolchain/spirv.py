@@ -8,11 +8,11 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from functools import cache
 from pathlib import Path
 
 from fatpack.core.errors import RefusedError, ToolError
+from fatpack.recompile.toolchain.scratch import scratch_folder
 
 _RELEASES = range(22, 18, -1)  # Older ones reject AMD's flavour, and llvmlite cannot read newer bitcode.
 _LIBRARIES = ("ocml.bc", "ockl.bc")
@@ -25,13 +25,13 @@ def to_bitcode(module: bytes) -> bytes:
     if translator is None:
         advice = "put it on PATH; `micromamba install -c conda-forge llvm-spirv-19` has it"
         raise ToolError(f"compiling SPIR-V needs llvm-spirv 19 to 22: {advice}", "missing-tool")
-    with tempfile.TemporaryDirectory(prefix="fatpack-") as directory:
-        Path(directory, "module.spv").write_bytes(module)
-        command = [translator[0], "-r", "--spirv-target-env=SPV-IR", "module.spv", "-o", "module.bc"]
-        result = subprocess.run(command, cwd=directory, capture_output=True, text=True, errors="replace")
-        if result.returncode == 0:
-            return Path(directory, "module.bc").read_bytes()
-    complaint = result.stderr.strip().partition("\n")[0][:300]
+    with scratch_folder("module.spv", module) as directory:
+        # Through a pipe: a failure to write a file would look like SPIR-V that it cannot read.
+        command = [translator[0], "-r", "--spirv-target-env=SPV-IR", "module.spv", "-o", "-"]
+        result = subprocess.run(command, cwd=directory, stdin=subprocess.DEVNULL, capture_output=True)
+    if result.returncode == 0:
+        return result.stdout
+    complaint = result.stderr.decode(errors="replace").strip().partition("\n")[0][:300]
     if result.returncode < 0:
         raise ToolError(f"llvm-spirv was ended by signal {-result.returncode}: {complaint}", "worker-died")
     raise RefusedError(f"llvm-spirv cannot read its SPIR-V: {complaint}", "spirv")
