@@ -68,6 +68,7 @@ class Frame:
         self.builder, self.needs = Builder(), Needs()
         self.carry = self.builder.slot("i1")
         self.flushed: set[Value] = set()  # Floats that are known not to be denormal.
+        self.meets_denormal_constant = False  # Whether the instruction being lowered may.
         self._scopes: list[tuple[dict[str, Meaning], dict[str, Variable]]] = [({}, {})]
 
     @contextmanager

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from fatpack.recompile.ptx import lowering
 from fatpack.recompile.ptx.builder import Value
+from fatpack.recompile.ptx.constant_flow import ConstantFlow
+from fatpack.recompile.ptx.denormals import DENORMAL_CONSTANT
 from fatpack.recompile.ptx.errors import MalformedError, PtxError, UnsupportedError
 from fatpack.recompile.ptx.frame import Frame, Memory, Needs, Setting
 from fatpack.recompile.ptx.lowering.calls import pack, size_of, unpack
@@ -40,7 +42,8 @@ def lower_function(module: Module, function: Function, setting: Setting) -> Lowe
     frame = Frame(module, function, setting)
     site = Site(frame, Instruction(function.at, function.name, (), None))
     head = _enter_kernel(frame) if function.is_kernel else _enter_function(site)
-    _lower_scope(frame, function.body)
+    flow = ConstantFlow(function.body, guesses=True) if setting.flushes else None
+    _lower_scope(frame, function.body, flow.reached_by(DENORMAL_CONSTANT) if flow else set())
     builder = frame.builder
     builder.fall_into(RETURN, True)
     result = Value(
@@ -76,17 +79,18 @@ def _enter_function(site: Site) -> str:
     return f"define internal {result} {symbol}({', '.join(map(str, arguments))})"
 
 
-def _lower_scope(frame: Frame, scope: Scope) -> None:
+def _lower_scope(frame: Frame, scope: Scope, doubtful: set[int]) -> None:
     with frame.entering(scope):
         for statement in scope.statements:
             if isinstance(statement, Instruction):
+                frame.meets_denormal_constant = statement.at in doubtful
                 _lower_instruction(frame, statement)
             elif isinstance(statement, Label):
                 frame.builder.fall_into(block_of(statement), True)
             elif isinstance(statement, Variable):
                 frame.declare(statement)
             elif isinstance(statement, Scope):
-                _lower_scope(frame, statement)
+                _lower_scope(frame, statement, doubtful)
 
 
 def _lower_instruction(frame: Frame, instruction: Instruction) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,6 +82,14 @@ class Variable:
 
 class Scope(NamedTuple):
     statements: tuple[Statement, ...]
+
+    def flattened(self) -> Iterator[Statement]:
+        """With the statements of inner scopes in their place."""
+        for statement in self.statements:
+            if isinstance(statement, Scope):
+                yield from statement.flattened()
+            else:
+                yield statement
 
 
 Statement = Instruction | Label | BranchTargets | Variable | Scope

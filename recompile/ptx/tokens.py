@@ -27,6 +27,10 @@ class Tokens:
         self.all: list[str] = [*_TOKEN.findall(text), END]
         self.at = 0
 
+    @classmethod
+    def of_image(cls, image: bytes) -> Tokens:
+        return cls(image.rstrip(b"\0").decode("utf-8-sig", "replace"))
+
     @property
     def next(self) -> str:
         return self.all[self.at]

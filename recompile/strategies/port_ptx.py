@@ -15,6 +15,7 @@ from fatpack.recompile.ir.donors import native_wave_size
 from fatpack.recompile.ir.retarget import with_code_object_version
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.frame import Setting
+from fatpack.recompile.ptx.miscompiled import CHECK
 from fatpack.recompile.ptx.module import Result, lower_module
 from fatpack.recompile.ptx.parser import parse
 from fatpack.recompile.ptx.tokens import Tokens
@@ -37,7 +38,7 @@ def port_ptx(recipe: Recipe, donor: Source) -> Product:
         raise donor.error(
             LARGEST_MODULE, f"a PTX module may have {LARGEST_MODULE >> 20} MiB at most", "too-large"
         )
-    tokens = Tokens(donor.read(0, donor.size).rstrip(b"\0").decode("utf-8-sig", "replace"))
+    tokens = Tokens.of_image(donor.read(0, donor.size))
     wave_size = native_wave_size(recipe.result.processor)
     lowered = _lower(recipe, donor.name, tokens, wave_size)
     faults = [
@@ -51,7 +52,7 @@ def port_ptx(recipe: Recipe, donor: Source) -> Product:
     )
     check_identity(recipe, read_code_object(Source.of_bytes("the compiled image", image)))
     trapped = tuple(TrappedKernel(fault.function, fault.reason) for fault in faults)
-    return Product(image, lowered.kernels, ("known-instructions",), trapped=trapped)
+    return Product(image, lowered.kernels, ("known-instructions", CHECK), trapped=trapped)
 
 
 def _lower(recipe: Recipe, name: str, tokens: Tokens, wave_size: int) -> Result:

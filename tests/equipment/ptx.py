@@ -5,6 +5,13 @@ from fatpack.core.target import Target
 from fatpack.formats.source import Source
 from fatpack.recompile.build import build
 from fatpack.recompile.recipe import Ir, Recipe
+from tests.equipment import released
+
+_AS_RELEASED = """
+import sys
+from tests.equipment.ptx import compile_ptx
+sys.stdout.buffer.write(compile_ptx(sys.stdin.buffer.read()).image)
+"""
 
 
 def compile_ptx(text, target="gfx1100", partial=False):
@@ -13,3 +20,8 @@ def compile_ptx(text, target="gfx1100", partial=False):
     return build(
         Recipe(Method.RECOMPILE, Target("sm_90"), Target.from_id(target), True, waivers, Ir.PTX), donor
     )
+
+
+def compile_as_released(text):
+    """The image that the released version makes for gfx1100."""
+    return released.run(_AS_RELEASED, input=text.encode())

@@ -1,5 +1,7 @@
 """The cases cover the corpus, are PTX that NVIDIA accepts, and are all on record."""
 
+import re
+
 import pytest
 
 from fatpack.core.target import Target
@@ -45,4 +47,4 @@ def test_ptxas_accepts_the_kernels(family):
 def test_every_form_has_its_provenance():
     record = provenance.read()
     assert set(record) == families.all_forms(), UPDATE
-    assert all(each == provenance.MANUAL or each.startswith("hardware sm_") for each in record.values())
+    assert all(re.fullmatch(r"manual|ptxas [1-9]\d*/\d+|hardware sm_\d+", each) for each in record.values())

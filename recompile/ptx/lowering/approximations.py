@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from math import e, log2
 
 from fatpack.recompile.ptx.builder import Builder, Value, number
+from fatpack.recompile.ptx.denormals import flush
+from fatpack.recompile.ptx.frame import Frame
 from fatpack.recompile.ptx.lowering.elementwise import FLOATS, elementwise
 from fatpack.recompile.ptx.site import Site
 
@@ -37,9 +39,10 @@ def _tanh(builder: Builder, a: Value) -> Value:
     return builder.select(builder.compare("olt", builder.apply("fabs", a), _LINEAR_TANH), a, value)
 
 
-def _quotient_of_normals(builder: Builder, a: Value, b: Value) -> Value:
+def _quotient_of_normals(frame: Frame, a: Value, b: Value) -> Value:
     """The product with the reciprocal, as on NVIDIA's GPUs, and one correction to be sure of two ulps."""
-    reciprocal = builder.apply("amdgcn.rcp", b)
+    builder = frame.builder
+    reciprocal = flush(frame, builder.apply("amdgcn.rcp", b))  # The GPU would, but not LLVM for a constant.
     rough = builder.binary("fmul", a, reciprocal)
     better = builder.apply("fma", builder.apply("fma", builder.negate(rough), b, a), reciprocal, rough)
     return builder.select(builder.compare("one", better, 0), better, rough)
@@ -87,7 +90,7 @@ def approximate(site: Site) -> None:
             value = function(builder, _upper_word(builder, operands[0]))
             return _upper_word(builder, _with_canonical_nan(builder, value))
         if opcode == "div" and flushes:
-            return _quotient_of_normals(builder, *operands)
+            return _quotient_of_normals(site.frame, *operands)
         if type.bits > 16:
             return function(builder, *operands)
         wide = builder.cast("fpext", operands[0], "float")

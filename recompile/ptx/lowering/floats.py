@@ -99,14 +99,18 @@ def _extreme(site: Site) -> None:
         site.type(FLOATS, may_be_packed=True),
         len(site.operands(3, optional=1)) - 1,
     )
-    name = f"{site.opcode}imum{'' if site.take('NaN') else 'num'}"
+    keeps_nan = site.take("NaN")
     of_magnitudes, joins_signs = site.take("abs"), site.take("xorsign")
 
     def compute(operands: Sequence[Value]) -> Value:
         best, *others = (widened(builder, it) if type.kind == "bf" else it for it in operands)
         best, *others = (builder.apply("fabs", it) if of_magnitudes else it for it in (best, *others))
         for other in others:
-            best = builder.apply(name, best, other)
+            if keeps_nan:
+                best = builder.apply(f"{site.opcode}imum", best, other)
+            else:  # Not minimumnum, which says the same: LLVM 22 takes its result for +inf if an operand is.
+                quiet = (builder.apply("canonicalize", it) for it in (best, other))
+                best = builder.apply(f"{site.opcode}num", *quiet)
         best = builder.cast("fptrunc", best, type.element.ir)
         return _with_joined_signs(builder, best, operands) if joins_signs else best
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tests.equipment.ptx_reference.expectations import Pair
 from tests.equipment.ptx_reference.operands import type_of
-from tests.equipment.ptx_reference.types import integer, width
+from tests.equipment.ptx_reference.types import integer, register, width
 
 INPUTS, OUTPUTS = ("%a", "%b", "%c", "%e"), tuple(f"%d{index}" for index in range(16))
 WARP = 32
@@ -52,10 +52,14 @@ def with_constant(case, position, bits):
     """The same with a literal for one input. Compilers treat those apart."""
     kind = type_of(case.inputs[position])
     literal = {"f32": f"0f{bits:08X}", "f64": f"0d{bits:016X}"}.get(kind) or str(integer(kind, bits))
+    body = case.body.replace(INPUTS[position], literal)
+    if kind == "pred" or "f16" in kind or "x2" in kind:  # These have no literals.
+        literal, kind = str(bits), register(kind)
+        body = f".reg .{kind} %k; mov.{kind} %k, {literal}; {case.body.replace(INPUTS[position], '%k')}"
     return replace(
         case,
         name=f"{case.name} with {INPUTS[position]} = {literal}",
-        body=case.body.replace(INPUTS[position], literal),
+        body=body,
         expect=lambda rows: case.expect([(*row[:position], bits, *row[position + 1 :]) for row in rows]),
     )
 

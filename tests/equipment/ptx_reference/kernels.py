@@ -18,7 +18,7 @@ PARAMETER = bytes(range(0x71, 0x91))  # The argument `bytes`.
 CASES_IN_A_KERNEL = 32
 # Each sets %thread, the number in the block, and %row.
 _ALONE = "mov.u32 %thread, 0; mov.u32 %row, %ctaid.x;"
-_IN_A_LINE = """
+IN_A_LINE = """
 mov.u32 %thread, %tid.x; mov.u32 %t0, %ctaid.x; mov.u32 %t1, %ntid.x; mad.lo.u32 %row, %t0, %t1, %thread;
 """
 _IN_SPACE = """
@@ -91,11 +91,24 @@ def module_text(kernels):
     return "\n".join((HEAD, *declarations, *map(_kernel_text, kernels)))
 
 
+def opening(name, numbering):
+    return (
+        f".visible .entry {name}(.param .u64 inputs, .param .u64 outputs, .param .u64 cells,\n"
+        f"    .param .align 16 .b8 bytes[{len(PARAMETER)}])\n{{\n{PROLOGUE.format(numbering=numbering)}"
+    )
+
+
+def case_text(case, number, offsets):
+    """Its body, and the stores of its outputs at the next `offsets` from %out."""
+    outputs = list(zip(OUTPUTS, map(register, case.outputs), strict=False))
+    lines = ["{", *(f".reg .{kind} {name};" for name, kind in outputs)]
+    lines += [case.body.replace("$", f"$case{number}_")]
+    return [*lines, *(_store(name, kind, next(offsets)) for name, kind in outputs), "}"]
+
+
 def _kernel_text(kernel):
     lines = [
-        f".visible .entry {kernel.name}(.param .u64 inputs, .param .u64 outputs, .param .u64 cells,",
-        f"    .param .align 16 .b8 bytes[{len(PARAMETER)}])\n{{",
-        PROLOGUE.format(numbering=_numbering(kernel)),
+        opening(kernel.name, _numbering(kernel)),
         f"mad.wide.u32 %in, %row, {SLOT * len(kernel.kinds)}, %in;",
         f"mad.wide.u32 %out, %row, {SLOT * kernel.output_count}, %out;",
         *_ballast(kernel),
@@ -104,17 +117,14 @@ def _kernel_text(kernel):
         lines += _load(INPUTS[index], register(type_of(kind)), index * SLOT)
     offsets = itertools.count(0, SLOT)
     for number, case in enumerate(kernel.cases):
-        outputs = list(zip(OUTPUTS, map(register, case.outputs), strict=False))
-        lines += ["{", *(f".reg .{kind} {name};" for name, kind in outputs)]
-        lines += [case.body.replace("$", f"$case{number}_")]
-        lines += [*(_store(name, kind, next(offsets)) for name, kind in outputs), "}"]
+        lines += case_text(case, number, offsets)
     return "\n".join((*lines, "ret;\n}\n"))
 
 
 def _numbering(kernel):
     if kernel.block == (1, 1, 1):
         return _ALONE
-    return _IN_A_LINE if kernel.block[1:] == kernel.grid[1:] == (1, 1) else _IN_SPACE
+    return IN_A_LINE if kernel.block[1:] == kernel.grid[1:] == (1, 1) else _IN_SPACE
 
 
 def _load(name, kind, offset):
