@@ -31,6 +31,10 @@ class Build:
         return int(re.search(r"\d+", processors()[self.target.processor].generation)[0])
 
     @property
+    def has_scalar_floats(self):
+        return self.target.processor.startswith("gfx115")
+
+    @property
     def options(self):
         return (
             f"--offload-arch={self.target}",
@@ -67,7 +71,7 @@ def draw_build(random, processor):
     row = processors()[processor]
     is_old = random.random() < 0.25 and processor in known_processors(OLD_CLANG)
     compiler, is_rdna = OLD_CLANG if is_old else NEW_CLANG, row.generation.startswith("gfx1")
-    has_exact_floats = random.random() < 0.75
+    has_exact_floats = random.random() < 0.7
     chances = {
         "-mcumode": 0.3 * is_rdna,
         "-munsafe-fp-atomics": 0.2,

@@ -79,8 +79,8 @@ _LOOSE_F32 = {
     "__builtin_exp2f({a})": 0.8,
     "__builtin_log2f({a})": 0.8,
     "APPROXIMATE(fmed3f, {a}, {b}, {c})": 1,
-    "fused((f32){half}, (f32){other_half}, {a})": 2,
-    "(f32){half} * {a} + (f32){other_half}": 2,
+    "fused((f32){half}, (f32){other_half}, {a})": 3,
+    "(f32){half} * {a} + (f32){other_half}": 4,
 }
 _UNIFORM_WORDS = "GROUP", "GROUP_X", "GROUP_Y", "GROUP_Z", "LAUNCHED_SIZE_X", "LAUNCHED_ITEMS_Y"
 _DIVERGENT_WORDS = "t", "ITEM_X", "ITEM_Y", "ITEM_Z", "LANE"

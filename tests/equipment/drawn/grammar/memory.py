@@ -8,6 +8,7 @@ from tests.equipment.drawn.grammar.scope import Array
 from tests.equipment.drawn.grammar.types import U8, U32
 
 SPACES = "private", "lds", "global"
+_INDEXED_TYPES, _INDEXED_LENGTH = tuple(map(types.named, ("u32", "u32", "u64"))), 16
 _LARGEST = 64  # Bytes of an array that is not on the stack.
 
 
@@ -104,6 +105,23 @@ def qualified_access(scope):
     return [scope.random.choice(forms).format(v=value(scope, type), T=type, p=address)]
 
 
+def indexed_registers(scope):
+    """A long vector stays in registers, which the compiler then reaches through M0 or an index mode."""
+    draft, type = scope.draft, scope.random.choice(_INDEXED_TYPES)
+    name, is_uniform = draft.name("registers"), scope.is_converged and scope.chance(0.3)
+    start = f"{draft.input(type)} + {'GROUP' if is_uniform else 't'}"
+    scope.opening += [
+        f"{type}x{_INDEXED_LENGTH} {name};",
+        f"copy<{_INDEXED_LENGTH}>(({type} *)&{name}, {start});",
+    ]
+    written, read = (f"{scope.variable(U32, scope.chance(0.75)).name} % {_INDEXED_LENGTH}" for _ in range(2))
+    if is_uniform:
+        return [f"{scope.result(type)} += {name}[{read}];"]
+    recorded = draft.record.add(name, type, _INDEXED_LENGTH)
+    scope.closing.append(f"copy<{_INDEXED_LENGTH}>(mine->{recorded}, ({type} *)&{name});")
+    return [f"{name}[{written}] = {expression(scope, type, 1)};", f"{scope.result(type)} += {name}[{read}];"]
+
+
 def exchange(scope):
     """Each work-item reads what another wrote before a barrier."""
     if not scope.is_converged:
@@ -121,4 +139,4 @@ def exchange(scope):
     ]
 
 
-STATEMENTS = {store: 2.5, load: 1.2, move: 0.6, qualified_access: 0.6, exchange: 1.2}
+STATEMENTS = {store: 2.5, load: 1.2, move: 0.6, qualified_access: 0.6, indexed_registers: 0.6, exchange: 1.2}

@@ -6,8 +6,9 @@ They come four to a load, so that filling every register takes few instructions.
 from tests.equipment.drawn.grammar.types import U32, U32X4
 
 # In fours: a few; around the steps of occupancy; and all that there are, so that the compiler spills too.
-_VGPR_QUADS = range(2, 16), range(12, 32), range(54, 64)
-_SGPR_QUADS = range(2, 16), range(18, 27), range(22, 27)
+_VGPR_QUADS = range(2, 16), range(12, 32), range(60, 67)
+_SGPR_QUADS = range(2, 16), range(16, 24), range(23, 28)
+_FULL_SHARE = 0.3
 _UNOPTIMISED_QUADS = 3  # Without optimisation they would only lie on the stack.
 
 
@@ -32,10 +33,13 @@ def perhaps_apply(scope, share):
     build = scope.draft.build
     files = {"v": _VGPR_QUADS} if scope.chance(share) else {}
     # Without optimisation the compiler does not see that a value is uniform.
-    if scope.is_kernel and build.level != "0" and scope.chance(0.5 if files else share / 2):
+    may_hold_sgprs = scope.is_kernel and build.level != "0"
+    if may_hold_sgprs and scope.chance(0.5 if files else share / 2):
         files["s"] = _SGPR_QUADS
     if build.target.processor == "gfx90a" and scope.chance(share):
         files["a"] = _VGPR_QUADS[:2]
+    if "v" in files and scope.chance(_FULL_SHARE):  # Then no register of either kind is free.
+        files |= {"v": _VGPR_QUADS[-1:]} | ({"s": _SGPR_QUADS[-1:]} if may_hold_sgprs else {})
     for file, counts in files.items():
         before, after = _held(scope, file, counts)
         scope.opening += before

@@ -58,11 +58,23 @@ class Draft:
     def __init__(self, random, build, statements, size, needs_whole_waves):
         self.random, self.build, self.statements, self.statements_left = random, build, statements, size
         self.shape = _draw_shape(random, build.wave_size, needs_whole_waves)
-        pool = types.INTEGERS * 2 + types.FLOATS * 3 + types.INTEGER_VECTORS + types.FLOAT_VECTORS * 2
+        pool = (
+            (*types.INTEGERS, types.named("i32")) * 2
+            + types.FLOATS * 3
+            + types.INTEGER_VECTORS
+            + types.FLOAT_VECTORS * 2
+        )
         self.palette = [types.U32, *random.sample(pool, random.randint(2, 4))]
         if not build.has_exact_floats:
             self.palette += [types.F32, random.choice(types.FLOATS + types.FLOAT_VECTORS)]
         self.uniform_share = random.choice([0.1, 0.25, 0.6])
+        if (
+            build.has_scalar_floats and random.random() < 0.6
+        ):  # Few sources have them, so those use them much.
+            self.palette, self.uniform_share = (
+                [*self.palette[:2], types.F32, types.F32, types.named("f16")],
+                0.7,
+            )
         self.inputs, self.arguments = Layout("Inputs"), Layout("Arguments")
         self.common, self.record = Layout("Common"), Layout("Record")
         self.structs, self.definitions = [], []

@@ -14,6 +14,8 @@ typedef double f64;
     typedef T T##x2 __attribute__((ext_vector_type(2)));                                                     \
     typedef T T##x4 __attribute__((ext_vector_type(4)));
 VECTORS(u8) VECTORS(i8) VECTORS(u16) VECTORS(i16) VECTORS(u32) VECTORS(f16) VECTORS(f32)
+typedef u32 u32x16 __attribute__((ext_vector_type(16)));
+typedef u64 u64x16 __attribute__((ext_vector_type(16)));
 
 constexpr u32 GROUP_SIZE = SIZE_X * SIZE_Y * SIZE_Z, GROUPS = GROUPS_X * GROUPS_Y * GROUPS_Z;
 constexpr u32 ITEMS = GROUPS * GROUP_SIZE;
