@@ -9,11 +9,12 @@ from fatpack.core.errors import RefusedError
 from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Problem, Waiver
 from fatpack.core.target import Target
-from fatpack.recompile.ir.donors import misfit, nearest_first
+from fatpack.recompile.ir.donors import misfit, nearest_first, why_not_compiled_for
 from fatpack.recompile.recipe import FatbinPlan, Ir, Policy, Recipe, Step
 from fatpack.recompile.routes import Route, changes_wave_size, find_route, routes_to, why_no_route
 
 _CHECKS_THAT_DISASSEMBLE = {"same-instructions", "d16-loads", "image-instructions"}
+_SPIRV_NEEDS_WAIVER = "its SPIR-V is compiled only with --allow experimental"
 _SPIRV_COVERS = (
     "its SPIR-V serves any GPU on ROCm 6.4 or later, which compiles it at load; for an older runtime, "
     "compile it now with --allow experimental, or choose another way with --method"
@@ -119,12 +120,9 @@ def _ir_obstacle(donor: Target, kind: Ir, wanted: Target, policy: Policy) -> str
         return "--from leaves it out"
     if Method.RECOMPILE not in policy.methods:
         return "it would serve by recompile, which --method leaves out"
-    if kind is Ir.SPIRV and not processors()[wanted.processor].is_generic:
-        return (
-            None
-            if Waiver.EXPERIMENTAL in policy.waivers
-            else "its SPIR-V is compiled only with --allow experimental"
-        )
+    if kind is Ir.SPIRV:
+        is_waived = Waiver.EXPERIMENTAL in policy.waivers
+        return why_not_compiled_for(wanted) or (None if is_waived else _SPIRV_NEEDS_WAIVER)
     return misfit(donor, wanted)
 
 

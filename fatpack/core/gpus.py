@@ -23,10 +23,16 @@ class Processor:
     min_runtime: str | None = None
     runtime_is_bound: bool = False
     products: tuple[str, ...] = ()
+    is_new: bool = False
+    twin: str | None = None
 
     @property
     def is_generic(self) -> bool:
         return bool(self.members)
+
+    @property
+    def is_known_to_llvm(self) -> bool:
+        return not self.is_new or self.twin is not None
 
 
 @cache
@@ -37,6 +43,12 @@ def processors() -> Mapping[str, Processor]:
 
     table = tomllib.loads(Path(__file__).with_name("gpus.toml").read_text("utf-8"))["processors"]
     return {name: msgspec.convert({"name": name, **row}, Processor) for name, row in table.items()}
+
+
+def llvm_name(processor: str) -> str:
+    """What to call it when talking to the LLVM that fatpack uses."""
+    row = processors().get(processor)
+    return row.twin if row and row.twin else processor
 
 
 def processor_with_mach(mach: int) -> Processor | None:

@@ -30,7 +30,7 @@ _SHORT = 512
 _CALL = re.compile(rb"[\x1e\x21\x49]\x9e\xbe")  # s_swappc_b64 s[30:31], in each generation.
 _MEMORY_TOP_BYTE = re.compile(rb"[\xc4-\xc7\xdc-\xe3\xe8-\xee]")  # Of FLAT and buffer instructions.
 _MAY_PRINT = re.compile(rb"hidden_(hostcall|printf)_buffer")
-_UNDECODED_GENERATIONS = ("gfx7", "gfx11.7", "gfx12.5", "gfx13")
+_UNDECODED_GENERATIONS = ("gfx7", "gfx12.5")
 _TIMEOUT = 600
 
 
@@ -169,7 +169,8 @@ class _MachineCode:
 
     def _follow(self, names: Collection[str]) -> dict[str, bool]:
         source, row = self._code.source, processors().get(self._code.target.processor)
-        if row is None or row.generation in _UNDECODED_GENERATIONS or not llvm.is_installed():
+        is_decoded = row and row.is_known_to_llvm and row.generation not in _UNDECODED_GENERATIONS
+        if not row or not is_decoded or not llvm.is_installed():
             return {}
         content = source.read(0, source.size)
         return self._workers.call(source.name, _TIMEOUT, _follow_code, source.name, content, row.name, names)

@@ -30,6 +30,7 @@ from fatpack.operations.guards import CUDA_HOST_CODE, licence_bar
 from fatpack.operations.planning import Task
 from fatpack.operations.recording import digest_of
 from fatpack.operations.report import counted
+from fatpack.recompile.ir.donors import why_not_compiled_for
 from fatpack.recompile.recipe import Ir, Policy, Recipe, Step
 from fatpack.rewrite.results import Rewritten
 from fatpack.scan.files import scan
@@ -69,6 +70,8 @@ def plan_ports(draft: Draft, wanted: Sequence[Target], policy: Policy, output: P
         raise RefusedError(f"{name}: its PTX would serve by recompile, which --method leaves out", "no-route")
     for target in filter(lambda it: processors()[it.processor].is_generic, wanted):
         raise RefusedError(f"PTX is compiled for one GPU; name it, and not {target}", "no-route")
+    for reason in filter(None, map(why_not_compiled_for, wanted)):
+        raise RefusedError(f"{name}: its PTX cannot be compiled: {reason}", "no-route")
     ports = list(_ports(draft, wanted, policy, Path(output)))
     if not ports:
         which = f"no PTX for {policy.donor}" if policy.donor else "no PTX that can be used"

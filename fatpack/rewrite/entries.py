@@ -37,7 +37,7 @@ def new_entry(fatbin: Fatbin, donor: Image, target: Target, image: bytes) -> tup
             cubin, target, _cubin_codec(fatbin, donor), bool(notes and notes.is_debug)
         )
     if fatbin.format is Format.OFFLOAD and donor.kind is not ImageKind.PTX:
-        return str(target), offload.entry_like(fatbin.open().extent(donor.entry), target, image)
+        return str(target), offload.entry_like(fatbin.stored, donor.entry, target, image)
     return id_like(donor.entry.id, target) if donor.kind is ImageKind.BITCODE else device_id(target), image
 
 
@@ -51,9 +51,10 @@ def edited(file: ScannedFile, fatbin: Fatbin, edit: Edit, spool: Spool) -> Patch
     added = [content for _, content in edit.added]
     if file.kind is FileKind.PTX:
         return cuda.lay_out([*cuda.ptx_entry(fatbin.stored), *added])
+    if fatbin.format is Format.CUDA:
+        return cuda.lay_out([*map(contents.extent, kept), *added])
     if fatbin.format is not Format.BUNDLE:
-        lay_out = cuda.lay_out if fatbin.format is Format.CUDA else offload.lay_out
-        return lay_out([*map(contents.extent, kept), *added])
+        return offload.lay_out(fatbin.stored, kept, added)
     if file.kind is FileKind.CODE_OBJECT:
         kept.insert(0, Entry(HOST_ID, 0, 0))  # clang-offload-bundler wants one.
     last = max((entry.offset for entry in kept), default=0)

@@ -18,15 +18,25 @@ _TOP_WIDTH, _WORD, _OPERAND_WIDTH = 2, 32, 6
 _KEY, _KEY_AND_VALUE = 3, 4
 # How many operands follow the other kinds of attribute: enum, integer, type without and with an ID.
 _LENGTHS = {0: 1, 1: 2, 5: 1, 6: 2}
+_ENUM, _INTEGER = 0, 1
 _RANGE, _RANGE_LIST = 7, 8
 _MAX_BLOCK_SIZE = 16 << 20
+# clang gives these to every function. The first is the default, and the second only a promise.
+_DISPENSABLE = {"stack-protector-buffer-size": "8", "no-trapping-math": "true"}
 
 Strings = dict[str, str | None]
+# Given an enum or integer attribute's number and value: the strings to replace it with, or None to keep it.
+Respell = Callable[[int, int | None], Strings | None]
 _Record = list[int]  # Its code, then its operands.
 
 
-def edit_attributes(source: Source, edit: Callable[[Strings], Strings]) -> bytes:
-    """The bitcode, after `edit` has replaced the string attributes of each group. They may not grow."""
+def edit_attributes(
+    source: Source, edit: Callable[[Strings], Strings], respell: Respell | None = None
+) -> bytes:
+    """The bitcode, after `edit` has replaced the string attributes of each group.
+
+    They can grow only into the room of attributes that say nothing.
+    """
     data = source.read(0, source.size)
     if not data.startswith(MAGIC):
         raise source.error(0, "this is not LLVM bitcode")
@@ -44,10 +54,19 @@ def edit_attributes(source: Source, edit: Callable[[Strings], Strings]) -> bytes
     try:
         if end - start > 8 * _MAX_BLOCK_SIZE:
             raise ValueError("its attributes are too large")
-        records = [_edited(record, edit) for record in groups.records()]
+        records = [_edited(record, edit, respell) for record in groups.records()]
+        packed = _packed(records, groups.width, end - start) or _packed(
+            [_edited(record, _without_dispensable, None) for record in records], groups.width, end - start
+        )
     except (ValueError, IndexError) as error:
         raise source.error(start // 8, f"the bitcode's attributes are damaged: {error}") from None
-    return data[: start // 8] + _packed(records, groups.width, end - start) + data[end // 8 :]
+    if packed is None:
+        raise RefusedError("its bitcode has no room for the new target's name", "layout")
+    return data[: start // 8] + packed + data[end // 8 :]
+
+
+def _without_dispensable(strings: Strings) -> Strings:
+    return dict(each for each in strings.items() if each not in _DISPENSABLE.items())
 
 
 class _NotFoundError(Exception):
@@ -119,7 +138,7 @@ def _holds_another_module(rest: _Reader) -> bool:
         return True
 
 
-def _edited(record: _Record, edit: Callable[[Strings], Strings]) -> _Record:
+def _edited(record: _Record, edit: Callable[[Strings], Strings], respell: Respell | None) -> _Record:
     if record[0] != _GROUP_RECORD:
         return record
     kept, at = record[:3], 3  # Its code, its number and what it applies to.
@@ -130,8 +149,11 @@ def _edited(record: _Record, edit: Callable[[Strings], Strings]) -> _Record:
             key, at = _string(record, at + 1)
             strings[key], at = _string(record, at) if kind == _KEY_AND_VALUE else (None, at)
         elif kind in _LENGTHS:
-            kept += record[at : at + 1 + _LENGTHS[kind]]
-            at += 1 + _LENGTHS[kind]
+            attribute, at = record[at : at + 1 + _LENGTHS[kind]], at + 1 + _LENGTHS[kind]
+            number = attribute[2] if kind == _INTEGER else None
+            new = respell(attribute[1], number) if respell and kind in (_ENUM, _INTEGER) else None
+            kept += attribute if new is None else []
+            strings |= new or {}
         elif kind in (_RANGE, _RANGE_LIST) and not strings:
             return record  # Only a parameter or a result has these.
         else:
@@ -139,7 +161,9 @@ def _edited(record: _Record, edit: Callable[[Strings], Strings]) -> _Record:
     for key, value in edit(strings).items():
         kept += [_KEY if value is None else _KEY_AND_VALUE, *key.encode("latin-1"), 0]
         kept += [] if value is None else [*value.encode("latin-1"), 0]
-    return kept if len(kept) > 3 else record
+    if len(kept) > 3:
+        return kept
+    return [*kept, _KEY, *b"-", 0] if respell else record  # A group cannot be empty.
 
 
 def _string(record: _Record, start: int) -> tuple[str, int]:
@@ -147,7 +171,7 @@ def _string(record: _Record, start: int) -> tuple[str, int]:
     return bytes(each & 0xFF for each in record[start:end]).decode("latin-1"), end + 1
 
 
-def _packed(records: Sequence[_Record], width: int, size: int) -> bytes:
+def _packed(records: Sequence[_Record], width: int, size: int) -> bytes | None:
     """Exactly `size` bits: the records, one that fills the room that is left, and the block's end."""
     bits = "".join(_record_bits(record, width) for record in records)
     end = "0" * width
@@ -158,7 +182,7 @@ def _packed(records: Sequence[_Record], width: int, size: int) -> bytes:
             count -= 1
         bits += filler
     if spare < 0:
-        raise RefusedError("its bitcode has no room for the new target's name", "layout")
+        return None
     return int((bits + end)[::-1], 2).to_bytes(size // 8, "little")
 
 

@@ -1,4 +1,7 @@
-"""The offload binaries of .llvm.offloading, from clang's new driver: a few strings and one image each."""
+"""The offload binaries of .llvm.offloading, from clang's new driver: images, with a few strings each.
+
+Version 1 holds one image. Version 2, from LLVM 23 on, holds any number.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +21,10 @@ from fatpack.formats.source import Extent, Piece, align_up
 SECTION = ".llvm.offloading"
 MAGIC = b"\x10\xff\x10\xad"
 ALIGNMENT = 8
-_VERSION = 1
 _MAX_TABLES_SIZE = 1 << 16
-_STRING = struct.Struct("<QQ")  # The offsets of a key and its value.
+# By version: the offsets of a key and its value, and then the value's size.
+_STRINGS = {1: struct.Struct("<QQ"), 2: struct.Struct("<QQQ")}
+_HAS_NO_IMAGE = 1  # A flag of version 2.
 _TRIPLES = ("amdgcn-amd-amdhsa", "nvptx64-nvidia-cuda")
 
 
@@ -31,7 +35,7 @@ class _Header(Record):
     version: int
     size: int
     entry_offset: int
-    entry_size: int
+    entries: int  # In version 1 the size of the only one, and then their number.
 
 
 @dataclass(frozen=True)
@@ -46,19 +50,40 @@ class _Description(Record):
     image_size: int
 
 
+@dataclass(frozen=True)
+class _Part:
+    """One image of an offload binary."""
+
+    version: int
+    description: _Description
+    strings: Mapping[str, bytes]
+
+    @property
+    def id(self) -> str:
+        return f"{self.description.offload_kind}-{self.text('triple')}--{self.text('arch')}"
+
+    def text(self, key: str) -> str:
+        return self.strings.get(key, b"").decode(errors="replace")
+
+    @property
+    def has_image(self) -> bool:
+        return self.version == 1 or not self.description.flags & _HAS_NO_IMAGE
+
+
 def read_fatbin(section: Extent) -> Fatbin:
-    at = section.offset
-    images: list[Image] = []
+    """The entries of one offload binary differ in their ids, and each spans all of it."""
+    at, entries, images = section.offset, list[Entry](), list[Image]()
     while (at := skip_zeros(section.source, at, section.end)) < section.end:
-        if len(images) == MAX_FILE_ENTRIES:
+        size, parts = _read(Extent(section.source, at, section.end - at))
+        if len(entries) + len(parts) > MAX_FILE_ENTRIES:
             raise section.source.error(at, f"a file may hold {MAX_FILE_ENTRIES} entries")
-        size, description, strings = _read(Extent(section.source, at, section.end - at))
-        triple, name = strings.get("triple", ""), strings.get("arch", "")
-        entry = Entry(f"{description.offload_kind}-{triple}--{name}", at - section.offset, size)
-        payload = Payload.plain(entry.offset + description.image_offset, description.image_size)
-        images.append(plain_image(section, entry, _label(triple, name), payload))
+        for each in parts:
+            entries.append(entry := Entry(each.id, at - section.offset, size))
+            payload = Payload.plain(entry.offset + each.description.image_offset, each.description.image_size)
+            label = _label(each.text("triple"), each.text("arch"))
+            images += [plain_image(section, entry, label, payload)] if each.has_image else ()
         at += size
-    return Fatbin(Format.OFFLOAD, section, tuple(image.entry for image in images), tuple(images))
+    return Fatbin(Format.OFFLOAD, section, tuple(entries), tuple(images))
 
 
 def language_of(image: Image) -> str:
@@ -66,59 +91,90 @@ def language_of(image: Image) -> str:
     return image.entry.id.partition("-")[0]
 
 
-def entry_like(donor: Extent, target: Target, image: bytes) -> bytes:
-    """An offload binary with the donor's kinds and strings, for another target."""
-    _, description, strings = _read(donor)
+def entry_like(section: Extent, donor: Entry, target: Target, image: bytes) -> bytes:
+    """An offload binary with the donor's version, kinds and strings, for another target."""
+    model = next(it for it in _read(part(section, donor.offset, donor.size))[1] if it.id == donor.id)
     features = target.llvm_features
-    strings = {key: value for key, value in strings.items() if key != "feature"} | {"arch": str(target)}
-    strings |= {"feature": ",".join(features)} if features else {}
-
-    strings_offset = _Header.LAYOUT.size + _Description.LAYOUT.size
-    text_offset, rows, text = strings_offset + len(strings) * _STRING.size, b"", b"\0"
-    for key, value in strings.items():
-        key_at, text = text_offset + len(text), text + key.encode() + b"\0"
-        value_at, text = text_offset + len(text), text + value.encode() + b"\0"
-        rows += _STRING.pack(key_at, value_at)
-    image_offset = align_up(text_offset + len(text), ALIGNMENT)
-    size = align_up(image_offset + len(image), ALIGNMENT)
-    header = _Header(MAGIC, _VERSION, size, _Header.LAYOUT.size, _Description.LAYOUT.size)
-    places = {"strings_offset": strings_offset, "image_offset": image_offset}
-    description = replace(description, string_count=len(strings), image_size=len(image), **places)
-    return ((header.pack() + description.pack() + rows + text).ljust(image_offset, b"\0") + image).ljust(
-        size, b"\0"
-    )
+    strings = {key: value for key, value in model.strings.items() if key != "feature"}
+    strings["arch"] = str(target).encode()
+    strings |= {"feature": ",".join(features).encode()} if features else {}
+    return _write(replace(model, strings=strings), image)
 
 
-def lay_out(entries: Sequence[bytes | Extent]) -> Patchwork:
+def lay_out(section: Extent, kept: Sequence[Entry], added: Sequence[bytes | Extent]) -> Patchwork:
+    """An offload binary that loses an image is taken apart, into one for each that stays."""
+    ids: dict[Extent, set[str]] = {}
+    for entry in kept:
+        ids.setdefault(part(section, entry.offset, entry.size), set()).add(entry.id)
     pieces, end = [], 0
-    for entry in entries:
-        pieces.append(Piece(align_up(end, ALIGNMENT), entry))
+    for content in (*(each for binary in ids for each in _remainder(binary, ids[binary])), *added):
+        pieces.append(Piece(align_up(end, ALIGNMENT), content))
         end = pieces[-1].end
     return Patchwork.stack(pieces, end)
 
 
-def _read(room: Extent) -> tuple[int, _Description, Mapping[str, str]]:
-    """The size of the offload binary that starts `room`, its description and its strings."""
+def _remainder(binary: Extent, ids: set[str]) -> list[bytes | Extent]:
+    _, parts = _read(binary)
+    if all(each.id in ids for each in parts):
+        return [binary]
+    return [
+        _write(each, part(binary, each.description.image_offset, each.description.image_size).read())
+        for each in parts
+        if each.id in ids
+    ]
+
+
+def _write(model: _Part, image: bytes) -> bytes:
+    row, strings_offset = _STRINGS[model.version], _Header.LAYOUT.size + _Description.LAYOUT.size
+    text_offset, rows, text = strings_offset + len(model.strings) * row.size, b"", b"\0"
+    for key, value in model.strings.items():
+        key_at, text = text_offset + len(text), text + key.encode() + b"\0"
+        value_at, text = text_offset + len(text), text + value + b"\0"
+        rows += row.pack(key_at, value_at, *[len(value)] * (model.version > 1))
+    image_offset = align_up(text_offset + len(text), ALIGNMENT)
+    size = align_up(image_offset + len(image), ALIGNMENT)
+    entries = _Description.LAYOUT.size if model.version == 1 else 1
+    header = _Header(MAGIC, model.version, size, _Header.LAYOUT.size, entries)
+    places = {"strings_offset": strings_offset, "image_offset": image_offset}
+    description = replace(model.description, string_count=len(model.strings), image_size=len(image), **places)
+    tables = header.pack() + description.pack() + rows + text
+    return (tables.ljust(image_offset, b"\0") + image).ljust(size, b"\0")
+
+
+def _read(room: Extent) -> tuple[int, list[_Part]]:
+    """The size of the offload binary that starts `room`, and its parts."""
     source, at = room.source, room.offset
     header = _Header.read(source, at, "an offload binary's header")
     if header.magic != MAGIC:
         raise source.error(at, f"expected an offload binary or padding, and found {header.magic!r}")
-    if header.version != _VERSION:
+    if header.version not in _STRINGS:
         raise source.error(at, f"an offload binary of version {header.version} cannot be read", "unsupported")
-    if not header.entry_offset + _Description.LAYOUT.size <= header.size <= room.size:
+    count, row = 1 if header.version == 1 else header.entries, _STRINGS[header.version]
+    size = count * _Description.LAYOUT.size
+    if not 0 < size <= _MAX_TABLES_SIZE or not header.entry_offset + size <= header.size <= room.size:
         raise source.error(at, "an offload binary does not fit its section")
-    description = _Description.read(source, at + header.entry_offset, "an offload binary's entry")
+    descriptions = _Description.read_table(
+        source, at + header.entry_offset, count, "an offload binary's entry"
+    )
     tables = part(room, 0, min(header.size, _MAX_TABLES_SIZE)).read()
-    end = description.strings_offset + description.string_count * _STRING.size
-    if end > len(tables) or description.image_offset + description.image_size > header.size:
-        raise source.error(at, "an offload binary does not hold its strings and its image")
-    strings = {}
-    for offsets in _STRING.iter_unpack(tables[description.strings_offset : end]):
-        key, value = (string_at(tables, min(offset, len(tables))) for offset in offsets)
-        if key is None or value is None:
-            raise source.error(at, "an offload binary's string has no end")
-        strings[key] = value
-    return header.size, description, strings
+    parts, budget = [], 16 * len(tables)  # Strings may be shared, but not without bound.
+    for description in descriptions:
+        end = description.strings_offset + description.string_count * row.size
+        if end > len(tables) or description.image_offset + description.image_size > header.size:
+            raise source.error(at, "an offload binary does not hold its strings and its image")
+        strings = {}
+        for key_at, *place in row.iter_unpack(tables[description.strings_offset : end]):
+            key, value = string_at(tables, min(key_at, len(tables))), _value(tables, *place)
+            if key is None or value is None or (budget := budget - len(key) - len(value) - 1) < 0:
+                raise source.error(at, "an offload binary's string has no end")
+            strings[key] = value
+        parts.append(_Part(header.version, description, strings))
+    return header.size, parts
+
+
+def _value(tables: bytes, offset: int, size: int | None = None) -> bytes | None:
+    end = tables.find(b"\0", min(offset, len(tables))) if size is None else offset + size
+    return tables[offset:end] if 0 <= end <= len(tables) else None
 
 
 def _label(triple: str, name: str) -> Label:

@@ -6,9 +6,10 @@ import re
 from collections.abc import Collection
 
 from fatpack.core.errors import RefusedError
-from fatpack.core.gpus import processors
+from fatpack.core.gpus import llvm_name, processors
 from fatpack.core.target import Target
 from fatpack.formats.device.code_object import CodeObject, read_code_object
+from fatpack.formats.device.editor import Editor
 from fatpack.formats.source import Source
 from fatpack.recompile.ir import portability
 from fatpack.recompile.recipe import Recipe, refusal
@@ -27,12 +28,13 @@ _DIRECT_LEVEL = 2
 
 
 def compiler_for(target: Target, wave_size: int) -> Compiler:
-    return Compiler(target.processor, _features(target, wave_size))
+    return Compiler(llvm_name(target.processor), _features(target, wave_size))
 
 
 def generate(recipe: Recipe, text: str, wave_size: int, exported: Collection[str] | None) -> CodeObject:
     target = recipe.result
     compiler = compiler_for(target, wave_size)
+    text = text.replace(f'"target-cpu"="{target.processor}"', f'"target-cpu"="{llvm_name(target.processor)}"')
     text, has_assembly = portability.without_comments(compiler.optimised(text, exported))
     donor = processors().get(recipe.source.processor)
     is_same_generation = donor is not None and donor.generation == processors()[target.processor].generation
@@ -48,12 +50,12 @@ def generate(recipe: Recipe, text: str, wave_size: int, exported: Collection[str
             )
     else:
         image = compiler.emit(text)
-    return read_code_object(Source.of_bytes("the compiler's output", image))
+    return _named(image, recipe.result)
 
 
 def generate_directly(recipe: Recipe, text: str, wave_size: int) -> CodeObject:
     """For IR without a target, made from code that was optimised already."""
-    target, features = recipe.result.processor, _features(recipe.result, wave_size)
+    target, features = llvm_name(recipe.result.processor), _features(recipe.result, wave_size)
     text = f'target triple = "{TRIPLE}"\ntarget datalayout = "{_DATA_LAYOUT}"\n{text}'
     if llvm.is_installed():
         image, errors = llvm.compile_ir(text, target, features, _DIRECT_LEVEL, _TIDYING)
@@ -63,12 +65,22 @@ def generate_directly(recipe: Recipe, text: str, wave_size: int) -> CodeObject:
             )
     else:
         image = Compiler(target, features, _DIRECT_LEVEL).tidy_and_emit(text)
-    return read_code_object(Source.of_bytes("the compiler's output", image))
+    return _named(image, recipe.result)
 
 
 def check_identity(recipe: Recipe, made: CodeObject) -> None:
     if made.target != recipe.result:
         raise RefusedError(f"LLVM made code for {made.target}, and not for {recipe.result}", "target-lacks")
+
+
+def _named(image: bytes, target: Target) -> CodeObject:
+    """Code that was compiled for a twin gets the name that was asked for."""
+    code = read_code_object(Source.of_bytes("the compiler's output", image))
+    if code.target.processor != processors()[target.processor].twin:
+        return code
+    editor = Editor(code)
+    editor.retarget(target)
+    return read_code_object(Source.of_bytes(code.source.name, editor.finish()))
 
 
 def _features(target: Target, wave_size: int) -> str:

@@ -15,11 +15,19 @@ def native_wave_size(processor: str) -> int:
     return 32 if _major(processor) >= _FIRST_WITH_WAVE32 else 64
 
 
+def why_not_compiled_for(wanted: Target) -> str | None:
+    if processors()[wanted.processor].is_generic:
+        return "fatpack makes no generic code; name the GPU itself"
+    if not processors()[wanted.processor].is_known_to_llvm:
+        return f"{wanted.processor} is newer than the LLVM 22 that fatpack compiles with"
+    return None
+
+
 def misfit(donor: Target, wanted: Target) -> str | None:
     if donor.processor not in processors():
         return "fatpack does not know what its IR assumes"
-    if processors()[wanted.processor].is_generic:
-        return "fatpack makes no generic code; name the GPU itself"
+    if reason := why_not_compiled_for(wanted):
+        return reason
     assumed, actual = native_wave_size(donor.processor), native_wave_size(wanted.processor)
     if assumed != actual:
         return f"its IR has a warpSize of {assumed} built in, and the host would be told {actual}"

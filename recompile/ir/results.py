@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from fatpack.core.errors import RefusedError
 from fatpack.recompile.amdgpu.results import REPORTING
+from fatpack.recompile.ir import newer
 from fatpack.recompile.toolchain import compiler
 
 _NAME = r'(?:"[^"]*"|[\w.$-]+)'
@@ -27,7 +28,7 @@ _PRIVATE_OR_LDS = re.compile(r"addrspace\([35]\) [%@]\S+(, align.*| \w+, align.*
 def writes_results(bitcode: bytes) -> dict[str, bool]:
     """By kernel. It is empty if LLVM cannot read the bitcode."""
     try:
-        text = compiler.bitcode_as_text(bitcode).replace(" optnone", "")
+        text = newer.as_text(bitcode).replace(" optnone", "")
         text = compiler.Compiler("", "").optimised(text, ())
     except RefusedError:
         return {}

@@ -30,7 +30,11 @@ def retarget_attributes(bitcode: Source, target: Target) -> tuple[bytes, int]:
             return kept
         chosen = [each for each in (strings.get(_FEATURES) or "").split(",") if each[1:] in _CHOSEN_FEATURES]
         wave_sizes.add(64 if "+wavefrontsize64" in chosen else native)
-        return kept | {_PROCESSOR: target.processor, _FEATURES: ",".join([*chosen, *target.llvm_features])}
+        kept[_PROCESSOR] = target.processor
+        # From LLVM 23 on, clang writes only the features that the processor does not imply.
+        if (features := [*chosen, *target.llvm_features]) or _FEATURES in kept:
+            kept[_FEATURES] = ",".join(features)
+        return kept
 
     return edit_attributes(bitcode, edit), max(wave_sizes, default=native)
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from fatpack.core.errors import RefusedError, ToolError
+from fatpack.core.gpus import llvm_name
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.source import Source
 
@@ -92,7 +93,7 @@ class Disassembler:
         self._disassemble = library.LLVMDisasmInstruction
         self._text = ctypes.create_string_buffer(_LONGEST_TEXT)
         self._handle = library.LLVMCreateDisasmCPUFeatures(
-            _TRIPLE, processor.encode(), features.encode(), None, 0, None, None
+            _TRIPLE, llvm_name(processor).encode(), features.encode(), None, 0, None, None
         )
         if not self._handle:
             raise ToolError(f"LLVM has no disassembler for {processor}")
@@ -159,7 +160,7 @@ def compile_ir(
 def _target_machine(processor: str, features: str, level: int = 0, relocation: int = 0) -> int:
     library = _library()
     target = library.LLVMGetTargetFromName(b"amdgcn")
-    settings = (processor.encode(), features.encode(), level, relocation, 0)
+    settings = (llvm_name(processor).encode(), features.encode(), level, relocation, 0)
     return int(library.LLVMCreateTargetMachine(target, _TRIPLE, *settings))
 
 

@@ -35,7 +35,7 @@ def test_kernels_agree_with_llvm(tmp_path):
     assert [(kernel.name, str(kernel.vgpr_count)) for kernel in read(image).kernels] == expected
 
 
-@pytest.mark.parametrize("name", processors())
+@pytest.mark.parametrize("name", [name for name, row in processors().items() if not row.is_new])
 def test_each_processor_of_the_table_is_llvms(name):
     features = processors()[name].features
     options = ["--amdhsa-code-object-version=6", *(f"-mattr=+{feature}" for feature in features)]
