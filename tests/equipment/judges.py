@@ -99,12 +99,6 @@ def device_libraries():
     return _conda_prefix("device-libraries-6.4.3", "rocm-device-libs=6.4.3") / "lib" / "amdgcn" / "bitcode"
 
 
-def llvm_23():
-    """The folder of its programs."""
-    specs = (f"{name}=23.1.3" for name in ("clang", "clang-tools", "lld", "llvm-tools"))
-    return _conda_prefix("llvm-23.1.3", *specs) / "bin"
-
-
 def spirv_translator():
     return _conda_prefix("llvm-spirv-19", "llvm-spirv-19") / "bin" / "llvm-spirv-19"
 

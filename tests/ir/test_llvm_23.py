@@ -1,7 +1,8 @@
-"""What LLVM 23 changed: attributes, offload binaries and GPUs. The slow tests use clang 23 itself."""
+"""What LLVM 23 changed: attributes, offload binaries and GPUs. The slow tests need clang-23 and lld 23."""
 
 import os
 import re
+import shutil
 import struct
 from pathlib import Path
 
@@ -112,6 +113,12 @@ def test_gfx1170_is_neither_relabelled_from_gfx11_nor_compiled_for(tmp_path):
         api.add_target(rdc_object(tmp_path, "gfx1100"), "gfx1170")
 
 
+def llvm_23():
+    """The folder of its programs. No stable registry has them all, so they are not fetched."""
+    clang = shutil.which("clang-23") or pytest.skip("clang-23 is not on PATH")
+    return Path(clang).resolve().parent
+
+
 def compile_23(output, gpus, *options):
     command = [
         "-nogpuinc",
@@ -121,9 +128,9 @@ def compile_23(output, gpus, *options):
         "-O3",
     ]
     command += [f"--offload-arch={gpu}" for gpu in gpus.split()]
-    environment = os.environ | {"PATH": f"{judges.llvm_23()}:{os.environ['PATH']}"}
+    environment = os.environ | {"PATH": f"{llvm_23()}:{os.environ['PATH']}"}
     judges.run(
-        str(judges.llvm_23() / "clang"),
+        str(llvm_23() / "clang"),
         *command,
         "-mcode-object-version=5",
         *options,
@@ -144,7 +151,7 @@ def linked(path):
 def test_each_new_processor_is_llvms(tmp_path, name):
     machine = "-triple=amdgcn-amd-amdhsa", f"-mcpu={name}", "--amdhsa-code-object-version=6"
     judges.run(
-        str(judges.llvm_23() / "llvm-mc"), *machine, "-filetype=obj", "-o", tmp_path / "a.o", input="s_endpgm"
+        str(llvm_23() / "llvm-mc"), *machine, "-filetype=obj", "-o", tmp_path / "a.o", input="s_endpgm"
     )
     code = read((tmp_path / "a.o").read_bytes())
     assert code.target == Target(name)
@@ -161,10 +168,10 @@ def test_identical_processors_get_identical_code(tmp_path, first, second):
     text = re.sub(
         r'"target-(cpu|features)"="[^"]*"',
         "",
-        judges.run(str(judges.llvm_23() / "llvm-dis"), bitcode, "-o", "-"),
+        judges.run(str(llvm_23() / "llvm-dis"), bitcode, "-o", "-"),
     )
     old, new = (
-        judges.run(str(judges.llvm_23() / "llc"), f"-mcpu={it}", input=text) for it in (first, second)
+        judges.run(str(llvm_23() / "llc"), f"-mcpu={it}", input=text) for it in (first, second)
     )
     assert new.replace(second, first) == old != new
 
