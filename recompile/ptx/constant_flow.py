@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fatpack.recompile.ptx.syntax import Address, Float, Group, Instruction, Name, Operand, Scope
 
-_COPIES = ("selp", "slct", "ld", "st")
+_SELECTIONS, _ACCESSES = ("selp", "slct"), ("ld", "st")
 _Place = str | Address  # A register, or memory.
 _Source = _Place | int | Float
 
@@ -27,7 +27,7 @@ class _Step(NamedTuple):
     mnemonic: str
     results: list[_Place]
     sources: list[_Source]
-    is_copy: bool
+    copied: list[_Source]  # Those that a result may be, unchanged.
 
 
 class ConstantFlow:
@@ -39,14 +39,14 @@ class ConstantFlow:
             for source in dict.fromkeys(step.sources):
                 self._readers[source].append(step)
         self._literals = [it for it in self._readers if isinstance(it, int | Float)]
-        self._computing = [it for it in self._on_constants(steps, guesses) if not it.is_copy]
+        self._computing = [it for it in self._on_constants(steps, guesses) if not it.copied]
 
     def reached_by(self, sought: Sought) -> set[int]:
         """Each instruction by its `at`."""
         made = (it for step in self._computing if sought.may_be_made_by(step.mnemonic) for it in step.results)
         holders = self._spread(
             [*filter(sought.is_literal, self._literals), *made],
-            lambda step, _: step.results if step.is_copy else [],
+            lambda step, found: [] if found.isdisjoint(step.copied) else step.results,
         )
         return {step.at for it in holders for step in self._readers[it] if sought.matters_to(step.mnemonic)}
 
@@ -55,8 +55,8 @@ class ConstantFlow:
         found: dict[int, _Step] = {}
 
         def advance(step: _Step, known: set[_Source]) -> list[_Place]:
-            enough = any if guesses and step.is_copy else all
-            if step.at in found or not enough(it in known for it in step.sources):
+            is_constant = known.issuperset(step.sources) or (guesses and not known.isdisjoint(step.copied))
+            if step.at in found or not is_constant:
                 return []
             found[step.at] = step
             writers_left.subtract(step.results)
@@ -81,8 +81,9 @@ def _step(instruction: Instruction) -> _Step:
     opcode, is_local = mnemonic.partition(".")[0], ".local" in mnemonic
     results = [it for it in _parts(first, is_local) if not isinstance(it, int | Float)]
     sources = [it for operand in others for it in _parts(operand, is_local)]
-    is_copy = opcode in _COPIES or (opcode == "mov" and len(results) == len(sources) == 1)
-    return _Step(instruction.at, mnemonic, results, sources, is_copy)
+    is_copy = opcode in _ACCESSES or (opcode == "mov" and len(results) == len(sources) == 1)
+    copied = sources if is_copy else sources[:2] if opcode in _SELECTIONS else []
+    return _Step(instruction.at, mnemonic, results, sources, copied)
 
 
 def _parts(operand: Operand, is_local: bool) -> Iterator[_Source]:

@@ -15,6 +15,7 @@ TARGETS = [
     *(pytest.param(each, marks=pytest.mark.slow) for each in ("gfx1030", "gfx1201", WAVE64)),
 ]
 ARITHMETIC = ("integers", "carries", "bits", "floats", "approximations", "conversions", "sequences")
+LARGE = ("comparisons", "floats", "conversions", "memory", "atomics", "warps")
 
 
 def device_for(planned, target="gfx1100"):
@@ -29,7 +30,7 @@ def assert_right(planned, target="gfx1100"):
 @pytest.mark.parametrize(
     ("family", "target"),
     [
-        pytest.param(family, target, marks=[pytest.mark.slow] * (target != "gfx1100"))
+        pytest.param(family, target, marks=[pytest.mark.slow] * (target != "gfx1100" or family in LARGE))
         for target in ("gfx1100", "gfx1030", "gfx1201", WAVE64)
         for family in families.NAMES
         if (family, target) != ("warps", WAVE64)
@@ -38,6 +39,11 @@ def assert_right(planned, target="gfx1100"):
 def test_family(family, target):
     cases = [case for case in families.cases(family) if not (case.needs_warps and target == WAVE64)]
     assert_right(kernels.plan(cases), target)
+
+
+@pytest.mark.parametrize("family", LARGE)
+def test_a_share_of_a_large_family(family):
+    assert_right(kernels.plan(families.cases(family)[::5]))
 
 
 @pytest.mark.slow

@@ -1,7 +1,10 @@
 """With constants for operands LLVM simplifies an instruction or computes it, and must keep PTX's meaning."""
 
+import re
+
 import pytest
 
+from fatpack.recompile.toolchain import llvm
 from tests.equipment.ptx_reference import families, kernels, literals
 from tests.ptx.test_forms import ARITHMETIC, assert_right
 
@@ -34,6 +37,15 @@ def test_a_denormal_constant_is_flushed():
         ("sequences", "mul.rn.f32 then sqrt.rn.ftz.f32", (0x1F000000, 0x1F000000)),
     ]
     assert_all_right([literals.on_constants(named(family, name), row) for family, name, row in rows])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["floats", "approximations"])
+def test_llvmlite_keeps_the_meaning_too(family, monkeypatch):
+    monkeypatch.setattr(llvm, "is_installed", lambda: False)
+    cases = [case for case in families.cases(family) if re.match(r"min|max|.*approx\.ftz", case.name)]
+    assert_all_right([each for case in cases for each in literals.with_one_constant(case)])
+    assert_all_right([each for case in cases for each in literals.with_only_constants(case, 8)])
 
 
 @pytest.mark.slow

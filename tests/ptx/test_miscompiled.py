@@ -56,6 +56,11 @@ KERNELS = {
     "bounded": (f"{FLOAT} min.f32 %r1, %r2, 0f40000000;", [0, ONE], None),
     "denormal": ("mov.f32 %r2, 0f00000400; sqrt.rn.ftz.f32 %r1, %r2;", [0, 0], UNFLUSHED),
     "huge": ("div.approx.ftz.f32 %r1, 0f7F000000, 0f7F000000;", [0, 0], UNFLUSHED),
+    "chosen": (
+        f"{FLOAT} setp.eq.u32 %p0, 1, 1; selp.f32 %r3, %r2, 0f00000000, %p0; sqrt.rn.ftz.f32 %r1, %r3;",
+        [0, ONE],
+        None,
+    ),
     "counter": (f"{FLOAT} mov.u32 %r3, 1; add.u32 %r3, %r3, %r0; sqrt.rn.ftz.f32 %r1, %r2;", [0, ONE], None),
 }
 MODULE = HEADER + FUNCTIONS + "".join(kernel(body, name) for name, (body, _, _) in KERNELS.items())

@@ -142,12 +142,15 @@ def test_constant_expressions_agree_with_ptxas(tmp_path_factory, expressions):
         ("mov.u32 %r1, " + "-" * (MOST_NESTING + 1) + "7;", "7;", "nested more than 64"),
     ],
 )
-def test_malformed_ptx_exits_4_with_its_line_and_column(tmp_path, statement, culprit, reason):
-    (tmp_path / "k.ptx").write_text(HEADER + kernel(statement), "utf-8")
+def test_malformed_ptx_is_reported_with_its_line_and_column(statement, culprit, reason):
+    with pytest.raises(InputError, match=f"line 8, column {5 + statement.index(culprit)}: .*{reason}"):
+        compile_ptx(HEADER + kernel(statement))
+
+
+def test_malformed_ptx_exits_4(tmp_path):
+    (tmp_path / "k.ptx").write_text(HEADER + kernel("mov.u32 %r1, é;"), "utf-8")
     result = report("add-target", tmp_path / "k.ptx", "gfx1100", "-o", tmp_path / "out", exit_code=4)
-    assert re.search(
-        f"line 8, column {5 + statement.index(culprit)}: .*{reason}", problems(result)["malformed-ptx"]
-    )
+    assert "line 8, column 18: expected a value" in problems(result)["malformed-ptx"]
 
 
 def test_a_module_has_a_largest_size(monkeypatch):
