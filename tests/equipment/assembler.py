@@ -1,6 +1,7 @@
 """LLVM's assembler as a judge of finished code: it knows operand rules that its disassembler does not."""
 
 import collections
+import functools
 import io
 import re
 import subprocess
@@ -28,15 +29,22 @@ def complaints(machine, lines):
     return found
 
 
+@functools.lru_cache(maxsize=1)
+def distinct_instructions(image):
+    """The machine that a code object with kernels is for, and the text of its instructions."""
+    module = emulator.load(image)
+    (lanes,) = {module.kernel(name).descriptor.lanes for name in module.kernel_names}
+    machine = Machine(module.target, lanes)  # A lane mask is spelled by the size of the wave.
+    code = ELFFile(io.BytesIO(image)).get_section_by_name(".text").data()
+    return machine, {
+        each.text for each in disassemble(machine, code) if any(each.words)
+    }  # Zeros are padding.
+
+
 def rejected(image):
     """The instructions of a code object that its own target does not allow, with the reason for each."""
-    module = emulator.load(image)
-    sizes = {module.kernel(name).descriptor.lanes for name in module.kernel_names}
-    if not sizes:
+    if not emulator.load(image).kernel_names:
         return {}
-    (lanes,) = sizes  # A lane mask is spelled by the size of the wave.
-    machine = Machine(module.target, lanes)
-    code = ELFFile(io.BytesIO(image)).get_section_by_name(".text").data()
-    texts = {each.text for each in disassemble(machine, code) if any(each.words)}  # Linkers pad with zeros.
+    machine, texts = distinct_instructions(bytes(image))
     unknown = {text: "it is no instruction" for text in texts if text.startswith(".long")}
-    return unknown | complaints(machine, texts)
+    return complaints(machine, texts) | unknown

@@ -1,4 +1,5 @@
-// Prints each AMD processor that LLVM knows, followed by its subtarget features.
+// Prints each AMD processor that LLVM knows, followed by its subtarget features and by name=value for
+// each of HELPERS, which features.py defines.
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/raw_ostream.h>
@@ -7,6 +8,10 @@ using namespace llvm;
 
 extern "C" void LLVMInitializeAMDGPUTargetInfo();
 extern "C" void LLVMInitializeAMDGPUTargetMC();
+
+#define DECLARE(type, name, symbol) type name(const MCSubtargetInfo *) asm(symbol);
+#define PRINT(type, name, symbol) outs() << " " #name "=" << name(subtarget.get());
+HELPERS(DECLARE)
 
 int main() {
     LLVMInitializeAMDGPUTargetInfo();
@@ -20,8 +25,10 @@ int main() {
     auto any = describe("");
     for (const SubtargetSubTypeKV &processor : any->getAllProcessorDescriptions()) {
         outs() << processor.Key;
-        for (const SubtargetFeatureKV &feature : describe(processor.Key)->getEnabledProcessorFeatures())
+        auto subtarget = describe(processor.Key);
+        for (const SubtargetFeatureKV &feature : subtarget->getEnabledProcessorFeatures())
             outs() << " " << feature.Key;
+        HELPERS(PRINT)
         outs() << "\n";
     }
 }

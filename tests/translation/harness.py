@@ -163,12 +163,15 @@ class Loaded:
     def __init__(self, image, lanes):
         self._module, self._lanes = emulator.load(image), lanes
         self._module.memory.allocate(_state(0), address=_ADDRESS)
+        self.statistics = None  # Of the last run.
 
     def run(self, seed, kernel=snippet.KERNEL, noise=0):
         """The state afterwards. `noise` seeds what the hardware leaves undefined."""
         memory = self._module.memory
         memory.write(_ADDRESS, _state(seed))
-        emulator.launch(self._module.kernel(kernel), 1, self._lanes, [_ADDRESS], seed=noise, limit=200_000)
+        self.statistics = emulator.launch(
+            self._module.kernel(kernel), 1, self._lanes, [_ADDRESS], seed=noise, limit=200_000
+        )
         return memory.array(_ADDRESS, np.uint32).reshape(len(_ROWS), -1)
 
 

@@ -1,62 +1,198 @@
-"""Every opcode of each source is refused or keeps its meaning."""
+"""Every opcode of each source, in many forms, is refused or keeps its meaning."""
 
+import functools
 import re
+from typing import NamedTuple
 
 import pytest
 
-from fatpack.core.errors import RefusedError
-from tests.translation.harness import Program, assert_same
-from tests.translation.opcodes import FORMATS, instructions
+from tests.equipment import released
+from tests.equipment.emulator.machine import Machine
+from tests.equipment.translation import translation_product
+from tests.translation.crossings import translations
+from tests.translation.harness import Pressure
+from tests.translation.sweep.cases import cases
+from tests.translation.sweep.judging import judge
+from tests.translation.sweep.opcodes import FORMATS, samples
 
-# Examples have them, the assembler does not take their sample, or the emulator has no model of them.
-TESTED_APART = r"s_nop|s_swappc_b64|v_fma(ak|mk)_f16|v_interp_mov"
-GCN_APART = TESTED_APART + (
-    r"|s_set_gpr_idx|v_mad(ak|mk)_f16|v_div_fmas|v_writelane|v_mfma|v_accvgpr|v_(exp|log)_legacy|ds_.*(src2|condxchg)"
+# Each of these is swept for the processors that match. They have no opcode that it lacks.
+STANDS_FOR = {
+    "gfx803": "gfx803",
+    "gfx900": "gfx90[029c]|gfx9-generic",
+    "gfx906": "gfx906",
+    "gfx90a": "gfx90a",
+    "gfx942": "gfx942",
+    "gfx1010": "gfx101[03]",
+    "gfx1012": "gfx101[12]",
+    "gfx1030": "gfx103.|gfx10-3-generic",
+    "gfx1100": "gfx110.|gfx11-generic",
+    "gfx1151": "gfx115.",
+    "gfx1200": "gfx120.",
+}
+EVERY_FORM, ACROSS_LANES, FIRST_FORM = "", "dpp|swizzle|permute|v_cmp.*sdwa", "^$"
+
+
+class Sweep(NamedTuple):
+    source: str
+    lanes: int
+    destinations: tuple[str, ...]
+    forms: str
+
+    def __str__(self):
+        return f"{self.source}-wave{self.lanes}-{'-'.join(self.destinations)}"
+
+    @property
+    def machine(self):
+        return Machine.of(self.source, self.lanes)
+
+
+# A route's rules meet every form once. Its other ends and wave size get the forms that could tell them apart.
+SWEEPS = (
+    Sweep("gfx900", 64, ("gfx803", "gfx906"), EVERY_FORM),
+    Sweep("gfx906:sramecc-", 64, ("gfx900",), EVERY_FORM),
+    Sweep("gfx90a", 64, ("gfx942",), EVERY_FORM),
+    Sweep("gfx1030", 32, ("gfx1100", "gfx1010"), EVERY_FORM),
+    Sweep("gfx1030", 32, ("gfx1151", "gfx1012"), "v_dot|v_mad_.64"),
+    Sweep("gfx1030", 64, ("gfx1100", "gfx1010"), ACROSS_LANES),
+    Sweep("gfx1030", 64, ("gfx1151", "gfx1012"), FIRST_FORM),
+    Sweep("gfx1151", 32, ("gfx1200",), EVERY_FORM),
+    Sweep("gfx1151", 64, ("gfx1200",), ACROSS_LANES),
+    Sweep("gfx1100", 32, ("gfx1200",), FIRST_FORM),
+    Sweep("gfx1100", 64, ("gfx1200",), FIRST_FORM),
 )
-_UNMODELLED = r"s_setvskip|v_screen|v_interp"
+
 _JUMPS = r"s_(getpc_b64|setpc_b64|rfe_.*|cbranch_.*)"
-_GCN_REFUSED = rf"{_JUMPS}|v_cmpx_.*_e64"  # AMD's LLVM does not decode such a comparison.
-ROUTES = {
-    ("gfx1030", "gfx1100"): (
-        TESTED_APART,
-        rf"{_JUMPS}|s_(ff0_.*|version)|._movrelsd_2_.*|.*_addtid|.*_atomic_f.*_x2"
-        r"|v_(pipeflush|clrexcp|sat_pk_.*|swaprel_b32|mullit_f32|interp_.*)|ds_condxchg32_rtn_b64",
-    ),
-    ("gfx1100", "gfx1200"): (
-        rf"{TESTED_APART}|ds_condxchg",
-        rf"{_JUMPS}|s_(sendmsg_rtn_.*|version)|.*_addtid_b32|ds_(bvh|wrap)_.*|(ds|.*_atomic)_(min|max|cmp).*_f\d\d",
-    ),
-    ("gfx906:sramecc-", "gfx900"): (rf"{GCN_APART}|{_UNMODELLED}", rf"{_GCN_REFUSED}|v_dot2_f32_f16"),
-    ("gfx900", "gfx906"): (rf"{GCN_APART}|{_UNMODELLED}", _GCN_REFUSED),
-    ("gfx90a", "gfx942"): (
-        rf"{GCN_APART}|{_UNMODELLED}|.*_d16",  # With ECC, a D16 load leaves the other half undefined.
-        rf"{_GCN_REFUSED}|global_atomic_(add_f32|pk_add_f16)",
-    ),
-    ("gfx900", "gfx803"): (
-        GCN_APART,
-        rf"{_GCN_REFUSED}|s_(.*n1_saveexec|.*_wrexec|bitreplicate_b64)_b\d\d|s_setvskip"
-        r"|v_(screen|cvt_norm|sat_pk|interp)_.*|v_(med3|cvt_pknorm_.16)_.16",
-    ),
+# By pattern of destinations, the opcodes that may be refused in their first form.
+REFUSED = {
+    ".*": rf"{_JUMPS}|buffer_.*_format_.*",
+    "gfx[89]..": r"v_cmpx_.*_e64",  # AMD's LLVM does not decode such a comparison.
+    "gfx803": r"s_(.*n1_saveexec|.*_wrexec|bitreplicate_b64)_b\d\d|s_setvskip|scratch_.*|.*_addtid_b32"
+    r"|v_(screen|cvt_norm|sat_pk|interp)_.*|v_(med3|cvt_pknorm_.16)_.16",
+    "gfx942": r"global_atomic_(add_f32|pk_add_f16)",
+    "gfx101.": r"v_fmac?_legacy_f32.*|.*_atomic_csub|global_.*_addtid",
+    "gfx11..": r"s_(ff0_.*|version)|._movrelsd_2_.*|.*_addtid.*|.*_atomic_f.*_x2|buffer_.*_dwordx."
+    r"|v_(pipeflush|clrexcp|sat_pk_.*|swaprel_b32|mullit_f32|interp_.*)|ds_(condxchg32_rtn_b64|nop)",
+    "gfx12..": r"s_(sendmsg_rtn_.*|version)|.*_addtid_b32|ds_(bvh|wrap)_.*|ds_(append|consume)"
+    r"|(ds|.*_atomic)_(min|max|cmp).*_f\d\d",
+}
+# Likewise, those that may be kept although the emulator cannot run their sample.
+UNJUDGED = {
+    ".*": r"s_swappc_b64|ds_condxchg32_rtn_b64",  # Examples have calls.
+    "gfx(8|9|10|11)..": r"ds_(append|consume)",
+    "gfx(8|9|10)..": r"s_setvskip|v_(screen|interp)_.*|v_(exp|log)_legacy_.*|ds_.*(src2|addtid).*"
+    r"|buffer_.*_format_.*",
+    "gfx942": r"v_(accvgpr|mfma)_.*",  # Examples have them, with the registers that they need.
 }
 
 
+def stand_in(processor):
+    (name,) = (name for name, members in STANDS_FOR.items() if re.fullmatch(members, processor))
+    return name
+
+
+def translator(destination):
+    def translate(image):
+        product = translation_product(image, destination, partial=True)
+        return product.image, {kernel.name for kernel in product.trapped}
+
+    return translate
+
+
+def unexpected(cases, table, destination):
+    allowed = "|".join(pattern for name, pattern in table.items() if re.fullmatch(name, destination))
+    return [str(case) for case in cases if case.is_plain and not re.fullmatch(allowed, case.sample.mnemonic)]
+
+
+def under_pressure(verdicts):
+    """One case for each length of expansion, where it has to make room for its temporaries."""
+    chosen = {length: case for case, length in verdicts.same.items()}.values()
+    return [case.under(pressure) for case in chosen for pressure in (Pressure.NO_VGPR, Pressure.NO_SGPR)]
+
+
+def assert_sound(sweep, format, opcodes=""):
+    found = list(cases(sweep.source, sweep.machine, format, sweep.forms, opcodes))
+    assert found or not opcodes
+    translators, problems = {name: translator(name) for name in sweep.destinations}, []
+    for destination, verdicts in judge(found, translators).items():
+        squeezed = under_pressure(verdicts) if sweep.forms != FIRST_FORM else []
+        (pressed,) = judge(squeezed, {destination: translators[destination]}).values()
+        print(f"{format} to {destination}: {verdicts}; under pressure {pressed}")
+        for what, items in {
+            "wrong": verdicts.faults + pressed.faults,
+            "refused": unexpected(verdicts.refused, REFUSED, destination) + pressed.refused,
+            "not judged": unexpected(verdicts.unjudged, UNJUDGED, destination),
+        }.items():
+            problems += (f"{what} for {destination}: {item}" for item in items)
+    assert not problems, "\n".join(problems)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("sweep", SWEEPS, ids=str)
+def test_each_opcode(sweep, format):
+    assert_sound(sweep, format)
+
+
 @pytest.mark.parametrize(
-    ("route", "step"),
+    ("sweep", "format", "opcodes"),
     [
-        (("gfx1030", "gfx1100"), 5),
-        *(pytest.param(route, 1, marks=pytest.mark.slow) for route in ROUTES),
+        (SWEEPS[0], "vop3p", "v_pk_add_f16"),
+        (SWEEPS[0], "ds", "swizzle|read_b64$"),
+        (SWEEPS[1], "vop2", "v_fmac_f32"),
+        (SWEEPS[2], "vop3p", "v_dot2_(f32|i32)"),
+        (SWEEPS[3], "vop2", "v_add_f16|v_add_co_ci"),
+        (SWEEPS[7], "sop2", "fma|mul_f"),
+        (SWEEPS[8], "ds", "permute"),
     ],
     ids=str,
 )
-def test_each_opcode(route, step, format):
-    (source, target), (apart, refused) = route, ROUTES[route]
-    found = instructions(source.partition(":")[0], format, apart)
-    assert found
-    for mnemonic, text in list(found.items())[::step]:
-        program = Program(f"s_mov_b32 m0, 1; {text}", source=source)
-        if re.fullmatch(refused, mnemonic):
-            with pytest.raises(RefusedError):
-                assert_same(program, target)
-        else:
-            assert_same(program, target, seeds=range(2), judge_hazards=False)
+def test_a_few_opcodes(sweep, format, opcodes):
+    assert_sound(sweep, format, opcodes)
+
+
+def test_each_route_is_swept_in_each_wave_size():
+    swept = {(each.machine.target, to, each.lanes) for each in SWEEPS for to in each.destinations}
+    needed = {
+        (stand_in(source), stand_in(destination), lanes)
+        for source, destination in translations()
+        for lanes in ((32, 64) if source.startswith("gfx1") else (64,))
+    }
+    assert needed == swept
+
+
+class _Processor(NamedTuple):
+    """As much of a Machine as the disassembler needs, for generic processors too."""
+
+    target: str
+    generation: int
+    lanes: int
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STANDS_FOR)
+def test_a_processor_has_the_opcodes_of_its_stand_in(name):
+    generation = Machine(name, 64).generation
+
+    @functools.cache
+    def opcodes(processor):
+        machine = _Processor(processor, generation, 32 if generation >= 10 else 64)
+        return {sample for format in FORMATS for sample in samples(machine, format)}
+
+    for member in {end for route in translations() for end in route if stand_in(end) == name} - {name}:
+        assert opcodes(member) <= opcodes(name) if "generic" in member else opcodes(member) == opcodes(name)
+
+
+@pytest.mark.parametrize(
+    ("sweep", "format", "opcode", "fault"),
+    [
+        (Sweep("gfx1100", 64, ("gfx1200",), FIRST_FORM), "ds", "ds_bpermute_b32", "v0 differ"),
+        (Sweep("gfx900", 64, ("gfx803",), FIRST_FORM), "flat", "flat_load_dwordx2", "one word wide"),
+        (Sweep("gfx90a", 64, ("gfx942",), "op_sel"), "vop3p", "v_dot2_i32_i16", "assembler rejects"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_sweep_finds_what_the_released_version_got_wrong(sweep, format, opcode, fault):
+    (destination,) = sweep.destinations
+    found = cases(sweep.source, sweep.machine, format, sweep.forms, opcode)
+    verdicts = judge(found, {"old": lambda image: (released.translate(image, destination), set())})["old"]
+    assert verdicts.faults and all(fault in each for each in verdicts.faults)

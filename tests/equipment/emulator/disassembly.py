@@ -75,9 +75,12 @@ def _object_file(code):
     )
 
 
+def llvm_features(machine):
+    return f"+wavefrontsize{machine.lanes}" + ",+real-true16" * (machine.generation >= 11)
+
+
 def llvm_options(machine):
-    features = f"+wavefrontsize{machine.lanes}" + ",+real-true16" * (machine.generation >= 11)
-    return ["--triple=amdgcn-amd-amdhsa", f"--mcpu={machine.target}", f"--mattr={features}"]
+    return ["--triple=amdgcn-amd-amdhsa", f"--mcpu={machine.target}", f"--mattr={llvm_features(machine)}"]
 
 
 @functools.lru_cache(maxsize=256)

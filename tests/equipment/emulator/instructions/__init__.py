@@ -18,6 +18,7 @@ from tests.equipment.emulator.instructions import (
     word_pairs,
 )
 from tests.equipment.emulator.instructions.operands import Binding
+from tests.equipment.emulator.pseudocode import catalog
 
 # Later tables are more general, and take what the earlier ones leave.
 _BINDERS = control.BINDERS | hardware_registers.BINDERS | indexing.BINDERS | lanes.BINDERS | matrix.BINDERS
@@ -63,3 +64,9 @@ def _bind_as_written(machine, instruction):
             raise Unsupported(f"the modifier {min(binding.modifiers)} has no known meaning here")
         registers |= binding.registers
     return Step(run, registers, instruction.size)
+
+
+def forget_bindings():
+    """For a test that changes a machine's traits."""
+    for cached in (bind, _bind_as_written, catalog.operation_of):
+        cached.cache_clear()

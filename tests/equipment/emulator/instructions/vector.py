@@ -123,7 +123,8 @@ class _Operands:
             self.offer("VCC", 1, partial(binding.mask_reader, "vcc" if is_implied else texts.pop()))
         if constant := re.match(r"v_(?:fma|mad)(mk|ak)_", operation):
             text = texts.pop(1 if constant[1] == "mk" else 2)
-            self.offer("SIMM32", 32, partial(binding.reader, text, self.formats["D0"]))
+            read, width = binding.reader(text, self.formats["D0"]), self.formats["D0"].element_width
+            self.offer("SIMM32", 32, partial(modifiers.flushed_source, read, width, self.flushes(width)))
         for index, text in enumerate(texts):
             self.source(index, text, self.formats[f"S{index}"])
         if saturate and self.formats["D0"].element_width == 64:

@@ -46,6 +46,10 @@ def _table(architecture, module, name):
     return {_ENCODING_SUFFIX.sub("", opcode.name.lower()): entry for opcode, entry in table.items()}
 
 
+def published_texts(architecture):
+    return _table(architecture, "str_pcode", "PCODE")
+
+
 def _published(operation, module, name):
     for architecture in ("cdna",) if re.fullmatch(corrections.FROM_CDNA, operation) else ("rdna3", "rdna4"):
         if operation in (table := _table(architecture, module, name)):

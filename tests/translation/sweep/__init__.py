@@ -1,0 +1,1 @@
+"""Every opcode of a GPU, in many forms, translated and compared with its source."""
