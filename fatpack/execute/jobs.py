@@ -55,7 +55,7 @@ class Runner:
         raise RefusedError("; ".join(dict.fromkeys(map(str, refusals))), refusals[0].code)
 
     def audit(
-        self, image: Source, method: Method, source: Target | None, is_early: bool = False
+        self, image: Source, method: Method, source: Target | None, is_early: bool
     ) -> list[Problem]:
         arguments = (image.name, image.read(0, image.size), method, source, is_early)
         if audit.needs_llvm(method):

@@ -11,10 +11,11 @@ from fatpack.manifests.schema import Change
 from fatpack.operations import hollows
 from fatpack.operations.agreement import GENERIC_RISK, Host
 from fatpack.operations.hollows import Hollows, Survey
+from fatpack.recompile.audit import KNOWN_FAULT
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile
 
-CODE = "known-fault"
+CODE = KNOWN_FAULT
 ADVICE = "run `fatpack restore`, then add-target again"
 
 

@@ -41,7 +41,8 @@ class Encoder:
         for each in instructions.difference(self._known):
             by_text.setdefault(each.text, []).append(each)
         code, rejected = self._assembler.assemble(list(by_text)) if by_text else (b"", {})
-        errors, offset = {}, 0
+        errors: dict[Instruction, str] = {}
+        offset = 0
         for text, group in by_text.items():
             if text in rejected:
                 errors |= dict.fromkeys(group, f"the destination's assembler rejects it: {rejected[text]}")

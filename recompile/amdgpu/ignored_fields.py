@@ -18,15 +18,26 @@ _SOURCE_SHIFTS, _SOURCE_MASK = (50, 41), 0x1FF  # The third source, then the sec
 _ANOTHER_SGPR = 4
 _PERMLANES = (0x377, 0x378)  # On gfx10. LLVM 15 sets every modifier bit of an operand along with its op_sel.
 _FLOAT_MODIFIERS = 0b111 << 8 | 1 << 14 | 0b111 << 61  # abs, the result's op_sel, and neg.
+_OP_SEL = 0b1111 << 11
+_ADDEND_HALF = re.compile(r"(op_sel:\[\d,\d,)\d,(\d)\]")
 _SWIZZLE = re.compile(r"offset:swizzle\(.*\)")
 
 
 def exact_instruction(disassembler: Disassembler, code: bytes) -> tuple[str, int]:
-    """As LLVM reads it, but with a swizzle as its number, since LLVM's names for those lose bits."""
+    """As LLVM reads it, except where its text would lose bits or not assemble."""
     text, size = disassembler.first_instruction(code)
     if text.startswith("ds_swizzle"):
         text = _SWIZZLE.sub(f"offset:{int.from_bytes(code[:2], 'little')}", text)
+    elif text.startswith("v_fmac_f16"):  # The assembler wants the addend's half to be the result's.
+        text = _ADDEND_HALF.sub(r"\1\2,\2]", text)
+    if "16_e64" in text and "op_sel" not in text and ".h" not in text and _selects_halves(code):
+        return "", 0  # LLVM has read it as an older form that lacks op_sel.
     return text, size
+
+
+def _selects_halves(code: bytes) -> bool:
+    bits = int.from_bytes(code[:_SIZE], "little")
+    return bits >> _FORMAT_SHIFT & _FORMAT_MASK == _VOP3 and bits & _OP_SEL != 0
 
 
 def first_instruction(disassembler: Disassembler, code: bytes) -> tuple[str, int]:
@@ -38,7 +49,7 @@ def first_instruction(disassembler: Disassembler, code: bytes) -> tuple[str, int
         return text, size
 
     def read(bits: int) -> tuple[str, int]:
-        return disassembler.first_instruction(bits.to_bytes(_SIZE, "little") + code[_SIZE:])
+        return exact_instruction(disassembler, bits.to_bytes(_SIZE, "little") + code[_SIZE:])
 
     opcode = bits >> _OPCODE_SHIFT & _OPCODE_MASK
     if layout == _VOP3 and opcode in _PERMLANES:

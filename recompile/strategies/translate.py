@@ -94,8 +94,7 @@ def _run_passes(
 ) -> dict[Function, Demand]:
     """Translate each function that a kernel can reach. Those that fail are added to the module's failures."""
     for function, called in callees.items():
-        with _noting_failure(module, function):
-            alignment.avoid_misalignment_bug(function, called, pipeline.processor)
+        alignment.avoid_misalignment_bug(function, called, pipeline.processor)
     rooms = find_room(callees, pipeline.processor, pipeline.destination)
     descriptors: dict[Function, list[Descriptor]] = {function: [] for function in rooms}
     for function, called in callees.items():

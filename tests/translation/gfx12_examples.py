@@ -31,6 +31,8 @@ RULES = {
         ),
         target="gfx1200",
     ),
+    "an accumulator in an upper half": example("v_fmac_f16_e64 v1.h, v2.l, -v3.h"),
+    "halves that LLVM would not show": refusal(".long 0xd5367001, 0x00020702", "not an instruction"),
     "COMPARE_WITH_LITERAL": example(
         "s_movk_i32 s12, 0x8001; s_cmpk_eq_i32 s12, 0x8001; s_cselect_b32 s13, 1, 0;s_cmpk_eq_u32 s12, 0x8001"
     ),

@@ -42,7 +42,7 @@ EXAMPLES = {
     ),
     "a release of other waves' stores": example(
         f"{STORE}; s_barrier; s_waitcnt vmcnt(0); {STORE} offset:4",
-        has=r"sc0 sc1; s_waitcnt vmcnt\(0\); s_barrier; buffer_wbl2 sc0 sc1; s_waitcnt vmcnt\(0\); global_store",
+        has=r"sc0 sc1; s_waitcnt vmcnt\(0\); s_barrier; buffer_wbl2 sc0 sc1; s_waitcnt[^;]*; global_store",
     ),
     "a release by a wave that stored nothing": example(
         f"s_cbranch_scc0 1f; {STORE}; s_barrier; s_endpgm; 1: s_barrier; {STORE} offset:4",

@@ -1,5 +1,9 @@
 """Programs that each depend on some rule or pass of the route to gfx10.1."""
 
+from fatpack.core.model import Method
+from fatpack.formats.source import Source
+from fatpack.recompile.audit import audit
+from tests.equipment.translation import translate
 from tests.translation.examples import (
     CALL,
     CLAMPED_DOTS,
@@ -25,12 +29,26 @@ SCRATCH = "v_mov_b32 v5, 12; scratch_store_dword v5, v1, off offset:-4; s_waitcn
 GROWING = f"{STORE}; s_cbranch_execnz 9f; {repeated(2000, 'flat_load_dword v1, v[28:29] offset:4')}; 9:"
 
 
+class Audited(Example):
+    def check(self):
+        super().check()
+        image = translate(self.program.build(), self.target)
+        assert audit(Source.of_bytes("the translation", image), Method.TRANSLATE) == []
+
+
 def example(body, has="", lacks="", target=WITHOUT_DOTS, **options):
     return Example(program(body, **options), has, lacks, target)
 
 
 def refusal(body, reason, **options):
     return Refusal(program(body, **options), reason, WITHOUT_DOTS)
+
+
+def too_large_for_one_cu(body, lanes=32):
+    """v1 is 16 times the lane, which the translator cannot know. The result must pass `verify`'s check."""
+    body = f"v_bfrev_b32 v1, v30; v_bfrev_b32 v1, v1; v_mov_b32 v127, 0; {body}"
+    directives = {"workgroup": 1024, "workgroup_processor_mode": 1}
+    return Audited(program(body, lanes=lanes, directives=directives), target=WITHOUT_DOTS)
 
 
 EXAMPLES = {
@@ -48,6 +66,14 @@ EXAMPLES = {
         f"{SCRATCH}; scratch_load_ubyte v2, v5, off offset:-3", has="offset:-4", lacks="offset:-3"
     ),
     "scratch without an address": example(f"{SCRATCH}; scratch_load_dword v2, off, off offset:8"),
+    "SPLIT_WIDE_LDS_ACCESS": too_large_for_one_cu(
+        "ds_read_b64 v[0:1], v1 offset:4; ds_read_b64 v[2:3], v30;ds_write2_b64 v30, v[4:5], v[6:7] offset0:1"
+    ),
+    "wide flat accesses in doubt": too_large_for_one_cu(
+        "flat_store_dwordx2 v[28:29], v[2:3] offset:4; flat_load_dwordx3 v[4:6], v[28:29];"
+        "flat_load_dwordx2 v[0:1], v[28:29] offset:8",
+        lanes=64,
+    ),
     "prefetch that can hang": example("s_inst_prefetch 1", lacks="prefetch"),
     "byte dots": example("v_dot4_i32_i8 v0, v1, s12, v3; v_dot4c_i32_i8 v4, v1, v4", lacks="v_dot"),
     "nibble dot": example("v_dot8_i32_i4 v0, v0, v2, v3", lacks="v_dot"),

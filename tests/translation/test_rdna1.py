@@ -4,13 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fatpack.core.errors import RefusedError
 from fatpack.formats.device.descriptor import Field
 from tests.equipment import judges
 from tests.equipment.emulator import snippet
 from tests.equipment.translation import translate
 from tests.translation import test_rules
-from tests.translation.harness import Pressure, Program, assert_same
+from tests.translation.harness import Pressure, Program, assert_same, listing
 from tests.translation.rdna1_examples import WITH_DOTS, WITHOUT_DOTS
 from tests.translation.test_entry import check_entry, kernel_of
 from tests.translation.test_rules import FEW, SOURCE, WAIT, choice
@@ -83,17 +82,11 @@ def test_a_kernel_with_a_wide_access_runs_in_cu_mode(access, wgp_mode):
     assert kernel_of(translate(image, WITHOUT_DOTS)).descriptor[Field.WGP_MODE] == wgp_mode
 
 
-def test_one_that_needs_both_compute_units_is_refused():
-    options = {"workgroup": 1024, "next_free_vgpr": 128, "workgroup_processor_mode": 1}
-    translate(snippet.build("gfx1030", "ds_read_b32 v127, v0", **options), WITHOUT_DOTS)
-    with pytest.raises(RefusedError, match=r"ds_read_b64.*only CU mode allows"):
-        translate(snippet.build("gfx1030", "ds_read_b64 v[126:127], v0", **options), WITHOUT_DOTS)
-
-
-def test_one_that_needs_both_stays_in_wgp_mode_if_it_is_proven_aligned():
+def test_one_that_needs_both_compute_units_keeps_an_access_that_is_proven_aligned():
     body = "v_lshlrev_b32 v1, 3, v0\nds_read_b64 v[126:127], v1 offset:8"
     image = snippet.build("gfx1030", body, workgroup=1024, next_free_vgpr=128, workgroup_processor_mode=1)
-    assert kernel_of(translate(image, WITHOUT_DOTS)).descriptor[Field.WGP_MODE] == 1
+    translated = translate(image, WITHOUT_DOTS)
+    assert kernel_of(translated).descriptor[Field.WGP_MODE] == 1 and "ds_read_b32" not in listing(translated)
 
 
 def test_llvm_reads_the_result_as_built_for_no_xnack(tmp_path):

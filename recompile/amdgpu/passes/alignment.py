@@ -2,27 +2,25 @@
 
 Code for other GPUs need not align them, and splitting one could tear an atomic access. So a kernel that has
 any runs in CU mode, which the bug does not reach. Code for WGP mode orders memory at least as strongly.
-A kernel that is too large for one CU stays as it is, if each such access is proven aligned.
+A kernel that is too large for one CU stays as it is, and each access that is not proven aligned is split.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import Field
 from fatpack.recompile.amdgpu.analysis.facts import facts_before
 from fatpack.recompile.amdgpu.analysis.multiples import derive_zeros, is_multiple
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError
+from fatpack.recompile.amdgpu.instruction import Instruction, noted
 from fatpack.recompile.amdgpu.kernel_checks import over_vgpr_budget
-from fatpack.recompile.amdgpu.program import Function
+from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.rules.operands import offset_of
+from fatpack.recompile.amdgpu.rules.wide_accesses import IN_DOUBT, WIDE_ACCESS
 
 LDS_MISALIGNED = "lds-misaligned-bug"
-# An atomic operation is aligned by definition.
-_WIDE = re.compile(r"ds_(read|write)(2|2st64)?_b(64|96|128)|flat_(load|store)_dwordx\d")
 
 
 def _wide_accesses(
@@ -35,30 +33,34 @@ def _wide_accesses(
         or not kernel.kernel.descriptor[Field.WGP_MODE]
     ):
         return {}
-    found = {it: {each for each in set(it) if _WIDE.fullmatch(each.name)} for it in (kernel, *callees)}
+    found = {it: {each for each in set(it) if WIDE_ACCESS.fullmatch(each.name)} for it in (kernel, *callees)}
     return {function: accesses for function, accesses in found.items() if accesses}
+
+
+def _doubts(
+    kernel: Function, callees: Sequence[Function], processor: Processor
+) -> Iterator[tuple[Block, int]]:
+    for function, accesses in _wide_accesses(kernel, callees, processor).items():
+        for block, index, facts in facts_before(function, derive_zeros, accesses):
+            each = block.instructions[index]
+            alignment = 8 if each.name.endswith(("b64", "x2")) else 16
+            if not is_multiple(facts, each.operands[bool(each.writes)], offset_of(each), alignment):
+                yield block, index
 
 
 def doubtful_access(
     kernel: Function, callees: Sequence[Function], processor: Processor
 ) -> Instruction | None:
     """One that the bug could reach, and that is not proven aligned."""
-    for function, accesses in _wide_accesses(kernel, callees, processor).items():
-        for block, index, facts in facts_before(function, derive_zeros, accesses):
-            each = block.instructions[index]
-            alignment = 8 if each.name.endswith(("b64", "x2")) else 16
-            if not is_multiple(facts, each.operands[bool(each.writes)], offset_of(each), alignment):
-                return each
-    return None
+    return next((block.instructions[index] for block, index in _doubts(kernel, callees, processor)), None)
 
 
 def avoid_misalignment_bug(function: Function, callees: Sequence[Function], processor: Processor) -> None:
     if function.kernel is None or not _wide_accesses(function, callees, processor):
         return
     in_cu_mode = replace(function.kernel, descriptor=function.kernel.descriptor.having(Field.WGP_MODE, 0))
-    if (problem := over_vgpr_budget(in_cu_mode, processor)) is None:
+    if over_vgpr_budget(in_cu_mode, processor) is None:
         function.kernel = in_cu_mode
-    elif access := doubtful_access(function, callees, processor):
-        raise UnsupportedError(
-            f"`{access.text}` may be misaligned, which only CU mode allows, and there {problem}"
-        )
+        return
+    for block, index in list(_doubts(function, callees, processor)):
+        block.instructions[index] = noted(block.instructions[index], IN_DOUBT)

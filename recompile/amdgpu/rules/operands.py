@@ -7,10 +7,11 @@ import struct
 from collections.abc import Iterator, Sequence
 
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError
-from fatpack.recompile.amdgpu.registers import VGPRS, registers_in
+from fatpack.recompile.amdgpu.registers import VGPRS, registers_in, words_of
 from fatpack.recompile.amdgpu.rules.rule import SGPR
 
 _DECORATED = re.compile(r"(?P<before>(?:-?\||-(?=[a-z{])|neg\()*)(?P<value>lit\(\w+\)|[^|()]+)(?P<after>.*)")
+_TWO_ELEMENTS = re.compile(r"ds_(?:read|write)2(st64)?_b\d\d")
 _SMALLEST_INLINE, _LARGEST_INLINE = -16, 64
 
 
@@ -56,6 +57,18 @@ def offset_of(each: Instruction) -> int:
 
 def without_offset(each: Instruction) -> list[str]:
     return [modifier for modifier in each.modifiers if not modifier.startswith("offset:")]
+
+
+def lds_elements(each: Instruction) -> list[tuple[int, list[str]]]:
+    """The offset and the registers of each of the one or two things that an LDS access moves."""
+    data = each.operands[:1] if "_read" in each.name else each.operands[1:]
+    words = [register for operand in data for register in words_of(operand) or [operand]]
+    if (match := _TWO_ELEMENTS.fullmatch(each.name)) is None:
+        return [(offset_of(each), words)]
+    count = len(words) // 2
+    unit = 4 * count * (64 if match[1] else 1)
+    offsets = (int(each.modifier(f"offset{at}") or 0) * unit for at in (0, 1))
+    return list(zip(offsets, (words[:count], words[count:]), strict=True))
 
 
 def bits_of_half_constant(each: Instruction, constant: str) -> str:

@@ -7,7 +7,7 @@ import re
 from fatpack.core.gpus import Processor
 from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.registers import words_of
-from fatpack.recompile.amdgpu.rules import dots
+from fatpack.recompile.amdgpu.rules import dots, wide_accesses
 from fatpack.recompile.amdgpu.rules.names import renaming
 from fatpack.recompile.amdgpu.rules.operands import offset_of, without_offset
 from fatpack.recompile.amdgpu.rules.rule import (
@@ -58,6 +58,8 @@ def _at_address(each: Instruction, address: str) -> str:
 
 
 def _add_flat_offset(each: Instruction, setting: Setting) -> list[str] | None:
+    if wide_accesses.IN_DOUBT in each.notes:
+        return wide_accesses.split_if_in_doubt(each, setting)
     if not has_flat_offset(each):
         return None
     low, high = words_of(each.operands[_address_at(each)])
@@ -95,5 +97,11 @@ REPLACE_PREFETCH_HINT = Rule(r"s_inst_prefetch", _idle)
 
 
 def rules_for(processor: Processor) -> tuple[Rule, ...]:
-    rules = ADD_FLAT_OFFSET, ADDRESS_SCRATCH, CHECK_HARDWARE_REGISTER, REPLACE_PREFETCH_HINT
+    rules = (
+        ADD_FLAT_OFFSET,
+        ADDRESS_SCRATCH,
+        CHECK_HARDWARE_REGISTER,
+        REPLACE_PREFETCH_HINT,
+        wide_accesses.SPLIT_WIDE_LDS_ACCESS,
+    )
     return (*rules, dots.EXPAND_DOT, dots.EXPAND_FLOAT_DOT) if "dot" in processor.lacks else rules

@@ -9,7 +9,7 @@ from fatpack.recompile.amdgpu.instruction import Instruction, spell
 from fatpack.recompile.amdgpu.registers import words_of
 from fatpack.recompile.amdgpu.rules.gfx8.alignment import requirement_of
 from fatpack.recompile.amdgpu.rules.gfx8.scalar import load_aperture
-from fatpack.recompile.amdgpu.rules.operands import number, offset_of, without_offset
+from fatpack.recompile.amdgpu.rules.operands import lds_elements, number, offset_of, without_offset
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     PAIR_HIGH,
@@ -21,7 +21,6 @@ from fatpack.recompile.amdgpu.rules.rule import (
 )
 from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS
 
-_TWO_ELEMENTS = re.compile(r"ds_(?:read|write)2(st64)?_b(32|64)")
 _SIGNED_HALF, _HALF = re.compile(r".*_(i16|sshort)"), re.compile(r".*(16|short)")
 _LARGEST_GLOBAL_HIGH_WORD = 0xFFFF  # Only the apertures of LDS and scratch use an address's top 16 bits.
 
@@ -156,21 +155,13 @@ def _scratch_bytes(each: Instruction) -> Iterator[str]:
 
 def _lds_bytes(each: Instruction) -> Iterator[str]:
     is_read = "_read" in each.name
-    address, *data = each.operands[::-1] if is_read else each.operands
-    words = [register for operand in data for register in _words(operand)]
-    elements = [(offset_of(each), words)]
-    if match := _TWO_ELEMENTS.fullmatch(each.name):
-        count = int(match[2]) // 32
-        offsets = (
-            int(each.modifier(f"offset{at}") or 0) * 4 * count * (64 if match[1] else 1) for at in (0, 1)
-        )
-        elements = list(zip(offsets, (words[:count], words[count:]), strict=True))
+    address = each.operands[is_read]
 
     def move_byte(register: str) -> str:
         return f"ds_read_u8 {register}, {PAIR_LOW}" if is_read else f"ds_write_b8 {PAIR_LOW}, {register}"
 
     reached = 0
-    for offset, registers in elements:
+    for offset, registers in lds_elements(each):
         yield _step(offset - reached, address)
         yield from _byte_loop(each, registers, move_byte, [_step(1)])
         address, reached = PAIR_LOW, offset + 4 * len(registers)
