@@ -8,7 +8,7 @@ import pytest
 from fatpack.core.errors import RefusedError
 from tests.equipment import cooperative, hazards
 from tests.equipment.translation import translate, translation_product
-from tests.translation.harness import Pressure, Program, assert_same, listing
+from tests.translation.harness import Pressure, Program, assert_same, listing, run
 
 NO_REGISTER = "every VGPR and every SGPR holds a value"
 
@@ -71,10 +71,22 @@ class GridBarrier:
     options: tuple = ()
 
     def check(self):
+        if not self.options:
+            self._check_one_wave()
         translated = translate(cooperative.build(self.source, *self.options), self.target)
         assert cooperative.emulated(translated) == cooperative.expected()
         assert hazards.inserted(translated) == []
         assert re.search(self.has, listing(translated))
+
+    def _check_one_wave(self):
+        """It meets only itself, and must leave every register as it was."""
+        alone, without = (
+            program(f"v_mov_b32 v0, 0; s_mov_b32 m0, 0; {it}", source=self.source, pressure=NO_REGISTER)
+            for it in ("ds_gws_barrier v0 gds", "s_nop 0")
+        )
+        images = translate(alone.build(), self.target), without.build()
+        actual, expected = (run(image, alone.lanes, 1) for image in images)
+        assert (actual == expected).all()
 
 
 def route(source, target):
