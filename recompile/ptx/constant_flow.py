@@ -6,14 +6,13 @@ The order of instructions is ignored: a register may hold whatever any of them w
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from fatpack.recompile.ptx.syntax import Address, Float, Group, Instruction, Name, Operand, Scope
 
 _SELECTIONS, _ACCESSES = ("selp", "slct"), ("ld", "st")
-_Place = str | Address  # A register, or memory.
-_Source = _Place | int | Float
+_Source = str | Address | int | Float  # A register, memory or a literal.
 
 
 class Sought(NamedTuple):
@@ -25,7 +24,7 @@ class Sought(NamedTuple):
 class _Step(NamedTuple):
     at: int
     mnemonic: str
-    results: list[_Place]
+    results: list[_Source]
     sources: list[_Source]
     copied: list[_Source]  # Those that a result may be, unchanged.
 
@@ -36,7 +35,7 @@ class ConstantFlow:
         steps = [_step(it) for it in body.flattened() if isinstance(it, Instruction) and it.operands]
         self._readers = defaultdict[_Source, list[_Step]](list)
         for step in steps:
-            for source in dict.fromkeys(step.sources):
+            for source in step.sources:
                 self._readers[source].append(step)
         self._literals = [it for it in self._readers if isinstance(it, int | Float)]
         self._computing = [it for it in self._on_constants(steps, guesses) if not it.copied]
@@ -54,7 +53,7 @@ class ConstantFlow:
         writers_left = Counter(it for step in steps for it in step.results)
         found: dict[int, _Step] = {}
 
-        def advance(step: _Step, known: set[_Source]) -> list[_Place]:
+        def advance(step: _Step, known: set[_Source]) -> list[_Source]:
             is_constant = known.issuperset(step.sources) or (guesses and not known.isdisjoint(step.copied))
             if step.at in found or not is_constant:
                 return []
@@ -66,7 +65,7 @@ class ConstantFlow:
         return list(found.values())
 
     def _spread(
-        self, pending: list[_Source], advance: Callable[[_Step, set[_Source]], list[_Place]]
+        self, pending: list[_Source], advance: Callable[[_Step, set[_Source]], list[_Source]]
     ) -> set[_Source]:
         found = set[_Source]()
         while pending:
@@ -77,21 +76,21 @@ class ConstantFlow:
 
 
 def _step(instruction: Instruction) -> _Step:
-    mnemonic, (first, *others) = instruction.mnemonic, instruction.operands
+    mnemonic, operands = instruction.mnemonic, instruction.operands
     opcode, is_local = mnemonic.partition(".")[0], ".local" in mnemonic
-    results = [it for it in _parts(first, is_local) if not isinstance(it, int | Float)]
-    sources = [it for operand in others for it in _parts(operand, is_local)]
+    results, sources = _parts(operands[:1], is_local), _parts(operands[1:], is_local)
     is_copy = opcode in _ACCESSES or (opcode == "mov" and len(results) == len(sources) == 1)
     copied = sources if is_copy else sources[:2] if opcode in _SELECTIONS else []
     return _Step(instruction.at, mnemonic, results, sources, copied)
 
 
-def _parts(operand: Operand, is_local: bool) -> Iterator[_Source]:
-    if isinstance(operand, Group):
-        for item in operand.items:
-            yield from _parts(item, is_local)
-    elif isinstance(operand, Name):
-        yield operand.name.partition(".")[0]
-    else:
-        # LLVM follows local memory through any pointer.
-        yield Address(None, 0) if isinstance(operand, Address) and is_local else operand
+def _parts(operands: Sequence[Operand], is_local: bool) -> list[_Source]:
+    parts: list[_Source] = []
+    for operand in operands:
+        if isinstance(operand, Name):
+            parts.append(operand.name.partition(".")[0])
+        elif isinstance(operand, Group):
+            parts += _parts(operand.items, is_local)
+        else:  # LLVM follows local memory through any pointer.
+            parts.append(Address(None, 0) if is_local and isinstance(operand, Address) else operand)
+    return parts
