@@ -33,6 +33,14 @@ RULES = {
     ),
     "an accumulator in an upper half": example("v_fmac_f16_e64 v1.h, v2.l, -v3.h"),
     "halves that LLVM would not show": refusal(".long 0xd5367001, 0x00020702", "not an instruction"),
+    "PASS_ON_SCALAR_NANS": Example(
+        Program(
+            "s_mov_b32 s12, 0xff807c01; s_max_f32 s13, 1.0, s12; s_min_f16 s14, s12, s15; s_cmp_lg_u32 0, 0;"
+            "s_min_f32 s16, s17, s16; s_max_f32 s18, s12, 0x7f800001; s_max_f32 s12, s12, s12",
+            source="gfx1151",
+        ),
+        target="gfx1200",
+    ),
     "COMPARE_WITH_LITERAL": example(
         "s_movk_i32 s12, 0x8001; s_cmpk_eq_i32 s12, 0x8001; s_cselect_b32 s13, 1, 0;s_cmpk_eq_u32 s12, 0x8001"
     ),

@@ -14,16 +14,28 @@ from fatpack.recompile.amdgpu.registers import registers_in, words_of
 from fatpack.recompile.amdgpu.rules.operands import (
     bits_of_half_constant,
     flags,
+    is_literal,
     is_vgpr,
     result_modifiers,
     undecorate,
 )
-from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, Rule, Setting, vgpr_temporary, word
+from fatpack.recompile.amdgpu.rules.rule import (
+    LANE_MASK,
+    SGPR,
+    SGPR_B,
+    Rule,
+    Setting,
+    sgpr_temporary,
+    vgpr_temporary,
+    word,
+)
+from fatpack.recompile.amdgpu.rules.sequences import keeping_scc
 
 EXTREME = re.compile(
     r"v_(dual_|(?P<packed>pk_))?(?P<kind>min3?|max3?|med3|minmax|maxmin)_f(?P<bits>16|32|64)"
 )
 _STEPS = {"min3": ("min", "min"), "max3": ("max", "max"), "minmax": ("min", "max"), "maxmin": ("max", "min")}
+_INFINITY_AND_QUIET_BIT = {16: (0x7C00, 0x200), 32: (0x7F80_0000, 0x40_0000)}
 _SIGNALLING_NAN = 1  # For v_cmp_class.
 
 
@@ -139,4 +151,26 @@ def pass_on_signalling_nans(each: Instruction, setting: Setting) -> list[str] | 
     return [*lines, *expand(kind, bits, result, sources, result_modifiers(each))]
 
 
+def _pass_on_scalar_nans(each: Instruction, setting: Setting) -> list[str] | None:
+    result, *sources = each.operands
+    doubts = [it for it in reversed(sources) if registers_in(it) or is_literal(it)]  # The first one wins.
+    if len(set(sources)) == 1:
+        return None
+    bits, best = int(each.name[-2:]), sgpr_temporary("best")
+    infinity, quiet_bit = _INFINITY_AND_QUIET_BIT[bits]
+    lines = [spell(setting.rename(each.name), (best, *sources))]
+    for doubt in doubts:
+        lines += [
+            f"s_mov_b32 {SGPR}, {doubt}",
+            f"s_and_b32 {SGPR_B}, {SGPR}, {(1 << bits - 1) - 1:#x}",
+            f"s_sub_co_u32 {SGPR_B}, {SGPR_B}, {infinity + 1:#x}",
+            f"s_or_b32 {SGPR}, {SGPR}, {quiet_bit:#x}",
+            *[f"s_and_b32 {SGPR}, {SGPR}, 0xffff"] * (bits == 16),
+            f"s_cmp_lt_u32 {SGPR_B}, {quiet_bit - 1:#x}",
+            f"s_cselect_b32 {best}, {SGPR}, {best}",
+        ]
+    return [*keeping_scc(lines), f"s_mov_b32 {result}, {best}"]
+
+
+PASS_ON_SCALAR_NANS = Rule(r"s_m(in|ax)_f\d\d", _pass_on_scalar_nans)
 PASS_ON_SIGNALLING_NANS = Rule(r"v_(pk_)?(min3?|max3?|med3|minmax|maxmin)_f\d\d.*", pass_on_signalling_nans)
