@@ -89,12 +89,12 @@ def all_cases():
 
 
 def fold(cases, compute=None):
-    """On the rows that the compiler is tested on. A case is given up if ptxas folds none of a few."""
+    """On the rows that the compiler is tested on. A case of several inputs is first tried on a few."""
     rows = {case: list(dict.fromkeys(table(tuple(map(canonical, case.inputs)), case.rows))) for case in cases}
-    few = {case: each[:: len(each) // _TRIAL_ROWS | 1] for case, each in rows.items()}
+    few = {case: each[:: len(each) // _TRIAL_ROWS | 1] for case, each in rows.items() if len(case.inputs) > 1}
     trials = _results(few, compute)
-    folds = {case for case in cases if any(it is not None for each in trials[case] for it in each)}
-    results = _results({case: rows[case] for case in cases if case in folds}, compute)
+    unfolded = {case for case in few if all(it is None for each in trials[case] for it in each)}
+    results = _results({case: rows[case] for case in cases if case not in unfolded}, compute)
     return [
         Folded(case, each, results.get(case, [(None,) * len(case.outputs)] * len(each)))
         for case, each in rows.items()
