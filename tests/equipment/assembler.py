@@ -13,6 +13,8 @@ from tests.equipment.emulator.disassembly import disassemble, llvm_options
 from tests.equipment.emulator.machine import Machine
 
 _COMPLAINT = re.compile(r"^<stdin>:(\d+):\d+: error: (.*)", re.MULTILINE)
+# LLVM prints this result's bit where it does not read it. The operands name their halves anyway.
+_MISPRINTED_SELECTION = re.compile(r"^(v_fmac_f16_e64\w* v\d+\.[lh],.*) op_sel:\S+")
 _accepted = collections.defaultdict(set)  # By machine. Most kernels of the tests share most of their text.
 
 
@@ -47,4 +49,4 @@ def rejected(image):
         return {}
     machine, texts = distinct_instructions(bytes(image))
     unknown = {text: "it is no instruction" for text in texts if text.startswith(".long")}
-    return complaints(machine, texts) | unknown
+    return complaints(machine, (_MISPRINTED_SELECTION.sub(r"\1", text) for text in texts)) | unknown

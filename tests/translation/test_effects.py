@@ -71,7 +71,7 @@ def test_a_register_that_is_taken_for_dead_does_not_show_in_the_result(source):
     found = [case for format in FORMATS for case in cases(source, machine, format, "^$") if case.is_plain]
     for number, case in enumerate(found):
         dead = [name for name in beliefs(case.sample.text)[2] if re.fullmatch(r"[sv]\d+", name)]
-        if dead and not case.sample.mnemonic.startswith("v_cmp"):
+        if dead and not case.sample.mnemonic.startswith(("v_cmp", "s_getpc")):
             text, directives = case.program.kernel()
             spoiling = "".join(f"{name[0]}_mov_b32 {name}, 0x5a3c96e1\n" for name in dead)
             kernels[f"plain{number}"] = text, directives

@@ -12,7 +12,7 @@ from tests.equipment.translation import translation_product
 from tests.translation.crossings import translations
 from tests.translation.harness import Pressure
 from tests.translation.sweep.cases import cases
-from tests.translation.sweep.judging import judge
+from tests.translation.sweep.judging import Translation, judge
 from tests.translation.sweep.opcodes import FORMATS, samples
 
 # Each of these is swept for the processors that match. They have no opcode that it lacks.
@@ -73,7 +73,7 @@ REFUSED = {
     "gfx11..": r"s_(ff0_.*|version)|._movrelsd_2_.*|.*_addtid.*|.*_atomic_f.*_x2|buffer_.*_dwordx."
     r"|v_(pipeflush|clrexcp|sat_pk_.*|swaprel_b32|mullit_f32|interp_.*)|ds_(condxchg32_rtn_b64|nop)",
     "gfx12..": r"s_(sendmsg_rtn_.*|version)|.*_addtid_b32|ds_(bvh|wrap)_.*|ds_(append|consume)"
-    r"|(ds|.*_atomic)_(min|max|cmp).*_f\d\d",
+    r"|(ds|.*_atomic)_(min|max|cmp).*_f\d\d|s_(min|max)_f\d\d",
 }
 # Likewise, those that may be kept although the emulator cannot run their sample.
 UNJUDGED = {
@@ -93,7 +93,8 @@ def stand_in(processor):
 def translator(destination):
     def translate(image):
         product = translation_product(image, destination, partial=True)
-        return product.image, {kernel.name for kernel in product.trapped}
+        refused = {kernel.name for kernel in product.trapped}
+        return Translation(product.image, refused, {warning.code for warning in product.warnings})
 
     return translate
 
@@ -141,6 +142,8 @@ def test_each_opcode(sweep, format):
         (SWEEPS[1], "vop2", "v_fmac_f32"),
         (SWEEPS[2], "vop3p", "v_dot2_(f32|i32)"),
         (SWEEPS[3], "vop2", "v_add_f16|v_add_co_ci"),
+        (SWEEPS[3], "vop3", "v_add_nc_u16"),
+        (SWEEPS[7], "vop3", "v_add_nc_u16"),
         (SWEEPS[7], "sop2", "fma|mul_f"),
         (SWEEPS[8], "ds", "permute"),
     ],
@@ -194,5 +197,5 @@ def test_a_processor_has_the_opcodes_of_its_stand_in(name):
 def test_the_sweep_finds_what_the_released_version_got_wrong(sweep, format, opcode, fault):
     (destination,) = sweep.destinations
     found = cases(sweep.source, sweep.machine, format, sweep.forms, opcode)
-    verdicts = judge(found, {"old": lambda image: (released.translate(image, destination), set())})["old"]
+    verdicts = judge(found, {"old": lambda image: Translation(released.translate(image, destination))})["old"]
     assert verdicts.faults and all(fault in each for each in verdicts.faults)

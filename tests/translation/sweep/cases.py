@@ -14,6 +14,12 @@ _FLUSHING = {"float_denorm_mode_32": 0}
 _GRAPHICS = {"float_denorm_mode_32": 0, "float_denorm_mode_16_64": 0, "ieee_mode": 0}
 _SLACK = {"group_segment_fixed_size": 2048}  # For the last lane's offset.
 _SCRATCH_WORDS = 5
+_FLOAT_DOT, _EXACT = re.compile(r"v_dot2c?_f32_f16"), "on numbers with few digits"
+# As one float or as two halves, each operand is then near 1, and no product or sum is rounded.
+_FEW_DIGITS = "; ".join(
+    f"{name[0]}_and_b32 {name}, 0x80808600, {name}; {name[0]}_or_b32 {name}, 0x3f003800, {name}"
+    for name in ("v0", "v2", "v4", "v6", "s15", "s16")
+)
 _WAIT = "s_waitcnt vmcnt(0) lgkmcnt(0)"
 
 
@@ -26,6 +32,10 @@ class Case:
 
     def __str__(self):
         return f"{self.sample.text} ({self.setting})" if self.setting else self.sample.text
+
+    @property
+    def rounds_a_dot_product(self):
+        return bool(_FLOAT_DOT.match(self.sample.mnemonic)) and _EXACT not in self.setting
 
     def under(self, pressure: Pressure):
         program = replace(self.program, pressure=pressure)
@@ -51,6 +61,8 @@ def _settings(machine, sample, is_first_form):
     """Each has a name, what comes before and after the instruction, and directives."""
     mnemonic = sample.mnemonic
     yield "", *(_around_scratch(machine) if mnemonic.startswith(("scratch_", "buffer_")) else ("", "")), {}
+    if _FLOAT_DOT.match(mnemonic) and "-3" not in sample.text:  # As a float, that constant is a NaN.
+        yield _EXACT, _FEW_DIGITS, "", {}
     if mnemonic.startswith("flat_"):
         yield "in LDS", _aperture("shared", "v30"), "", {}
     if mnemonic.startswith(("flat_load", "flat_store")):

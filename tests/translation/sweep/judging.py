@@ -1,7 +1,9 @@
 """Translates many cases in one code object, and compares each with its source."""
 
 import functools
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,12 @@ from tests.translation.harness import Loaded, names_of_rows
 
 _BATCH = 60  # Their code fits one of the emulator's windows, unless registers are filled.
 _NOISE_SEEDS = range(1, 24)
+
+
+class Translation(NamedTuple):
+    image: bytes
+    refused: Collection[str] = ()  # Kernels.
+    warnings: Collection[str] = ()
 
 
 @dataclass
@@ -46,7 +54,7 @@ class _Batch:
         self._expected = functools.cache(self._source.run)
 
     def judge(self, translate, verdicts):
-        image, refused = translate(self._image)
+        image, refused, warnings = translate(self._image)
         translation = Loaded(image, self._lanes)
         verdicts.faults += (
             f"the assembler rejects {text}: {why}" for text, why in assembler.rejected(image).items()
@@ -61,6 +69,8 @@ class _Batch:
             if name in refused:
                 verdicts.refused.append(case)
                 continue
+            if case.rounds_a_dot_product and "dot-rounding" in warnings:
+                continue  # Its twin with exact operands is judged.
             if not needs_running:
                 verdicts.kept.append(case)
                 continue
@@ -92,7 +102,7 @@ class _Batch:
 
 
 def judge(cases, translators):
-    """The verdicts on each of `translators`, which give an image's translation and its refused kernels."""
+    """The verdicts on each of `translators`, which give an image's Translation."""
     cases, verdicts = list(cases), {name: Verdicts() for name in translators}
     for start in range(0, len(cases), _BATCH):
         batch = _Batch(cases[start : start + _BATCH])

@@ -62,7 +62,7 @@ OPERANDS_AS = (
     (r"^v_ma([dc])_legacy_", r"v_ma\1_"),
     (r"^v_mad(ak|mk|)(_f16|_f32|_mix.*)$", r"v_fma\1\2"),
     (r"^v_mac_", "v_fmac_"),
-    (r"^v_dot2acc_f32_bf16", "v_dual_dot2acc_f32_bf16"),
+    (r"^v_dot2acc_f32_bf16", "v_dot2_f32_bf16"),
 )
 
 # (pattern, replacement) in every published text.
