@@ -40,7 +40,7 @@ def test_a_cut_at_any_byte_is_seen(options):
     assert not is_cut(cubin) and all(is_cut(cubin[:size]) for size in range(len(cubin)))
 
 
-@pytest.mark.parametrize("missing", [1, 2000])
+@pytest.mark.parametrize("missing", [1, pytest.param(2000, marks=pytest.mark.slow)])
 def test_a_cut_cubin_is_an_error_that_leaves_no_trace(path, tmp_path, missing):
     before, whole = path.read_bytes(), whole_cubin(MODULE, "-arch=sm_90")
     environment = os.environ | {"FATPACK_CACHE_DIR": str(tmp_path / "cache"), "TMPDIR": str(tmp_path)}

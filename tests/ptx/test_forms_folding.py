@@ -46,6 +46,7 @@ def test_a_claim_beyond_the_evidence_and_a_wrong_expectation_are_found():
         assert provenance.overclaims(claim, evidence)
 
 
+@pytest.mark.slow
 def test_the_manuals_borrow_is_not_what_an_addition_reads():
     (case,) = carries("addc.u64 after sub")
     by_the_manual = each_row(lambda a, b, no_borrow: (a + b + 1 - no_borrow, 1 - no_borrow, no_borrow - 1))
