@@ -6,7 +6,7 @@ An `#if` on the GPU leaves them behind, as a bare return, a trap, an assertion o
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 
@@ -26,7 +26,8 @@ Hollows = Mapping[str, str]  # By kernel, a target whose image fills it in.
 
 # Following a kernel takes a child process, so only these are followed: a short one that has a call or no
 # access to memory, and any that may print. All unoptimised kernels say that they may.
-_SHORT = 512
+_SHORT, _LONGEST_STUB = 512, 64 << 10
+_THOROUGH = 256 << 10  # If a library has about this much code that may print, or less, all of it is followed.
 _CALL = re.compile(rb"[\x1e\x21\x49]\x9e\xbe")  # s_swappc_b64 s[30:31], in each generation.
 _MEMORY_TOP_BYTE = re.compile(rb"[\xc4-\xc7\xdc-\xe3\xe8-\xee]")  # Of FLAT and buffer instructions.
 _MAY_PRINT = re.compile(rb"hidden_(hostcall|printf)_buffer")
@@ -73,13 +74,15 @@ class Survey:
         if not self.has_suspects(file, index, image):
             return {}
         own = self._kernels(image)
+        fatbin = file.fatbins[index]
+        others = [it for it in file.originals(index) if it != image]
         suspects = [name for name in own.suspects if instances or dispatch.INSTANCE not in name]
+        siblings = [it for it in others if _is_readable(it, fatbin)] if suspects else []
+        if sum(map(own.size, suspects)) * len(file.fatbins) > _THOROUGH:
+            suspects = [name for name in suspects if _stands_out(name, own, map(self._kernels, siblings))]
         left = {name: own.size(name) for name, writes in own.verdicts(suspects).items() if writes is False}
-        siblings = (
-            it for it in file.originals(index) if it != image and _is_readable(it, file.fatbins[index])
-        )
         found: dict[str, str] = {}
-        for sibling in siblings if left else ():
+        for sibling in siblings:
             if len(found) == len(left):
                 break
             other = self._kernels(sibling)
@@ -96,6 +99,14 @@ class Survey:
             kind = _Bitcode if image.kind is ImageKind.BITCODE else _MachineCode
             self._images[image] = kind(self._contents.source(image), self._workers)
         return self._images[image]
+
+
+def _stands_out(name: str, own: _Kernels, siblings: Iterable[_Kernels]) -> bool:
+    """A working kernel with an assertion has it everywhere, and is of much the same size."""
+    size = own.size(name)
+    return size <= _SHORT or any(
+        it.size(name) > 2 * size or (it.size(name) and name not in it.suspects) for it in siblings
+    )
 
 
 def _is_readable(image: Image, fatbin: Fatbin) -> bool:
@@ -138,6 +149,7 @@ class _MachineCode:
         notes = (code.content(section).read() for section in code.sections_of_type(elf.SHT_NOTE))
         metadata = code.kernel_metadata if any(map(_MAY_PRINT.search, notes)) else ()
         printing = [it.name for it in metadata if _MAY_PRINT.search(it.raw_arguments)]
+        printing = [name for name in printing if self.size(name) <= _LONGEST_STUB]
         short = code.exported_functions(_SHORT)
         return dict.fromkeys([*(name for name, it in short.items() if self._looks_idle(it)), *printing])
 
@@ -150,7 +162,7 @@ class _MachineCode:
         return self._code.exported_functions()
 
     def size(self, name: str) -> int:
-        return self._symbols[name].size
+        return self._symbols[name].size if name in self._symbols else 0
 
     def verdicts(self, names: Collection[str]) -> dict[str, bool | None]:
         """Whether each that it has writes a result, or None if it cannot be followed."""

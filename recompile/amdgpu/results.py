@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject, Kernel
@@ -111,16 +112,19 @@ class _Reader:
         """It decodes only as far as the first result."""
         content = self._code.source.read(self._code.file_offset(start, size), size)
         decoded: dict[int, tuple[str, int]] = {}
-        states, pending = {0: entry}, [0]
+        states, fresh, stale = {0: entry}, [0], set[int]()
 
         def reach(at: int, state: _State) -> None:
-            merged = _merged(states[at], state) if at in states else dict(state)
-            if merged != states.get(at):
+            if at not in states:
+                states[at] = dict(state)
+                fresh.append(at)
+            elif (merged := _merged(states[at], state)) != states[at]:
                 states[at] = merged
-                pending.append(at)
+                stale.add(at)
 
-        while pending:
-            at = pending.pop()
+        while fresh or stale:  # One pass over the code nearly always meets a result.
+            at = fresh.pop() if fresh else min(stale)
+            stale.discard(at)
             state = dict(states[at])
             while 0 <= at < size:  # Code ends without a return after a call that never returns.
                 if at not in decoded:
@@ -160,6 +164,7 @@ def _parts(text: str) -> tuple[str, list[str]]:
     return name, rest.split(", ")
 
 
+@lru_cache(maxsize=1 << 14)
 def _registers(operand: str) -> list[str]:
     match = _REGISTER.search(operand.partition(" ")[0])
     if match is None:
@@ -178,8 +183,8 @@ def _origin(values: Iterable[_Value]) -> _Origin:
 
 
 def _merged(first: _State, second: _State) -> _State:
-    pairs = {key: {first.get(key, _Origin.PLAIN), second.get(key, _Origin.PLAIN)} for key in first | second}
-    return {key: _origin(pair) if len(pair) > 1 else pair.pop() for key, pair in pairs.items()}
+    differing = {key for key, _ in first.items() ^ second.items()}
+    return first | {key: _origin(it.get(key, _Origin.PLAIN) for it in (first, second)) for key in differing}
 
 
 def _number(operand: str) -> int | None:

@@ -10,6 +10,7 @@ from fatpack.core.errors import RefusedError
 from fatpack.core.gpus import Processor, processors
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject, Kernel
+from fatpack.formats.device.descriptor import USER_SGPRS, Descriptor, Field
 from fatpack.formats.device.editor import Editor
 
 _TRAP_AND_END, _TRAP_AND_END_BEFORE_GFX11 = (0xBF900002, 0xBFB00000), (0xBF920002, 0xBF810000)
@@ -33,12 +34,13 @@ def with_traps(code: CodeObject, names: Collection[str]) -> bytes:
         if body := _body(processor, kernel, room - kernel.entry):
             editor.patch_address(kernel.entry, body)
             bodies[kernel.entry] = body
-    # A kernel without code, or without room, starts at another's trap.
-    for kernel in (it for it in kernels if not it.code_size or it.entry not in bodies):
+    for kernel in kernels:
         if not bodies:
             raise RefusedError(f"kernel {kernel.name} is hollow, and has no room for a trap", "layout")
-        moved = replace(kernel.descriptor, entry_offset=min(bodies) - kernel.descriptor_address)
-        editor.patch_address(kernel.descriptor_address, moved.pack())
+        # One without code, or without room, starts at another's trap.
+        entry = kernel.entry if kernel.code_size and kernel.entry in bodies else min(bodies)
+        descriptor = replace(kernel.descriptor, entry_offset=entry - kernel.descriptor_address)
+        editor.patch_address(kernel.descriptor_address, _for_trap(descriptor, processor).pack())
     for table in code.sections_of_type(elf.SHT_DYNSYM, elf.SHT_SYMTAB):
         symbols = (
             replace(it, size=len(bodies[it.value]))
@@ -48,6 +50,18 @@ def with_traps(code: CodeObject, names: Collection[str]) -> bytes:
         )
         editor.patch_table(table, symbols)
     return editor.finish()
+
+
+def _for_trap(descriptor: Descriptor, processor: Processor) -> Descriptor:
+    """Before gfx9, the trap handler finds the queue in the first SGPRs."""
+    if processor.generation not in ("gfx7", "gfx8"):
+        return descriptor
+    for field in USER_SGPRS:
+        descriptor = descriptor.having(field, field is Field.QUEUE_POINTER)
+    descriptor = replace(descriptor, scratch_size=0).having(Field.PRIVATE_SEGMENT, 0)
+    return descriptor.having(Field.DYNAMIC_STACK, 0).having(
+        Field.USER_SGPR_COUNT, USER_SGPRS[Field.QUEUE_POINTER]
+    )
 
 
 def _body(processor: Processor, kernel: Kernel, room: int) -> bytes | None:

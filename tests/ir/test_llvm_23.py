@@ -92,7 +92,12 @@ def test_counts_and_sizes_of_an_offload_binary_are_bounded(tmp_path, offset, val
 
 
 @pytest.mark.parametrize(
-    ("donor", "method"), [("gfx1100", "relabel"), ("gfx1030", "translate"), ("gfx1030", "recompile")]
+    ("donor", "method"),
+    [
+        pytest.param("gfx1100", "relabel", marks=pytest.mark.slow),
+        ("gfx1030", "translate"),
+        ("gfx1030", "recompile"),
+    ],
 )
 def test_gfx1154_gets_the_code_that_gfx1153_gets(tmp_path, donor, method):
     path = hip_builds.build("clang", donor, *hip_builds.EMBED_ALL)

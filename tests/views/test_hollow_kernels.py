@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import fatpack as api
-from tests.equipment import bundles, hip_builds, judges, released, views
+from tests.equipment import bundles, hip_builds, judges, packages, released, views
 from tests.equipment.emulator import snippet
 
 SOURCE = Path(__file__).with_name("hollow.hip")
@@ -77,6 +77,20 @@ def test_each_stub_is_known_in_each_generation(tmp_path, gpu, stub, level):
     assert verdict(path, "gfx1100") == ("covered", "native")
 
 
+@pytest.mark.slow
+def test_a_library_too_large_to_follow_whole_still_shows_its_long_stubs(tmp_path, monkeypatch):
+    monkeypatch.setattr("fatpack.operations.hollows._THOROUGH", 0)
+    path = library(tmp_path / "a.so", "gfx1100 gfx1102", "gfx1100", STUBS["message"], "-O3")
+    assert donors(path, "gfx1151", dry_run=True) == ["gfx1100"]
+
+
+@pytest.mark.slow
+def test_a_wheel_with_only_a_hollow_donor_is_refused(tmp_path):
+    content = library(tmp_path / "a.so", "gfx1030 gfx1100", "gfx1100", READS_UNIT_COUNT).read_bytes()
+    path = packages.wheel(tmp_path, [("demo/a.so", content)])
+    assert refusal(path, "gfx1031").code == "hollow-kernels"
+
+
 def test_a_kernel_that_is_empty_everywhere_is_not_hollow(tmp_path):
     path = bundle(tmp_path / "a.hipfb", gfx1102="", gfx1100="s_nop 0\n" * 20)
     assert donors(path, "gfx1151") == ["gfx1102"]
@@ -93,14 +107,15 @@ def test_a_refused_donor_does_not_fall_back_on_a_hollow_one(tmp_path):
 @pytest.mark.parametrize(
     ("donor", "gpu", "start"),
     [
-        ("gfx1030", "gfx1031", "s_trap s_endpgm"),
+        pytest.param("gfx1030", "gfx1031", "s_trap s_endpgm", marks=pytest.mark.slow),
         (
             "gfx1102",
             "gfx1101",
             "s_trap s_waitcnt s_sendmsg_rtn_b32 s_waitcnt s_and_b32 s_or_b32 s_sendmsg s_sethalt",
         ),
-        ("gfx1030", "gfx1100", "s_trap s_waitcnt s_sendmsg_rtn_b32"),
-        ("gfx900", "gfx90c", "s_trap"),
+        pytest.param("gfx1030", "gfx1100", "s_trap s_waitcnt s_sendmsg_rtn_b32", marks=pytest.mark.slow),
+        pytest.param("gfx900", "gfx90c", "s_trap", marks=pytest.mark.slow),
+        pytest.param("gfx900", "gfx803", "s_trap", marks=pytest.mark.slow),
     ],
 )
 def test_under_the_waiver_hollow_kernels_trap(tmp_path, donor, gpu, start):
@@ -111,6 +126,8 @@ def test_under_the_waiver_hollow_kernels_trap(tmp_path, donor, gpu, start):
     (tmp_path / "image").write_bytes(bundles.unbundle(path)[gpu])
     listing = judges.run("llvm-objdump-22", "-d", tmp_path / "image").partition("<snippet>:\n")[2]
     assert " ".join(line.split()[0] for line in listing.splitlines() if line).startswith(start)
+    descriptor = judges.run("llvm-objdump-22", "-D", "--disassemble-symbols=snippet.kd", tmp_path / "image")
+    assert gpu != "gfx803" or "user_sgpr_queue_ptr 1" in descriptor
     assert api.verify(path).status == "ok" and "abort" in codes(api.check(path, gpu))["waiver"]
 
 
