@@ -13,6 +13,7 @@ from fatpack.core.target import Target, Vendor
 SPIRV_CODE_OBJECT_VERSION = 5  # The oldest whose hidden arguments HIP's current headers can use.
 PTX_CODE_OBJECT_VERSION = 5  # The oldest whose hidden arguments count the blocks of the grid.
 ASSEMBLED = "assembles"  # A check of every translation: the destination's assembler takes each instruction.
+PTXAS_MEANINGS = "ptxas-meanings"  # Of code from PTX: it means what ptxas takes it to.
 PARTIAL_ADVICE = "; with --allow partial, such kernels abort when launched and the others are made"
 
 

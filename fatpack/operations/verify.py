@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fatpack import integrity
 from fatpack.core.errors import InputError
@@ -15,12 +15,13 @@ from fatpack.formats.archives import record
 from fatpack.formats.archives.deb import Deb
 from fatpack.formats.archives.wheel import Wheel
 from fatpack.formats.device.code_object import EDITABLE_VERSIONS, read_code_object
-from fatpack.formats.device.cubin import read_cubin
+from fatpack.formats.device.cubin import is_cut_short, read_cubin
 from fatpack.formats.fatbin.model import Format, Image, ImageKind
 from fatpack.formats.source import Source
 from fatpack.manifests.schema import Change
 from fatpack.operations import arguments, known_faults
 from fatpack.operations.arguments import Paths, Words
+from fatpack.operations.early_ports import EarlyPorts
 from fatpack.operations.hollows import Survey, open_survey
 from fatpack.operations.report import Report, Status, distinct, first_of
 from fatpack.progress import Progress, silent
@@ -48,6 +49,7 @@ def verify(
     """The status is `failed` if any file does not pass. One that cannot be read raises `InputError`."""
     arguments.check_jobs(jobs)
     files, problems = list[VerifiedFile](), list[Problem]()
+    early_ports = EarlyPorts()
     with open_runner(jobs) as runner, open_survey() as survey:
         for path in arguments.input_paths(paths, exclude):
             with open_package(path, arguments.words(exclude), jobs) as package:
@@ -58,8 +60,15 @@ def verify(
                 for input in package.inputs:
                     faults = [fault for file in input.files for fault in _faults(file, runner, progress)]
                     faults += _known_faults(input, survey, is_damaged=bool(faults))
+                    early_ports.note(input, len(files))
                     files.append(_verdict(input, not faults))
                     problems += [*faults, *(note for file in input.files for note in _trapped(file))]
+    for at, problem in early_ports.judge(
+        arguments.input_paths(paths, exclude), arguments.words(exclude), jobs
+    ):
+        problems.append(problem)
+        if problem.code == known_faults.CODE:
+            files[at] = replace(files[at], passed=False)
     status = Status.OK if any(file.images for file in files) else Status.NOTHING_TO_DO
     passed = all(file.passed for file in files)
     return Report(status if passed else Status.FAILED, distinct(problems), tuple(files))
@@ -134,7 +143,15 @@ def _load_faults(source: Source, image: Image) -> Iterator[Problem]:
 
 def _image_faults(source: Source, image: Image, change: Change | None, runner: Runner) -> Iterator[Problem]:
     header = code_header(image)
-    if image.kind is ImageKind.CUBIN and image.label.target:
+    if (
+        change
+        and change.target.startswith("sm_")
+        and image.kind is not ImageKind.PTX
+        and is_cut_short(source)
+    ):
+        problem = "ptxas cut this code short, probably for lack of room in the temporary folder"
+        yield Problem(known_faults.CODE, f"{source.name}: {problem}; {known_faults.ADVICE}")
+    elif image.kind is ImageKind.CUBIN and image.label.target:
         actual = read_cubin(source).architecture
         if change and actual != image.label.target.sm[0]:  # The driver would fail, and not try the PTX.
             yield Problem("not-loadable", f"{source.name}: the entry holds code for sm_{actual}")

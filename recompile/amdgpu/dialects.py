@@ -20,6 +20,7 @@ from fatpack.recompile.amdgpu.generations import (
     Generation,
 )
 from fatpack.recompile.amdgpu.passes import (
+    apertures,
     coherence,
     counters,
     gcn_state,
@@ -97,6 +98,7 @@ DIALECTS: dict[tuple[Generation, Generation], Dialect] = {
             gcn_state.check_half_denormals,
             scratch.check_scratch_use,
             scratch.drop_flat_scratch_setup,
+            apertures.note_private_bases,
             guards.note_misalignment,
             guards.note_stack_pointers,
             gcn_state.note_modes,

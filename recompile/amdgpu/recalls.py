@@ -15,6 +15,7 @@ from fatpack.recompile.amdgpu.registers import SGPR_COUNT, sgpr_count
 from fatpack.recompile.amdgpu.rules.gfx8.alignment import WIDE_FLAT_ACCESS
 from fatpack.recompile.amdgpu.rules.gfx8.scalar import APERTURE_OFFSETS
 
+_LOADS_PRIVATE_BASE = re.compile(rf"s_load_dword .*, {APERTURE_OFFSETS['src_private_base']:#x}$")
 # From a kernel and the functions that it runs, itself first, to the instruction that is affected.
 _Finder = Callable[[Sequence[Function]], Instruction | None]
 
@@ -71,9 +72,19 @@ def _selecting_dot(functions: Sequence[Function]) -> Instruction | None:
 
 def _wide_stack_access(functions: Sequence[Function]) -> Instruction | None:
     kernel = functions[0].kernel
-    makes_pointer = _first(functions, rf"s_load_dword .*, {APERTURE_OFFSETS['src_private_base']:#x}$")
+    makes_pointer = _first(functions, _LOADS_PRIVATE_BASE)
     is_exposed = kernel and has_flat_scratch(kernel.descriptor) and makes_pointer
     return _first(functions, WIDE_FLAT_ACCESS) if is_exposed else None
+
+
+def _cut_private_base(functions: Sequence[Function]) -> Instruction | None:
+    for block in (block for function in functions for block in function.blocks):
+        for at, each in enumerate(block.instructions):
+            if each.name == "s_lshr_b32" and each.operands[2] == "16":
+                before = block.instructions[max(at - 4, 0) : at]
+                if any(_LOADS_PRIVATE_BASE.match(it.text) and it.writes == each.reads for it in before):
+                    return each
+    return None
 
 
 _NO_BARRIER = _wave_sync_unit, "needs a barrier between workgroups that HIP does not set up on this GPU"
@@ -90,7 +101,10 @@ _RECALLS: dict[Generation, tuple[tuple[_Finder, str], ...]] = {
         (_selecting_dot, "selects halves, which this GPU cannot"),
         (_release_after_barrier, "may let another wave publish a store that is not yet done"),
     ),
-    GCN3: ((_wide_stack_access, "may move the wrong bytes if its pointer leads to the stack"),),
+    GCN3: (
+        (_wide_stack_access, "may move the wrong bytes if its pointer leads to the stack"),
+        (_cut_private_base, "makes pointers to the stack lead into LDS"),
+    ),
 }
 
 

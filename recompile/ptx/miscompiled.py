@@ -1,4 +1,4 @@
-"""Name the kernels that fatpack compiled wrongly before its images recorded `CHECK`."""
+"""Name the kernels that fatpack compiled wrongly in version 0.1.0."""
 
 from __future__ import annotations
 
@@ -27,7 +27,6 @@ from fatpack.recompile.ptx.syntax import (
 )
 from fatpack.recompile.ptx.tokens import Tokens
 
-CHECK = "ptxas-meanings"
 MIXED_CARRY = "it passes the carry flag between an addition and a subtraction, and the flag was inverted"
 INFINITE_MINIMUM = "it may take the minimum of a number and a constant infinity, which gave infinity"
 UNFLUSHED = "a .ftz instruction may meet a denormal that comes of constants, and it was not flushed"

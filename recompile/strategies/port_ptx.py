@@ -15,13 +15,13 @@ from fatpack.recompile.ir.donors import native_wave_size
 from fatpack.recompile.ir.retarget import with_code_object_version
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.frame import Setting
-from fatpack.recompile.ptx.miscompiled import CHECK
 from fatpack.recompile.ptx.module import Result, lower_module
 from fatpack.recompile.ptx.parser import parse
 from fatpack.recompile.ptx.tokens import Tokens
 from fatpack.recompile.recipe import (
     PARTIAL_ADVICE,
     PTX_CODE_OBJECT_VERSION,
+    PTXAS_MEANINGS,
     Fault,
     Product,
     Recipe,
@@ -52,7 +52,7 @@ def port_ptx(recipe: Recipe, donor: Source) -> Product:
     )
     check_identity(recipe, read_code_object(Source.of_bytes("the compiled image", image)))
     trapped = tuple(TrappedKernel(fault.function, fault.reason) for fault in faults)
-    return Product(image, lowered.kernels, ("known-instructions", CHECK), trapped=trapped)
+    return Product(image, lowered.kernels, ("known-instructions", PTXAS_MEANINGS), trapped=trapped)
 
 
 def _lower(recipe: Recipe, name: str, tokens: Tokens, wave_size: int) -> Result:

@@ -57,6 +57,7 @@ def test_a_cut_cubin_of_the_released_version_is_seen_and_not_taken_from_its_cach
     monkeypatch.setenv("FATPACK_CACHE_DIR", str(tmp_path / "cache"))
     cut_by_released_version(path, MODULE, "sm_90", tmp_path)
     assert is_cut(added_cubin(path, tmp_path / "cut")) and list(tmp_path.glob("cache/jobs/*"))
+    assert "cut this code short" in problems(report("verify", path, exit_code=1))["known-fault"]
     report("restore", path)
     assert path.read_bytes() == before
     report("add-target", path, "sm_90")

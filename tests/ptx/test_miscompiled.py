@@ -78,7 +78,7 @@ def test_exactly_the_kernels_that_were_wrong_are_named():
 
 def test_they_are_right_now_and_the_image_says_so():
     product = compile_ptx(MODULE)
-    assert not wrong_in(product.image) and miscompiled.CHECK in product.checks
+    assert not wrong_in(product.image) and "ptxas-meanings" in product.checks
 
 
 def test_a_call_through_a_pointer_may_reach_any_function():

@@ -7,8 +7,10 @@ from tests.translation.examples import (
     RETURN,
     WAIT,
     WITHOUT_SCRATCH,
+    Example,
     address_of,
     function,
+    program,
     route,
 )
 from tests.translation.harness import Pressure
@@ -37,6 +39,11 @@ EACH_SPACE = (
     f"{in_aperture('src_shared_base', 'v30')}; s_mov_b64 s[16:17], src_private_base; v_mov_b32 v0, s17;"
     "v_cmp_gt_u32 vcc, 0x200, v30; v_cndmask_b32 v4, 0, v4, vcc; v_cndmask_b32 v5, v0, v5, vcc;"
     "v_cmp_gt_u32 vcc, 0x100, v30; v_cndmask_b32 v4, v4, v28, vcc; v_cndmask_b32 v5, v5, v29, vcc"
+)
+
+STACK_POINTER_OF_LLVM_15 = example(
+    f"{FILL_SCRATCH}; s_getreg_b32 s20, hwreg(HW_REG_SH_MEM_BASES, 0, 16); v_mov_b32 v8, 4;"
+    "s_lshl_b32 s21, s20, 16; s_cselect_b32 s12, 1, 0; v_mov_b32 v9, s21; flat_load_dword v1, v[8:9]"
 )
 
 ARITHMETIC = {
@@ -117,6 +124,25 @@ MEMORY = {
         "global_load_dword v1, v[28:29], off; global_load_dword v1, v[28:29], off",
         has=r"flat_load_dword v1, v\[28:29\]; s_waitcnt vmcnt\(0\); flat_load",
     ),
+    "SCRATCH_TO_BUFFER": example(
+        f"{FILL_SCRATCH}; s_mov_b32 s12, 4; scratch_store_dword off, v5, s12 offset:4;"
+        "scratch_load_dword v1, off, s12; buffer_load_dword v2, off, s[0:3], 0 offset:8"
+    ),
+    "a scratch address in a VGPR": refusal("scratch_load_dword v1, v2, off", "only through buffers"),
+    **{
+        f"a spill on the way from gfx906, {name}": Example(
+            program(
+                "v_dot4_i32_i8 v0, v1, v2, v0 clamp; v_fmac_f32 v3, 0x40490fdb, v4",
+                source="gfx906",
+                **options,
+            ),
+            target="gfx803",
+        )
+        for name, options in {
+            "with no scratch": {"pressure": Pressure.NO_VGPR, "directives": WITHOUT_SCRATCH},
+            "with no register": {"pressure": NO_REGISTER},
+        }.items()
+    },
     "BOUND_LDS": example("s_mov_b32 m0, 4; ds_read_b32 v1, v30; s_mov_b32 s12, m0"),
     "LDS where nothing else uses M0": example(
         "ds_write_b16_d16_hi v30, v1; ds_read_u16_d16 v2, v30", lacks=r"s_mov_b32 s\d+, m0"
@@ -130,7 +156,17 @@ MEMORY = {
     ),
     "SHORTEN_COUNT": example("s_waitcnt vmcnt(20)", has=r"vmcnt\(14\)"),
     "READ_APERTURE": example(f"{in_aperture('src_shared_base', 'v30')}; flat_load_dword v1, v[4:5] offset:4"),
-    "CONVERT_GFX8_REGISTER": example("s_getreg_b32 s12, hwreg(HW_REG_SH_MEM_BASES, 0, 16)"),
+    "CONVERT_GFX8_REGISTER": example("s_getreg_b32 s12, hwreg(HW_REG_SH_MEM_BASES, 16, 16)"),
+    "LOAD_PRIVATE_BASE": STACK_POINTER_OF_LLVM_15,
+    "note_private_bases": STACK_POINTER_OF_LLVM_15,
+    "another use of the stack's aperture": refusal(
+        "s_getreg_b32 s12, hwreg(HW_REG_SH_MEM_BASES, 0, 16); s_lshl_b32 s13, s12, 16",
+        "tell the stack from LDS",
+    ),
+    "a scalar offset in VCC": example(
+        f"{FILL_SCRATCH}; v_and_b32 v5, 3, v5; s_movk_i32 vcc_lo, 0x100;"
+        f"buffer_load_dword v1, v5, s[0:3], vcc_lo offen"
+    ),
     "drop_flat_scratch_setup": example(
         f"buffer_store_dword v1, off, s[0:3], 0 offset:8; {WAIT}; {in_aperture('src_private_base', 8)};"
         "flat_load_dword v2, v[4:5]"

@@ -48,6 +48,10 @@ EXAMPLES = {
         f"s_cbranch_scc0 1f; {STORE}; s_barrier; s_endpgm; 1: s_barrier; {STORE} offset:4",
         has=r"sc0 sc1; s_waitcnt vmcnt\(0\); s_barrier; s_endpgm",
     ),
+    "a release of other waves' atomics": example(
+        f"global_atomic_add v30, v3, s[92:93]; s_barrier; s_waitcnt vmcnt(0); {STORE} offset:4",
+        has=r"sc1; s_waitcnt vmcnt\(0\); s_barrier; buffer_wbl2",
+    ),
     "a flag in LDS": example(
         f"{STORE}; ds_write_b32 v30, v1; global_atomic_add v30, v3, s[92:93] offset:4",
         has=r"sc0 sc1; s_waitcnt vmcnt\(0\); ds_write_b32 v30, v1",

@@ -76,6 +76,10 @@ EXAMPLES = {
     ),
     "prefetch that can hang": example("s_inst_prefetch 1", lacks="prefetch"),
     "byte dots": example("v_dot4_i32_i8 v0, v1, s12, v3; v_dot4c_i32_i8 v4, v1, v4", lacks="v_dot"),
+    "half of a pair is free": example(
+        "v_dot4_i32_i8 v0, s12, v2, v0; v_mov_b32 v3, 0; v_mov_b32 v5, 0; v_mov_b32 v7, 0",
+        pressure=Pressure.NO_VGPR,
+    ),
     "nibble dot": example("v_dot8_i32_i4 v0, v0, v2, v3", lacks="v_dot"),
     "a GPU with dots keeps them": example("v_dot2_f32_f16 v0, v1, v2, v3", has="v_dot2", target=WITH_DOTS),
     "scalar write after a store": example(
@@ -102,7 +106,9 @@ EXAMPLES = {
         f"s_mov_b32 s12, 1; 1: {LOAD}; {WAIT}; s_cbranch_scc1 2f; {repeated(4, GROWING)}; {WAIT};"
         f"2: {STORE}; s_sub_u32 s12, s12, 1; s_cbranch_scc0 1b"
     ),
-    "EXPAND_FLOAT_DOT": example(FLOAT_DOTS + "; v_dot2c_f32_f16 v3, v4, v5", lacks="v_dot"),
+    "EXPAND_FLOAT_DOT": example(
+        FLOAT_DOTS + "; v_dot2c_f32_f16 v3, v4, v5; v_dot2_f32_f16 v2, v4, v5, 0x40490fdb", lacks="v_dot"
+    ),
     "warn_of_expanded_dots": Example(Program(FLOAT_DOTS), target=WITHOUT_DOTS, warns="dot-rounding"),
     "clamped dots": example(CLAMPED_DOTS, lacks="v_dot"),
     "legacy fused multiply": refusal("v_fmac_legacy_f32 v0, v1, v2", "no fused form"),

@@ -7,7 +7,7 @@ import pytest
 from tests.equipment import bundles, released
 from tests.equipment.command import fatpack, problems, report
 from tests.translation.examples import WAIT
-from tests.translation.gfx8_examples import in_aperture
+from tests.translation.gfx8_examples import STACK_POINTER_OF_LLVM_15, in_aperture
 from tests.translation.harness import Pressure, Program
 
 STORE = "global_store_dword v30, v2, s[92:93]"
@@ -27,6 +27,7 @@ FAULTS = {
         "gfx803",
         "leads to the stack",
     ),
+    "stack pointer of LLVM 15": (STACK_POINTER_OF_LLVM_15.program, "gfx803", "lead into LDS"),
     "dot product": (
         Program("v_dot2_i32_i16 v0, v1, v2, v3 op_sel:[1,0,0] op_sel_hi:[0,1,1]", source="gfx90a"),
         "gfx942",

@@ -36,6 +36,9 @@ class Liveness:
             busy.append((enabled, enabled | live[at][1] | live[at + 1][1]))
         return busy
 
+    def live_after(self, block: Block, index: int) -> int:
+        return self._live_before_each(block)[index + 1][0]
+
     def _solve_liveness(self, function: Function) -> None:
         predecessors: dict[Block, list[Block]] = {block: [] for block in function.blocks}
         for block in function.blocks:

@@ -60,8 +60,8 @@ def _effect(each: Instruction, is_gcn: bool) -> tuple[int, int]:
     """The flags that it clears, and those that it sets."""
     if each.opcode.is_call:
         return 0, _STORES | _HEARD
-    if is_shared_store(each):
-        return 0, _STORES
+    if is_shared_store(each) or (each.opcode.is_vmem and each.opcode.is_atomic):
+        return 0, _STORES | (_LOADING if each.writes else 0)
     if each.name == "buffer_wbl2":
         return _DIRTY, 0
     if each.opcode.is_vmem:

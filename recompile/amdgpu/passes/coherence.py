@@ -45,7 +45,9 @@ def widen_scopes_for_gfx12(function: Function, context: Context) -> None:
     synchronises = may_synchronise(function, is_gcn=False)
     # Code for WGP mode has such waits already.
     if synchronises and not all(descriptor[Field.WGP_MODE] for descriptor in context.descriptors):
-        _put_before(places(function, False, tells_workgroup, Past.STORE_IS_RUNNING), _WAIT_FOR_STORES)
+        # An atomic that returns a value counts as a load.
+        for wait in ("s_waitcnt vmcnt(0)", _WAIT_FOR_STORES):
+            _put_before(places(function, False, tells_workgroup, Past.STORE_IS_RUNNING), wait)
     _drop_covered_invalidations(function)
     function.substitute(lambda each: _for_gfx12(each, synchronises) if _has_policy(each) else None)
 

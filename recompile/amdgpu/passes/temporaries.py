@@ -81,13 +81,17 @@ class Temporaries:
 
     def fill_in(self, lines: Lines, block: Block, index: int, may_spill: bool) -> Sequence[Instruction]:
         """The expansion of an instruction, with registers. The function must not have changed yet."""
+        if lines not in self._with_spares and rule.SCRATCH_BUFFER in "".join(lines):
+            buffer = name_of(self._spill_area(block, index, 0).buffer)
+            lines = tuple(line.replace(rule.SCRATCH_BUFFER, buffer) for line in lines)
+            self._scratch_size = max(self._scratch_size, SLOT)  # So that the prologue sets it up.
         if lines not in self._with_spares:
             self._with_spares[lines] = self._fill_with_spares(_with_queue(lines, self._room.queue_pointer))
         if (expansion := self._with_spares[lines]) is not None:
             return expansion
         lines = _with_queue(lines, self._room.queue_pointer)
         scalar_widths, vector_widths = _placeholders(lines, self._function.wave_size)
-        scalars = _assign(scalar_widths, self._room.sgprs & ~self._room.used, True)
+        scalars = _assign(scalar_widths, self._usable_sgprs & ~self._room.used, True)
         if scalars is None:
             scalars = _assign(scalar_widths, self._free_sgprs(lines, block, index), True)
         vectors = self._find_vgprs(vector_widths, block, index)
@@ -100,7 +104,7 @@ class Temporaries:
     def _fill_with_spares(self, lines: Lines) -> Sequence[Instruction] | None:
         """The same at every place, and without the cost of liveness."""
         scalar_widths, vector_widths = _placeholders(lines, self._function.wave_size)
-        scalars = _assign(scalar_widths, self._room.sgprs & ~self._room.used, True)
+        scalars = _assign(scalar_widths, self._usable_sgprs & ~self._room.used, True)
         vectors = _assign(
             vector_widths, self._spare_vgprs(self._room.cheap_vgprs), self._generation.has_agprs
         )
@@ -131,6 +135,8 @@ class Temporaries:
         each, room = block.instructions[index], self._room
         scalar_widths, vector_widths = _placeholders(lines, self._function.wave_size)
         lenders = (room.used & VGPRS | self._usable_sgprs) & ~(each.reads | each.writes)
+        # A second translation must still be able to follow the scratch buffer.
+        lenders &= ~self._own_buffers.get((block, index), 0)
         free = self._free_vgprs(room.most_vgprs, block, index) | self._free_sgprs(lines, block, index)
         vectors = _assign_most(vector_widths, free & VGPRS, lenders & VGPRS, self._generation.has_agprs)
         if vectors is None or _is_indexing(block, index):
@@ -173,8 +179,10 @@ class Temporaries:
 
     def _spill_area(self, block: Block, index: int, slots: int) -> SpillArea:
         needs_buffer, offset = not self._generation.has_scratch_instructions, self._room.spill_offset
-        buffer = self._room.scratch_buffer or self._own_buffers.get((block, index), 0)
-        if offset is None or (needs_buffer and not buffer):
+        buffer = (
+            (self._room.scratch_buffer or self._own_buffers.get((block, index), 0)) if needs_buffer else 0
+        )
+        if offset is None or (needs_buffer and not buffer) or buffer & block.instructions[index].writes:
             raise UnsupportedError.at(block.instructions[index], _NO_ROOM)
         self._taken |= buffer
         return SpillArea(self._generation, self._function.wave_size, offset, slots, buffer)
@@ -190,20 +198,20 @@ class Temporaries:
 
     @cached_property
     def _own_buffers(self) -> dict[tuple[Block, int], int]:
-        """Where no SGPRs could be set aside for a scratch buffer, the code's own serves."""
-        is_needed = not (self._generation.has_scratch_instructions or self._room.scratch_buffer)
-        return wave_buffers(self._function) if is_needed and self._room.has_scratch else {}
+        return wave_buffers(self._function) if self._generation.is_gcn and self._room.has_scratch else {}
 
     @cached_property
     def _usable_sgprs(self) -> int:
+        """Where none could be set aside for a scratch buffer, the code's own must last."""
+        if self._generation.has_scratch_instructions or self._room.scratch_buffer:
+            return self._room.sgprs
         return self._room.sgprs & ~reduce(int.__or__, self._own_buffers.values(), 0)
 
 
 def _lend(loan: Loan, body: list[Instruction]) -> list[Instruction]:
     """VGPRs come back after their last use, since a later line may change EXEC."""
-    end = max(at for at, line in enumerate(body) if (line.reads | line.writes) & loan.registers) + 1
-    if any(map(is_label, body)):
-        end = len(body)
+    uses = [at for at, line in enumerate(body) if (line.reads | line.writes) & loan.registers]
+    end = uses[-1] + 1 if uses and not any(map(is_label, body)) else len(body) if uses else 0
     return [*map(instruction, loan.save), *body[:end], *map(instruction, loan.restore), *body[end:]]
 
 

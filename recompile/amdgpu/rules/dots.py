@@ -14,6 +14,7 @@ from fatpack.recompile.amdgpu.rules.operands import (
     flags,
     is_literal,
     is_vgpr,
+    negated,
     refuse_lane_selection,
     without_literal,
 )
@@ -153,10 +154,13 @@ def _expand_float_dot(each: Instruction, setting: Setting, is_gcn: bool) -> list
         if not is_vgpr(factors[at]):
             lines.append(f"v_mov_b32_e32 {into}, {_bits_of(each, factors[at], max(halves[at]))}")
             factors[at] = into
+    if is_literal(addend):
+        lines.append(f"v_mov_b32_e32 {_SUM}, {addend}")
+        addend = _SUM
     negations = flags(each, "neg_lo"), flags(each, "neg_hi")
     if negations[0][2] != negations[1][2]:
         raise UnsupportedError.at(each, "it negates half of its 32-bit source")
-    steps = ((_SUM, f"neg({addend})" if negations[0][2] else addend), (result, _SUM))
+    steps = ((_SUM, negated(addend, negations[0][2])), (result, _SUM))
     for (to, plus), negates, left, right in zip(steps, negations, *halves, strict=True):
         sources = ("-" * negates[at] + factors[at] for at in range(2))
         selection = f"op_sel:[{left},{right},0]" if left or right else "", "op_sel_hi:[1,1,0]"

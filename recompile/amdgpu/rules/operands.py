@@ -35,6 +35,11 @@ def undecorate(operand: str) -> tuple[str, str, str]:
     return match["before"], match["value"], match["after"]
 
 
+def negated(operand: str, negates: int) -> str:
+    is_register = registers_in(operand) or is_vgpr(operand)
+    return operand if not negates else f"-{operand}" if is_register else f"neg({operand})"
+
+
 def without_literal(operands: Sequence[str], temporary: str = SGPR) -> tuple[list[str], list[str]]:
     """Before gfx10 the long encodings take none. Returns the lines that load it, and the new operands."""
     lines = [f"s_mov_b32 {temporary}, {it}" for it in dict.fromkeys(filter(is_literal, operands))]

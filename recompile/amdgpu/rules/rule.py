@@ -30,6 +30,7 @@ SGPR, SGPR_B = map(sgpr_temporary, "ab")
 SGPR_PAIR = sgpr_temporary("pair", 2)
 LANE_MASK = sgpr_temporary("mask", 0)  # As wide as the wave.
 QUEUE_POINTER = sgpr_temporary("queue", 2)  # No temporary: the prologue leaves it there. It may be null.
+SCRATCH_BUFFER = sgpr_temporary("scratch", 4)  # No temporary either, and only on gfx8.
 APERTURES = sgpr_temporary("apertures", 2)  # The queue, or a copy that has only its apertures.
 
 

@@ -14,6 +14,7 @@ RULES = (
     memory.GLOBAL_TO_FLAT,
     memory.BOUND_LDS,
     memory.FOLD_SCRATCH_OFFSET,
+    memory.SCRATCH_TO_BUFFER,
     memory.ADD_SCALAR_OFFSET,
     memory.SHORTEN_COUNT,
     mixed.SPLIT_MIXED_PRECISION,
@@ -21,6 +22,7 @@ RULES = (
     scalar.SHIFT_THEN_ADD,
     scalar.PACK_SCALARS,
     scalar.READ_APERTURE,
+    scalar.LOAD_PRIVATE_BASE,
     scalar.CONVERT_GFX8_REGISTER,
     scalar.PASS_QUEUE_TO_TRAP,
     vector.DISCARD_CARRY,
@@ -38,7 +40,7 @@ rename = renaming(
     },
     {
         r"image_.*|tbuffer_.*|.*_format_.*|s_buffer_.*": "resource descriptors differ on gfx803",
-        r"scratch_.*|s_scratch_.*": "gfx803 reaches scratch only through buffers and flat addresses",
+        r"scratch_(?!(load|store)_dword$).*|s_scratch_.*": memory.ONLY_BUFFERS,
         r"exp|v_interp_.*|s_setvskip|.*_addtid_.*|s_store_.*": NO_RULE,
     },
 )

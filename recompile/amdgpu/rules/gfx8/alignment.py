@@ -30,6 +30,8 @@ def requirement_of(each: Instruction) -> Requirement | None:
         size = int(match[2]) // 8
         alignments = (4 * _DWORD, _DWORD) if size == 3 * _DWORD else (size, size)
         return Requirement(each.operands[match[1] == "read"], offset_of(each), *alignments)
+    if each.name.startswith("scratch_"):
+        return Requirement(each.operands[-1], offset_of(each), _DWORD, _DWORD)
     if match := _OTHER_ACCESS.fullmatch(each.name):
         address = each.operands[match[1] == "buffer" or match[2] == "load"]
         size = 2 if match[3] == "short" else _DWORD

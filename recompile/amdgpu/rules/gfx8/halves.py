@@ -14,6 +14,7 @@ from fatpack.recompile.amdgpu.rules.operands import (
     bits_of_half_constant,
     flags,
     is_vgpr,
+    negated,
     refuse_lane_selection,
     result_modifiers,
     undecorate,
@@ -80,14 +81,10 @@ def _operate(each: Instruction, name: str, into: str, halves: Sequence[_Half], t
     return [*lines, *[f"v_lshlrev_b32_e32 {into}, 16, {into}"] * to_high]
 
 
-def _negated(operand: str, negates: int) -> str:
-    return operand if not negates else f"-{operand}" if registers_in(operand) else f"neg({operand})"
-
-
 def _unpack(each: Instruction, setting: Setting) -> list[str]:
     name, (result, *sources) = each.name.replace("v_pk_", "v_"), each.operands
     low, high = (
-        [_Half(_negated(it, negations[at]), highs[at]) for at, it in enumerate(sources)]
+        [_Half(negated(it, negations[at]), highs[at]) for at, it in enumerate(sources)]
         for highs, negations in (
             (flags(each, "op_sel"), flags(each, "neg_lo")),
             (flags(each, "op_sel_hi", 1), flags(each, "neg_hi")),

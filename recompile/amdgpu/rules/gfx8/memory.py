@@ -15,6 +15,8 @@ from fatpack.recompile.amdgpu.rules.half_loads import load_and_insert
 from fatpack.recompile.amdgpu.rules.operands import number, offset_of, without_literal, without_offset
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
+    SCRATCH_BUFFER,
+    SGPR,
     SGPR_B,
     SGPR_PAIR,
     VGPR_A,
@@ -26,6 +28,7 @@ from fatpack.recompile.amdgpu.rules.rule import (
 )
 from fatpack.recompile.amdgpu.rules.sequences import keeping_scc
 
+ONLY_BUFFERS = "gfx803 reaches scratch only through buffers and flat addresses"
 _Access = Callable[[Instruction], Sequence[str]]
 _LONGEST_WAIT, _NO_WAIT_ON_GFX9 = 14, 63  # gfx8 counts to 15, which is no wait.
 _FIRST_GFX9_SWIZZLE = 0xC000  # Rotations and FFTs.
@@ -139,6 +142,17 @@ def _fold_scratch_offset(each: Instruction, setting: Setting) -> list[str]:
     return _whole_registers(each, _scratch_access)
 
 
+def _scratch_to_buffer(each: Instruction, setting: Setting) -> list[str]:
+    """The form in which the way from gfx906 has spilled. A buffer's scalar offset counts a wave's bytes."""
+    data, address = each.operands[:2] if each.opcode.is_load else each.operands[1::-1]
+    if address != "off" or MAY_BE_MISALIGNED in each.notes or offset_of(each) < 0 or "lds" in each.modifiers:
+        raise UnsupportedError.at(each, ONLY_BUFFERS)
+    return [
+        f"s_mul_i32 {SGPR}, {each.operands[-1]}, {setting.wave_size}",
+        spell(each.name.replace("scratch_", "buffer_"), (data, "off", SCRATCH_BUFFER, SGPR), each.modifiers),
+    ]
+
+
 def _add_scalar_offset(each: Instruction, setting: Setting) -> list[str] | None:
     """gfx8 takes a register or an unsigned constant, and not both."""
     result, base, offset = each.operands
@@ -163,5 +177,6 @@ def _shorten_count(each: Instruction, setting: Setting) -> list[str] | None:
 GLOBAL_TO_FLAT = Rule(r"(global|flat)_.*", _global_to_flat)
 BOUND_LDS = Rule(r"ds_.*", _bound_lds)
 FOLD_SCRATCH_OFFSET = Rule(r"buffer_(load|store)_.*", _fold_scratch_offset)
+SCRATCH_TO_BUFFER = Rule(r"scratch_.*", _scratch_to_buffer)
 ADD_SCALAR_OFFSET = Rule(r"s_load_.*", _add_scalar_offset)
 SHORTEN_COUNT = Rule(r"s_waitcnt", _shorten_count)

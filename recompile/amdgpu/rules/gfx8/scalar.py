@@ -19,6 +19,7 @@ from fatpack.recompile.amdgpu.rules.rule import (
 )
 from fatpack.recompile.amdgpu.rules.sequences import keeping_scc
 
+MAKES_PRIVATE_BASE = "makes the private base"  # A note.
 _SAVED = sgpr_temporary("saved")
 # Where amd_queue_t has the upper word of each aperture's base.
 APERTURE_OFFSETS = {"src_shared_base": 0x40, "src_private_base": 0x44}
@@ -81,11 +82,23 @@ def _read_aperture(each: Instruction, setting: Setting) -> list[str] | None:
     return [f"s_mov_b32 {low}, 0", *load_aperture(high, source)]
 
 
-def _convert_hardware_register(each: Instruction, setting: Setting) -> list[str] | None:
+def aperture_read_by(each: Instruction) -> str | None:
+    if each.name != "s_getreg_b32":
+        return None
     register, bits = field_of(each)
-    if each.name == "s_getreg_b32" and register == "SH_MEM_BASES" and bits in _APERTURE_FIELDS:
-        shift = f"s_lshr_b32 {each.operands[0]}, {SGPR}, 16"
-        return [*load_aperture(SGPR, _APERTURE_FIELDS[bits]), *keeping_scc([shift])]
+    return _APERTURE_FIELDS.get(bits) if register == "SH_MEM_BASES" else None
+
+
+def _load_private_base(each: Instruction, setting: Setting) -> list[str] | None:
+    """The shift stays for the sake of SCC."""
+    if MAKES_PRIVATE_BASE not in each.notes:
+        return None
+    return [each.text, *load_aperture(each.operands[0], "src_private_base")]
+
+
+def _convert_hardware_register(each: Instruction, setting: Setting) -> list[str] | None:
+    if aperture := aperture_read_by(each):
+        return [*load_aperture(SGPR, aperture), *keeping_scc([f"s_lshr_b32 {each.operands[0]}, {SGPR}, 16"])]
     check_shared(each, {"MODE": 23, "TRAPSTS": 9}, "gfx803")
     return None
 
@@ -105,5 +118,6 @@ MULTIPLY_IN_ONE_LANE = Rule(r"s_mul_hi_[iu]32", _multiply_in_one_lane)
 SHIFT_THEN_ADD = Rule(r"s_lshl\d_add_u32", _shift_then_add)
 PACK_SCALARS = Rule(r"s_pack_.*", _pack)
 READ_APERTURE = Rule(r"s_mov_b64", _read_aperture)
+LOAD_PRIVATE_BASE = Rule(r"s_lshl_b32", _load_private_base)
 CONVERT_GFX8_REGISTER = Rule(r"s_(get|set)reg_.*", _convert_hardware_register)
 PASS_QUEUE_TO_TRAP = Rule(r"s_trap", _pass_queue_to_trap)

@@ -17,11 +17,14 @@ from fatpack.recompile.amdgpu.rules.rule import (
     SGPR,
     SGPR_PAIR,
     VGPR_A,
+    VGPR_B,
     VGPR_PAIR,
+    word,
 )
 from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS
 
 _SIGNED_HALF, _HALF = re.compile(r".*_(i16|sshort)"), re.compile(r".*(16|short)")
+_SAVED_VCC = {"vcc_lo": word(LANE_MASK, 0), "vcc_hi": word(LANE_MASK, 1)}
 _LARGEST_GLOBAL_HIGH_WORD = 0xFFFF  # Only the apertures of LDS and scratch use an address's top 16 bits.
 
 
@@ -129,27 +132,30 @@ def _byte_loop(
         yield f"v_alignbyte_b32 {words[0]}, {words[0]}, {words[0]}, 2"
 
 
-def _step(distance: int, address: str = PAIR_LOW) -> str:
-    return f"v_add_u32_e32 {PAIR_LOW}, vcc, {number(distance)}, {address}"
+def _step(distance: int, address: str = VGPR_B) -> str:
+    return f"v_add_u32_e32 {VGPR_B}, vcc, {number(distance)}, {address}"
 
 
 def _flat_bytes(each: Instruction) -> Iterator[str]:
     name = "flat_load_ubyte" if each.opcode.is_load else "flat_store_byte"
-    advance = _step(1), f"v_addc_u32_e32 {PAIR_HIGH}, vcc, 0, {PAIR_HIGH}, vcc"
+    advance = (
+        f"v_add_u32_e32 {PAIR_LOW}, vcc, 1, {PAIR_LOW}",
+        f"v_addc_u32_e32 {PAIR_HIGH}, vcc, 0, {PAIR_HIGH}, vcc",
+    )
     yield from _copy_flat_address(each)
     yield from _byte_loop(each, _flat_parts(each)[1], lambda data: _flat_at_copy(each, name, data), advance)
 
 
 def _scratch_bytes(each: Instruction) -> Iterator[str]:
-    data, address, *buffer = each.operands
+    data, address, *buffer = (_SAVED_VCC.get(it, it) for it in each.operands)
     name = "buffer_load_ubyte" if each.opcode.is_load else "buffer_store_byte"
     modifiers = dict.fromkeys(["offen", *without_offset(each)])
     if address == "off":
-        yield f"v_mov_b32_e32 {PAIR_LOW}, {number(offset_of(each))}"
+        yield f"v_mov_b32_e32 {VGPR_B}, {number(offset_of(each))}"
     else:
         yield _step(offset_of(each), address)
     yield from _byte_loop(
-        each, _words(data), lambda it: spell(name, (it, PAIR_LOW, *buffer), modifiers), [_step(1)]
+        each, _words(data), lambda it: spell(name, (it, VGPR_B, *buffer), modifiers), [_step(1)]
     )
 
 
@@ -158,10 +164,10 @@ def _lds_bytes(each: Instruction) -> Iterator[str]:
     address = each.operands[is_read]
 
     def move_byte(register: str) -> str:
-        return f"ds_read_u8 {register}, {PAIR_LOW}" if is_read else f"ds_write_b8 {PAIR_LOW}, {register}"
+        return f"ds_read_u8 {register}, {VGPR_B}" if is_read else f"ds_write_b8 {VGPR_B}, {register}"
 
     reached = 0
     for offset, registers in lds_elements(each):
         yield _step(offset - reached, address)
         yield from _byte_loop(each, registers, move_byte, [_step(1)])
-        address, reached = PAIR_LOW, offset + 4 * len(registers)
+        address, reached = VGPR_B, offset + 4 * len(registers)
