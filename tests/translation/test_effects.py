@@ -25,7 +25,7 @@ _NEEDLESS_READS = {
     r".* :: v_dual_(fmac|dot2acc).*": {"v0"},  # LLVM decodes this half's accumulator without its low bit.
 }
 # No route keeps or writes these.
-_NEVER_TRANSLATED = r"ds_bvh_.*|s_alloc_vgpr|v_cvt_.*_(fp|bf)8_f32.*"
+_NEVER_TRANSLATED = r"ds_bvh_.*|s_alloc_vgpr|.*_load_lds_.*|v_cvt_.*_(fp|bf)8_f32.*"
 
 
 def overlooked(machine, found, believed):

@@ -6,7 +6,9 @@ import sys
 from fatpack.recompile.amdgpu.instruction import instruction
 from fatpack.recompile.amdgpu.registers import registers_in
 
-_NAMES = [f"{file}{number}" for file in "sva" for number in range(106)]
+_NAMES = [
+    f"{file}{number}" for file, count in (("s", 106), ("v", 256), ("a", 256)) for number in range(count)
+]
 _MASKS = {name: registers_in(name) for name in (*_NAMES, "vcc_lo", "vcc_hi", "exec_lo", "exec_hi", "m0")}
 
 
