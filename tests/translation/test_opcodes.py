@@ -139,6 +139,7 @@ def test_each_opcode(sweep, format):
     [
         (SWEEPS[0], "vop3p", "v_pk_add_f16"),
         (SWEEPS[0], "ds", "swizzle|read_b64$"),
+        (SWEEPS[0], "vopc", "v_cmpx_lt_u32"),
         (SWEEPS[1], "vop2", "v_fmac_f32"),
         (SWEEPS[2], "vop3p", "v_dot2_(f32|i32)"),
         (SWEEPS[3], "vop2", "v_add_f16|v_add_co_ci"),
