@@ -14,7 +14,7 @@ from fatpack.core.target import Target
 from fatpack.core.target_names import parse_target, parse_targets
 from fatpack.execute.cache import JobCache
 from fatpack.execute.jobs import open_runner
-from fatpack.operations import arguments
+from fatpack.operations import arguments, known_faults
 from fatpack.operations.additions import Addition, Outcome, notices, said_once, sum_up
 from fatpack.operations.agreement import shown_names
 from fatpack.operations.arguments import PathLike, Paths, Words
@@ -112,6 +112,9 @@ def add_to(
     """For each item, its files."""
     plans, made = _plan_and_make(draft, items, wanted, policy, cache)
     draft.problems += (note for plan in plans for note in plan.notes)
+    for input in (input for item in items for input in item.package.inputs):
+        if early := known_faults.early_translation(input, [target.processor for target in wanted]):
+            draft.problems.append(Problem(known_faults.EARLY, f"{input.name}: {early}"))
     return [
         [_sum_up(draft, item, it, made.get(it), wanted) for it in plan.inputs]
         or [ChangedFile(item.package.name, str(item.destination), (), tuple(map(str, plan.covered)))]

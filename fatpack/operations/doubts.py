@@ -40,6 +40,8 @@ def first_doubt(input: Input, gpu: Target, survey: Survey) -> Doubt | None:
     for file, change, added, donor in known_faults.amd_changes(input):
         if added == gpu.processor and (found := known_faults.added_hollows(host, file, change, survey)):
             return Doubt(vetting.CODE, vetting.avoided(found, donor))
+    if early := known_faults.early_translation(input, [gpu.processor]):
+        return Doubt(known_faults.EARLY, early)
     return hollow_build(input, gpu, survey)
 
 

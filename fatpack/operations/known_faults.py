@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from fatpack.core.gpus import processors
-from fatpack.core.model import Waiver
+from fatpack.core.model import Method, Waiver
 from fatpack.core.target import Vendor
 from fatpack.manifests.schema import Change
 from fatpack.operations import hollows
 from fatpack.operations.agreement import GENERIC_RISK, Host
 from fatpack.operations.hollows import Hollows, Survey
 from fatpack.recompile.audit import KNOWN_FAULT
+from fatpack.recompile.recipe import ASSEMBLED
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile
 
 CODE = KNOWN_FAULT
+EARLY = "early-translation"
 ADVICE = "run `fatpack restore`, then add-target again"
 
 
@@ -36,6 +38,19 @@ def known_faults(input: Input, survey: Survey, only: str | None = None) -> list[
             origin = f"They came from {donor}, and write no result when they are launched"
             found[gpu, "hollow"] = f"{hollows.describe(empty, gpu)}. {origin}"
     return list(found.values())
+
+
+def is_early_translation(change: Change) -> bool:
+    return change.method is Method.TRANSLATE and ASSEMBLED not in change.checks
+
+
+def early_translation(input: Input, gpus: Collection[str]) -> str | None:
+    """Only `verify` takes the time to look for the faults."""
+    changes = (
+        gpu for _, change, gpu, _ in amd_changes(input) if gpu in gpus and is_early_translation(change)
+    )
+    doubt = "fatpack 0.1.0, which got some instructions wrong; `fatpack verify` looks for them"
+    return next((f"its {gpu} code was translated by {doubt}" for gpu in changes), None)
 
 
 def added_hollows(host: Host, file: ScannedFile, change: Change, survey: Survey) -> Hollows:

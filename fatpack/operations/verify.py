@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from fatpack import integrity
 from fatpack.core.errors import InputError
-from fatpack.core.model import Method, Problem
+from fatpack.core.model import Problem
 from fatpack.core.target import Target
 from fatpack.execute.jobs import Runner, open_runner
 from fatpack.formats.archives import record
@@ -25,7 +25,6 @@ from fatpack.operations.early_ports import EarlyPorts
 from fatpack.operations.hollows import Survey, open_survey
 from fatpack.operations.report import Report, Status, distinct, first_of
 from fatpack.progress import Progress, silent
-from fatpack.recompile.recipe import ASSEMBLED
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile, code_header, loadable_target
 from fatpack.scan.packages import Package, open_package
@@ -158,7 +157,7 @@ def _image_faults(source: Source, image: Image, change: Change | None, runner: R
     if header and header.is_loadable and header.version in EDITABLE_VERSIONS:
         _ = read_code_object(source).kernels
     if header and change:
-        is_early = change.method is Method.TRANSLATE and ASSEMBLED not in change.checks
+        is_early = known_faults.is_early_translation(change)
         faults = _abridged(source.name, runner.audit(source, change.method, _donor(change), is_early))
         yield from (
             Problem(it.code, f"{it.message}; {known_faults.ADVICE}") if is_early else it for it in faults

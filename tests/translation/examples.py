@@ -191,6 +191,7 @@ RULES = {
     "ignored result field": example(".long 0xd4d10000, 0x00020501", has="v_cmpx_lt_u32"),
     "ignored third source": example(".long 0xd7650002, 0x020100c1", has="v_mbcnt_lo_u32_b32 v2, -1, 0"),
     "ignored packed source": example(".long 0xcc104000, 0x1a020501", has="v_pk_mul_f16 v0, v1, v2"),
+    "a float in an integer operation": refusal(".long 0xd7030000, 0x00020cf0", "in doubt"),
     "GDS": refusal("ds_add_u32 v30, v1 gds", "GDS"),
     "inline pair": refusal("v_pk_fmac_f16 v0, 1.0, v1", "inline constant"),
     "negated dot": refusal("v_dot4_u32_u8 v0, v1, v2, v3 neg_lo:[1,0,0]", "another meaning"),

@@ -69,6 +69,9 @@ ARITHMETIC = {
         "v_cndmask_b32_sdwa v6, 5, v7, vcc src1_sel:WORD_1;"
         "v_addc_co_u32_sdwa v4, vcc, v4, 3, vcc src0_sel:WORD_1"
     ),
+    "a comparison into EXEC with a spill": example(
+        "v_cmpx_lt_u32_sdwa vcc, s15, v4 src0_sel:WORD_1 src1_sel:WORD_0", pressure=Pressure.NO_VGPR
+    ),
     "FLUSH_EXTREME": example("v_max_f32 v0, v1, v2; v_med3_f32 v3, v4, v5, v6", directives=FLUSHING),
     "note_modes": example("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 0; v_min_f32 v0, v1, v2"),
     "denormals need no flush": example("v_max_f32 v0, v1, v2", lacks="v_mul_f32"),

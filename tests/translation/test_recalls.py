@@ -77,3 +77,5 @@ def test_a_sound_file_of_the_released_version_still_passes(tmp_path):
     path = bundle_of(Program("ds_bpermute_b32 v0, v1, v2; s_barrier"), tmp_path)
     released.fatpack("add-target", path, "gfx1100,gfx1201")
     assert report("verify", path)["problems"] == []
+    for answer in (report("check", path, "--target", "gfx1100"), report("add-target", path, "gfx1100")):
+        assert "`fatpack verify` looks for them" in problems(answer)["early-translation"]

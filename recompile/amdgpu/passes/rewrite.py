@@ -13,6 +13,7 @@ from fatpack.recompile.amdgpu.passes.labels import link_reserved_data, resolve_l
 from fatpack.recompile.amdgpu.passes.temporaries import Demand, NoFreeSgprError, NoFreeVgprError, Temporaries
 from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.registers import TTMPS
+from fatpack.recompile.amdgpu.rules.operands import hides_float_constant
 from fatpack.recompile.amdgpu.rules.rule import PLACEHOLDER, Rule, Setting
 
 
@@ -89,6 +90,8 @@ class Rewriter:
             raise UnsupportedError.at(
                 each, "the trap handler's registers hold other things on the destination"
             )
+        if self._changes_generation and hides_float_constant(each):
+            raise UnsupportedError.at(each, "a float constant's bits are in doubt in an integer operation")
         rule = self._rule_for(each.opcode.name, each.form)
         if rule is not None and (lines := rule.expand(each, setting)) is not None:
             return tuple(lines)

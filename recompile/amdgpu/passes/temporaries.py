@@ -14,7 +14,7 @@ from fatpack.recompile.amdgpu.instruction import Instruction, Reserved, Unsuppor
 from fatpack.recompile.amdgpu.passes.labels import is_label
 from fatpack.recompile.amdgpu.passes.spills import SLOT, Loan, SpillArea, in_lanes
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import EVERY_REGISTER, M0, SGPRS, VCC, VGPRS, name_of, vgprs
+from fatpack.recompile.amdgpu.registers import EVERY_REGISTER, EXEC, M0, SGPRS, VCC, VGPRS, name_of, vgprs
 from fatpack.recompile.amdgpu.rules import rule
 from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS, address_of, keeping_scc
 
@@ -151,7 +151,7 @@ class Temporaries:
         body, loans = list(self._take(lines, scalars + vectors)), []
         if area:
             self._scratch_size = max(self._scratch_size, area.end - SLOT)
-            body = _lend(area.enabled_lanes(lent, dict(scalars).get(_SPILL_BASE, 0)), body)
+            body = _lend(each, area.enabled_lanes(lent, dict(scalars).get(_SPILL_BASE, 0)), body)
         if lent_sgprs := _registers(scalars) & ~free:
             others = ~_registers(vectors)
             loans = self._lend_sgprs(
@@ -208,10 +208,12 @@ class Temporaries:
         return self._room.sgprs & ~reduce(int.__or__, self._own_buffers.values(), 0)
 
 
-def _lend(loan: Loan, body: list[Instruction]) -> list[Instruction]:
+def _lend(each: Instruction, loan: Loan, body: list[Instruction]) -> list[Instruction]:
     """VGPRs come back after their last use, since a later line may change EXEC."""
     uses = [at for at, line in enumerate(body) if (line.reads | line.writes) & loan.registers]
     end = uses[-1] + 1 if uses and not any(map(is_label, body)) else len(body) if uses else 0
+    if each.writes & EXEC and any(line.writes & EXEC for line in body[:end]):
+        raise UnsupportedError.at(each, _NO_ROOM)
     return [*map(instruction, loan.save), *body[:end], *map(instruction, loan.restore), *body[end:]]
 
 

@@ -12,6 +12,7 @@ from fatpack.recompile.amdgpu.rules.rule import SGPR
 
 _DECORATED = re.compile(r"(?P<before>(?:-?\||-(?=[a-z{])|neg\()*)(?P<value>lit\(\w+\)|[^|()]+)(?P<after>.*)")
 _TWO_ELEMENTS = re.compile(r"ds_(?:read|write)2(st64)?_b\d\d")
+_HALF_INTEGER = re.compile(r"_[iub]16")
 _SMALLEST_INLINE, _LARGEST_INLINE = -16, 64
 
 
@@ -83,6 +84,13 @@ def bits_of_half_constant(each: Instruction, constant: str) -> str:
     if not each.name.endswith("f16") and "_mix" not in each.name:
         raise UnsupportedError.at(each, "a float constant's bits are in doubt in an integer operation")
     return number(int.from_bytes(struct.pack("<e", float(constant)), "little"))
+
+
+def hides_float_constant(each: Instruction) -> bool:
+    """In a 16-bit integer operand, LLVM prints an inline float as a literal, which is another value."""
+    has_no_literal = len(each.encoding or b"") == (4 if each.form == "e32" else 8)
+    is_suspect = each.opcode.is_valu and has_no_literal and _HALF_INTEGER.search(each.name)
+    return bool(is_suspect) and any(operand.startswith("0x") for operand in each.operands)
 
 
 def refuse_lane_selection(each: Instruction) -> None:

@@ -86,6 +86,9 @@ def _with_vector_sources(each: Instruction, text: str) -> list[str]:
 
 def _restrict_sdwa(each: Instruction, setting: Setting) -> list[str]:
     """On gfx8 its sources are VGPRs, and a comparison's result is VCC."""
+    if each.name.startswith("v_cmpx_"):  # EXEC changes last, so that a borrowed VGPR can be put back first.
+        compare = instruction(each.text.replace("v_cmpx_", "v_cmp_"))
+        return [*sdwa.expand(compare, setting), f"s_mov_b64 exec, {each.operands[0]}"]
     if each.name.startswith("v_cmp_"):
         return sdwa.expand(each, setting)
     return _with_vector_sources(each, f"{setting.rename(each.name)}_sdwa")
