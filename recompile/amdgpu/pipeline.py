@@ -12,7 +12,7 @@ from fatpack.recompile.amdgpu.context import Context
 from fatpack.recompile.amdgpu.dialects import DIALECTS, Dialect
 from fatpack.recompile.amdgpu.encode import Encoder
 from fatpack.recompile.amdgpu.generations import Generation, llvm_features
-from fatpack.recompile.amdgpu.passes import clauses, delays, entry
+from fatpack.recompile.amdgpu.passes import clauses, delays, entry, stack
 from fatpack.recompile.amdgpu.passes.rewrite import Rewriter
 from fatpack.recompile.amdgpu.passes.temporaries import Demand, Temporaries
 from fatpack.recompile.amdgpu.program import Function, aborting_block
@@ -47,6 +47,7 @@ class Pipeline:
         """A kernel gets the descriptor that starts it, which must meet the `demand` of its callees too."""
         dialect, room = self.dialect, context.room
         if function.kernel:
+            demand |= Demand(scratch_size=stack.make_room_below_stack(function, demand.scratch_size))
             demand |= entry.add_prologue(
                 function, self.source, self.destination, self.processor, room, demand
             )

@@ -12,6 +12,7 @@ from fatpack.formats.source import align_up
 from fatpack.recompile.amdgpu.generations import Generation
 from fatpack.recompile.amdgpu.occupancy import allocated, most_vgprs, vgpr_budget, waves_per_simd
 from fatpack.recompile.amdgpu.passes.entry import MOST_INITIAL_SGPRS
+from fatpack.recompile.amdgpu.passes.stack import stack_start
 from fatpack.recompile.amdgpu.passes.temporaries import Room
 from fatpack.recompile.amdgpu.program import Function
 from fatpack.recompile.amdgpu.registers import GCN_SGPRS, SGPRS, VGPRS, agpr_count, sgprs, vgpr_count, vgprs
@@ -65,7 +66,9 @@ def _kernel_room(function: Function, used: int, processor: Processor, generation
         used=used & ~VGPRS | vgprs(0, count),
         cheap_vgprs=min(budget, most_vgprs(processor, function.wave_size, waves, agprs)),
         most_vgprs=budget,
-        spill_offset=None if descriptor[Field.DYNAMIC_STACK] else align_up(descriptor.scratch_size, 4),
+        spill_offset=stack_start(function)
+        if descriptor[Field.DYNAMIC_STACK]
+        else align_up(descriptor.scratch_size, 4),
         has_scratch=bool(descriptor[Field.PRIVATE_SEGMENT]),
         sgprs=GCN_SGPRS if generation.is_gcn else SGPRS,
     )

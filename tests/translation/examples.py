@@ -144,6 +144,7 @@ FORGET = (
 WITH_STACK = f"""
     buffer_store_dword v1, off, s[0:3], s32 offset:4; v_rcp_f32 v1, v1; {SDWA};
     buffer_load_dword v2, off, s[0:3], s32 offset:4; {WAIT}; v_sqrt_f32 v3, v3; {RETURN}"""
+KEEP_ALL = "v_mov_b32 v255, v255; .set n, 8; .rept 247; v_mov_b32 v[n], v[n]; .set n, n + 1; .endr"
 # Four of these grow from 64 KB to beyond the reach of a branch. Nearly all of it is skipped.
 GROWING = f"s_cbranch_execnz 9f; {repeated(2000, SDWA)}; 9: v_not_b32 v3, v3"
 
@@ -258,8 +259,14 @@ PASSES = {
     "an SGPR waits in a VGPR that waits in scratch": example(
         COMPARE_INTO_EXEC, has="s_not_b32 exec_lo", pressure=NO_REGISTER
     ),
-    "no spill into a stack that grows": refusal(
+    "no spill into a stack whose start is not known": refusal(
         SDWA, "none can be spilled", pressure=Pressure.NO_VGPR, directives={"uses_dynamic_stack": 1}
+    ),
+    "a spill below a stack that grows": example(
+        f"s_movk_i32 s32, 512; {address_of('callee')}; {CALL}; {FORGET}",
+        after=function("callee", WITH_STACK.replace("offset:4", "").replace(RETURN, f"{KEEP_ALL}; {RETURN}")),
+        directives={"uses_dynamic_stack": 1},
+        warns="stack-moved",
     ),
     "call": example(
         f"s_movk_i32 s32, 512; {address_of('callee')}; {CALL}; v_add_f32 v4, v3, v3; {FORGET}",

@@ -31,6 +31,7 @@ def in_aperture(aperture, low):
     return f"s_mov_b64 s[16:17], {aperture}; v_mov_b32 v4, {low}; v_mov_b32 v5, s17"
 
 
+FORGET_APERTURE = f"{WAIT}; s_mov_b32 s17, 0; v_mov_b32 v5, 0"  # That of the stack differs.
 FILL_SCRATCH = (
     "; ".join(f"buffer_store_dword v{n}, off, s[0:3], 0 offset:{4 * n}" for n in range(4)) + f"; {WAIT}"
 )
@@ -172,7 +173,7 @@ MEMORY = {
     ),
     "drop_flat_scratch_setup": example(
         f"buffer_store_dword v1, off, s[0:3], 0 offset:8; {WAIT}; {in_aperture('src_private_base', 8)};"
-        "flat_load_dword v2, v[4:5]"
+        f"flat_load_dword v2, v[4:5]; {FORGET_APERTURE}"
     ),
     "an aperture in a callee": example(
         f"{address_of('callee')}; {CALL}; {FORGET}",
@@ -219,10 +220,11 @@ MEMORY = {
     ),
     "note_stack_pointers": example(
         f"{FILL_SCRATCH}; {EACH_SPACE}; flat_store_dwordx2 v[4:5], v[6:7] offset:4; {WAIT};"
-        "flat_load_dwordx4 v[2:5], v[4:5]"
+        f"flat_load_dwordx4 v[2:5], v[4:5]; {WAIT}; v_mov_b32 v0, v5; {FORGET_APERTURE}"
     ),
     "a wide flat access with no free register": example(
-        f"{FILL_SCRATCH}; {EACH_SPACE}; flat_load_dwordx3 v[0:2], v[4:5] offset:2", pressure=NO_REGISTER
+        f"{FILL_SCRATCH}; {EACH_SPACE}; flat_load_dwordx3 v[0:2], v[4:5] offset:2; {FORGET_APERTURE}",
+        pressure=NO_REGISTER,
     ),
     "a misaligned flat address in memory": example("flat_load_dword v2, v[28:29] offset:2"),
     "three words that are only word-aligned": example(

@@ -113,7 +113,7 @@ EXAMPLES = {
     "clamped dots": example(CLAMPED_DOTS, lacks="v_dot"),
     "legacy fused multiply": refusal("v_fmac_legacy_f32 v0, v1, v2", "no fused form"),
     "clamped subtraction": refusal("global_atomic_csub v0, v30, v1, s[92:93] glc", "lacks it"),
-    "cycle counter": refusal("s_getreg_b32 s12, hwreg(HW_REG_SHADER_CYCLES)", "hardware register"),
+    "cycle counter": refusal("s_getreg_b32 s12, hwreg(HW_REG_SHADER_CYCLES)", "lacks this hardware"),
     **{
         f"a spill on gfx10.1 with {name}": example(
             "flat_load_dword v1, v[28:29] offset:8",

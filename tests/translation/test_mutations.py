@@ -10,7 +10,8 @@ from fatpack.core.errors import RefusedError
 from fatpack.recompile.amdgpu import errata, layout, pipeline, rules
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
 from fatpack.recompile.amdgpu.dialects import DIALECTS
-from fatpack.recompile.amdgpu.passes import clauses, delays, entry
+from fatpack.recompile.amdgpu.passes import clauses, delays, entry, stack
+from fatpack.recompile.amdgpu.passes.temporaries import Demand
 from fatpack.recompile.amdgpu.rules import multiply
 from fatpack.recompile.amdgpu.rules.rule import Rule
 from tests.equipment.emulator import EmulationError
@@ -66,6 +67,7 @@ PASS_WITNESSES = {
     (clauses, "resize_clauses"): "clause",
     (delays, "add_delays"): "delay",
     (entry, "add_prologue"): "sdwa",
+    (stack, "stack_start"): "a spill below a stack that grows",
 }
 STEP_WITNESSES = {"order_cache_invalidations": "invalidation", "check_scratch_use": "another buffer"}
 WITHOUT_EXPANSION = {
@@ -144,7 +146,7 @@ def test_without_a_step_of_a_dialect(monkeypatch, name):
 
 @pytest.mark.parametrize(("module", "name"), PASS_WITNESSES)
 def test_without_a_pass(monkeypatch, module, name):
-    monkeypatch.setattr(module, name, lambda *arguments: None)
+    monkeypatch.setattr(module, name, lambda *arguments: Demand() if module is entry else None)
     assert_noticed(PASS_WITNESSES[module, name])
 
 

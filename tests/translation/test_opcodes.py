@@ -67,13 +67,13 @@ REFUSED = {
     ".*": rf"{_JUMPS}|buffer_.*_format_.*",
     "gfx[89]..": r"v_cmpx_.*_e64",  # AMD's LLVM does not decode such a comparison.
     "gfx803": r"s_(.*n1_saveexec|.*_wrexec|bitreplicate_b64)_b\d\d|s_setvskip|scratch_.*|.*_addtid_b32"
-    r"|v_(screen|cvt_norm|sat_pk|interp)_.*|v_(med3|cvt_pknorm_.16)_.16",
+    r"|v_(screen|cvt_norm|sat_pk|interp)_.*|v_med3_f16|v_cvt_pknorm_.16_.16",
     "gfx942": r"global_atomic_(add_f32|pk_add_f16)",
     "gfx101.": r"v_fmac?_legacy_f32.*|.*_atomic_csub|global_.*_addtid",
     "gfx11..": r"s_(ff0_.*|version)|._movrelsd_2_.*|.*_addtid.*|.*_atomic_f.*_x2|buffer_.*_dwordx."
     r"|v_(pipeflush|clrexcp|sat_pk_.*|swaprel_b32|mullit_f32|interp_.*)|ds_(condxchg32_rtn_b64|nop)",
     "gfx12..": r"s_(sendmsg_rtn_.*|version)|.*_addtid_b32|ds_(bvh|wrap)_.*|ds_(append|consume)"
-    r"|(ds|.*_atomic)_(min|max|cmp).*_f\d\d|s_(min|max)_f\d\d",
+    r"|(ds|.*_atomic)_(min|max|cmp).*_f\d\d",
 }
 # Likewise, those that may be kept although the emulator cannot run their sample.
 UNJUDGED = {

@@ -94,6 +94,7 @@ ANSWERS = {
             "has_flat_scratch_size": Snippet(f"{PRIVATE}; flat_load_dword v5, v[8:9]"),
             "lacks_wide_flat_scratch": Snippet(f"{PRIVATE}; flat_load_dwordx2 v[4:5], v[8:9]"),
             "lacks_aperture_registers": Snippet("s_mov_b64 s[12:13], src_shared_base"),
+            "has_adjacent_apertures": "both ends move with it, and an example has LLVM 15's way to read them",
             "lacks_flat_offsets": Snippet("flat_load_dword v0, v[28:29] offset:4"),
             "checks_buffer_range_before_offset": Snippet(
                 f"{FILL_SCRATCH}; v_mov_b32 v8, -4; buffer_load_dword v5, v8, s[0:3], 0 offen offset:8"

@@ -33,7 +33,7 @@ class Room:
     used: int  # The registers that those kernels and their callees have now.
     cheap_vgprs: int  # Up to this count, no kernel loses occupancy.
     most_vgprs: int  # Beyond this count, a workgroup would not start.
-    spill_offset: int | None  # The end of their scratch, or None if a stack can grow without bound.
+    spill_offset: int | None  # In their scratch, or None if no place there is known to be free.
     has_scratch: bool  # Each of those kernels sets it up.
     sgprs: int = SGPRS  # Those that exist, and are not set aside.
     queue_pointer: int = 0  # The pair that is set aside for it.

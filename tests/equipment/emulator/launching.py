@@ -7,7 +7,8 @@ import numpy as np
 
 from tests.equipment.emulator.descriptor import Packet
 from tests.equipment.emulator.execution import DEFAULT_LIMIT, dispatch
-from tests.equipment.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
+from tests.equipment.emulator.machine import Machine
+from tests.equipment.emulator.memory import SHARED_APERTURE
 from tests.equipment.emulator.wave import GridBarrier
 
 _KERNARG_ALIGNMENT = 16
@@ -35,13 +36,13 @@ def _encode(value, size):
     return data
 
 
-def _hidden_arguments(grid, workgroup, dynamic_lds, queue_address):
+def _hidden_arguments(grid, workgroup, dynamic_lds, queue_address, private_base):
     """Those that are not listed, such as offsets, remainders and service buffers, are zero."""
     hidden = {
         "hidden_grid_dims": 3,
         "hidden_dynamic_lds_size": dynamic_lds,
         "hidden_shared_base": SHARED_APERTURE >> 32,
-        "hidden_private_base": PRIVATE_APERTURE >> 32,
+        "hidden_private_base": private_base,
         "hidden_queue_ptr": queue_address,
     }
     for axis, count, size in zip("xyz", grid, workgroup, strict=True):
@@ -83,10 +84,9 @@ def launch(
         _three(grid),
         _three(workgroup),
     )
-    queue_address = memory.allocate(
-        _QUEUE.pack(SHARED_APERTURE >> 32, PRIVATE_APERTURE >> 32), writable=False
-    )
-    hidden, grid_barriers = _hidden_arguments(grid, workgroup, dynamic_lds, queue_address), {}
+    private_base = Machine(kernel.module.target, descriptor.lanes).private_aperture >> 32
+    queue_address = memory.allocate(_QUEUE.pack(SHARED_APERTURE >> 32, private_base), writable=False)
+    hidden, grid_barriers = _hidden_arguments(grid, workgroup, dynamic_lds, queue_address, private_base), {}
     if cooperative:
         hidden["hidden_multigrid_sync_arg"] = memory.allocate(_GRID_SYNC.pack(math.prod(grid)))
         grid_barriers[0] = GridBarrier(math.prod(grid) - 1)

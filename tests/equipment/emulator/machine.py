@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 
 from tests.equipment.emulator.errors import Unsupported
+from tests.equipment.emulator.memory import APERTURE_SIZE, PRIVATE_APERTURE, SHARED_APERTURE
 
 
 class Trait:
@@ -48,6 +49,7 @@ class Machine:
     lacks_flat_offsets = Trait(_GFX8)
     lacks_wide_flat_scratch = Trait(_GFX8)  # Such an access would not step over the other lanes' words.
     lacks_aperture_registers = Trait(_GFX8)
+    has_adjacent_apertures = Trait(_GFX8)  # As Linux lays them out: their top 16 bits are the same.
     checks_buffer_range_before_offset = Trait(_GFX8)
     swizzles_buffers_anew = Trait(f"{_GFX11}|{_GFX12}")
     has_scratch_swizzle_bug = Trait(_GFX11)
@@ -96,6 +98,10 @@ class Machine:
     def generation(self):
         """For decoding. What an instruction does goes by a trait."""
         return int(self.target[3:-2])
+
+    @property
+    def private_aperture(self):
+        return SHARED_APERTURE + APERTURE_SIZE if self.has_adjacent_apertures else PRIVATE_APERTURE
 
     def noise_seed(self, seed):
         """Registers differ between generations, so that code which leaks them cannot agree by luck."""

@@ -83,5 +83,6 @@ def describe(gpu, sramecc, directory):
         "MOCK_GPU_ID": GPU_ID,
         "MOCK_GPU_FAMILY": DRM_FAMILY_OF_MAJOR[major],
         "MOCK_GPU_ADDRESS_BITS": 47 if major >= 9 else 40,
+        "MOCK_GPU_SCRATCH_BASE": 2 << 48 if major >= 9 else (1 << 48) + (1 << 32),  # As in the emulator.
         "MOCK_GPU_TILING": TILING if major >= 9 else GFX8_TILING,
     }

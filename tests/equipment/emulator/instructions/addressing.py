@@ -11,7 +11,7 @@ import numpy as np
 
 from tests.equipment.emulator.errors import OutOfBounds, Unsupported
 from tests.equipment.emulator.instructions.operands import B64, fixed
-from tests.equipment.emulator.memory import HIDDEN_PRIVATE_BASE, PRIVATE_APERTURE, SHARED_APERTURE
+from tests.equipment.emulator.memory import HIDDEN_PRIVATE_BASE, SHARED_APERTURE
 from tests.equipment.emulator.wave import FLAT_SCRATCH, M0
 
 LDS_LIMIT_MASK = 0x1_FFFF  # In M0, on gfx8.
@@ -111,6 +111,7 @@ def global_(binding, address, base):
 
 def flat(binding, address):
     read, offset = binding.reader(address, B64), _offset(binding)
+    private = binding.machine.private_aperture
     if offset and binding.machine.lacks_flat_offsets:
         raise Unsupported("a flat instruction has no offset on gfx8")
     is_too_wide = (
@@ -120,14 +121,14 @@ def flat(binding, address):
     def locate(wave, lanes):
         # The aperture is chosen before the offset is added.
         bases = read(wave)[lanes]
-        is_shared, is_private = (bases >> 32 == base >> 32 for base in (SHARED_APERTURE, PRIVATE_APERTURE))
+        is_shared, is_private = (bases >> 32 == base >> 32 for base in (SHARED_APERTURE, private))
         addresses, is_global, parts = bases + offset, ~(is_shared | is_private), []
         if is_shared.any():
             parts.append((wave.lds, lanes[is_shared], addresses[is_shared] - SHARED_APERTURE))
         if is_private.any():
             if is_too_wide:
                 raise Unsupported("a flat access to scratch may be only one word wide on gfx8")
-            parts.append(_flat_scratch(wave, lanes[is_private], addresses[is_private] - PRIVATE_APERTURE))
+            parts.append(_flat_scratch(wave, lanes[is_private], addresses[is_private] - private))
         if is_global.any():
             parts.append((wave.memory, lanes[is_global], addresses[is_global]))
         return parts

@@ -16,7 +16,7 @@ static const uint64_t NANOSECONDS = 1000000000;
 static const uint64_t EVENT_PAGE = 1 << 16, BLOCK = 1 << 20, DOORBELLS = 1ULL << 39;
 
 // Addresses as the GPU sees them.
-static const uint64_t LDS_BASE = 1ULL << 48, SCRATCH_BASE = 2ULL << 48, APERTURE_SIZE = 1ULL << 32;
+static const uint64_t LDS_BASE = 1ULL << 48, APERTURE_SIZE = 1ULL << 32;
 static const uint64_t LOWEST_ADDRESS = 1 << 24;
 
 static void get_version(struct kfd_ioctl_get_version_args *call) {
@@ -26,13 +26,14 @@ static void get_version(struct kfd_ioctl_get_version_args *call) {
 
 static void get_apertures(struct kfd_ioctl_get_process_apertures_new_args *call) {
     struct kfd_process_device_apertures *apertures = (void *)call->kfd_process_device_apertures_ptr;
+    uint64_t scratch_base = number_setting("MOCK_GPU_SCRATCH_BASE");
     call->num_of_nodes = 1;
     if (apertures)
         *apertures = (struct kfd_process_device_apertures){
             .lds_base = LDS_BASE,
             .lds_limit = LDS_BASE + APERTURE_SIZE - 1,
-            .scratch_base = SCRATCH_BASE,
-            .scratch_limit = SCRATCH_BASE + APERTURE_SIZE - 1,
+            .scratch_base = scratch_base,
+            .scratch_limit = scratch_base + APERTURE_SIZE - 1,
             .gpuvm_base = LOWEST_ADDRESS,
             .gpuvm_limit = (1ULL << number_setting("MOCK_GPU_ADDRESS_BITS")) - 1,
             .gpu_id = number_setting("MOCK_GPU_ID"),
