@@ -1,4 +1,5 @@
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,19 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test with `quick_share(count)`, that many cases stay quick, evenly spread. The others are slow."""
+    cases = defaultdict(list)
+    for item in items:
+        if (share := item.get_closest_marker("quick_share")) and not item.get_closest_marker("slow"):
+            cases[item.function, *share.args].append(item)
+    for (_, count), found in cases.items():
+        quick = {number * len(found) // count for number in range(count)}
+        for item in (item for at, item in enumerate(found) if at not in quick):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

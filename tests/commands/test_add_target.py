@@ -49,6 +49,7 @@ def test_a_dry_run_writes_nothing(bundle, tmp_path):
     assert list(tmp_path.iterdir()) == [bundle] and bundle.read_bytes() == before
 
 
+@pytest.mark.quick_share(2)
 @pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("codec", bundles.CODECS)
 def test_a_compressed_bundle_keeps_its_format(bundle, version, codec):

@@ -27,6 +27,7 @@ CORRUPT = {
 }
 
 
+@pytest.mark.quick_share(13)
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("kind", CORRUPT)
 def test_a_corrupt_file_is_named_with_an_offset(command, kind, tmp_path):

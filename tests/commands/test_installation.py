@@ -33,6 +33,7 @@ def build_wheel(source, directory):
     return wheel
 
 
+@pytest.mark.quick_share(1)
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_it_revives_rocrand(repository, way, library, tmp_path):
     requirement = build_wheel(repository, tmp_path) if way == "wheel" else f"git+file://{repository}"
@@ -63,6 +64,7 @@ def offloaded(library, directory):
     return {path.name.partition("--")[2]: path for path in directory.glob("*.hipv4-*")}
 
 
+@pytest.mark.slow
 def test_a_clone_without_symlinks_builds_the_same_wheel(repository, tmp_path):
     judges.run("git", "clone", "--config=core.symlinks=false", repository, tmp_path / "clone")
     wheels = build_wheel(repository, tmp_path / "with"), build_wheel(tmp_path / "clone", tmp_path / "without")

@@ -47,6 +47,7 @@ def test_the_list_of_hip_packages_is_complete():
     assert [name for name in corpus.names("ci") if corpus.hip_libraries(name)] == HIP_PACKAGES
 
 
+@pytest.mark.quick_share(2)
 @pytest.mark.parametrize("package", HIP_PACKAGES)
 def test_inspect_and_extract_agree_with_llvm(package, tmp_path_factory):
     for library in corpus.hip_libraries(package):

@@ -48,6 +48,7 @@ for wrapper in range(base + section["sh_addr"], base + section["sh_addr"] + sect
     return list(map(bytes.fromhex, judges.run(sys.executable, "-c", script, library).split()))
 
 
+@pytest.mark.quick_share(1)
 @pytest.mark.parametrize(("arguments", "count"), [(PLAIN, 1), (RELOCATABLE, 2)], ids=["plain", "rdc"])
 def test_a_library_gets_nvccs_own_code_where_its_wrappers_point(arguments, count, tmp_path):
     built = cuda_builds.build(75, *arguments)
@@ -115,6 +116,7 @@ def test_it_survives_packaging(steps, tmp_path):
     assert registered(library) == registered(cuda_builds.build(75, *RELOCATABLE))
 
 
+@pytest.mark.quick_share(1)
 @pytest.mark.parametrize(
     ("package", "pattern", "target", "count", "options"),
     [

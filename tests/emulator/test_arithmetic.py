@@ -154,6 +154,7 @@ CASES = [(target, case) for target in TARGETS for case in SHARED]
 CASES += [(GFX10, case) for case in ONLY_GFX10] + [(GFX11, case) for case in ONLY_GFX11]
 
 
+@pytest.mark.quick_share(63)
 @pytest.mark.parametrize(
     ("target", "case"), CASES, ids=lambda each: each if isinstance(each, str) else each[0]
 )

@@ -169,6 +169,7 @@ def libraries():
                 yield path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_form_of_instruction_in_the_corpus_has_a_meaning(target):
     machine, forms = Machine(target, 32), {}

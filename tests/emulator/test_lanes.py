@@ -47,6 +47,7 @@ MOVES = {
 }
 
 
+@pytest.mark.quick_share(37)
 @pytest.mark.parametrize("lanes", [32, 64])
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("body", MOVES)

@@ -27,6 +27,7 @@ def test_every_kernel_has_launches_whose_check_can_fail():
             case.check({key: value for key, value in case.arguments.items() if isinstance(value, np.ndarray)})
 
 
+@pytest.mark.quick_share(4)
 def test_vendor_builds_match_numpy_and_each_other(build, name):
     old, new = (images(target, build)[kernels(build)[name]] for target in (SOURCE, TARGET))
     for image in (old, new):

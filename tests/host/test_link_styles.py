@@ -95,6 +95,7 @@ def test_rewriting_again_leaves_no_dead_space(workshop, binary, tmp_path):
     assert current.path.read_bytes() == once.path.read_bytes()
 
 
+@pytest.mark.quick_share(8)
 def test_packaging_tools_leave_it_working(workshop, binary, tmp_path):
     """Each sequence is also run without fatpack: one that breaks the file by itself proves nothing."""
     judged = 0

@@ -48,6 +48,7 @@ def change(library):
     return only
 
 
+@pytest.mark.quick_share(3)
 @pytest.mark.parametrize("gpu", GPUS)
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_the_runtime_dispatches_it_and_it_computes_as_a_native_build(revivable, compiler, gpu):

@@ -52,6 +52,7 @@ def targets(path):
     ]
 
 
+@pytest.mark.quick_share(1)
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_a_rewritten_rdc_archive_links_for_the_new_target(driver, tmp_path):
     compiler, gpu, *options = DRIVERS[driver]
@@ -97,6 +98,7 @@ def test_an_openmp_object_gets_bitcode_that_clang_compiles_for_the_new_target(tm
     assert mnemonics((tmp_path / "device.o").read_bytes())["v_add_f32_e32"]
 
 
+@pytest.mark.quick_share(1)
 @pytest.mark.parametrize("merged", [False, True], ids=["one unit", "ld -r"])
 def test_an_ordinary_object_is_rewritten_and_linked(tmp_path, merged):
     path = Path(shutil.copy(hip_builds.build("clang", "gfx1030", "-c"), tmp_path))

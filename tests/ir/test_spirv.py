@@ -44,6 +44,7 @@ def test_it_counts_as_coverage_and_the_runtime_is_named(tmp_path):
     assert answer["status"] == "nothing-to-do" and "ROCm 6.4" in problems(answer)["spirv"]
 
 
+@pytest.mark.quick_share(2)
 @pytest.mark.parametrize(
     "extra",
     [

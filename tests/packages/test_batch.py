@@ -64,6 +64,7 @@ def test_a_killed_batch_goes_on_from_where_it_was(repository, tmp_path):
     assert 0 < len(answer["resumed"]) < len(answer["files"]) == 6
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_bytes_though_a_worker_is_killed_and_another_is_unfit(repository, tmp_path):
     report("batch", repository, *OPTIONS, "-o", tmp_path / "local")
     other = tmp_path / "other/llvmlite-0.1.dist-info"

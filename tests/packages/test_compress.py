@@ -14,6 +14,7 @@ def compressions(path):
     return {fatbin.compression for file in api.inspect(path).files for fatbin in file.fatbins}
 
 
+@pytest.mark.slow
 def test_rocrand_with_six_more_gpus_is_smaller_than_it_was_and_runs(library):
     fatpack("add-target", library, ",".join(f"gfx103{number}" for number in range(1, 7)))
     answer = report("compress", library, "--in-place", "--level=9")
@@ -50,6 +51,7 @@ def test_min_rocm_bounds_the_format(bundle):
     assert compressions(bundle) == {"CCOB v2 zstd"}
 
 
+@pytest.mark.quick_share(2)
 @pytest.mark.parametrize(("driver", "codec", "floor"), [("535.104.05", "lz4", None), ("550", "zstd", "550")])
 @pytest.mark.parametrize("name", ["library.so", "library.a", "library.fatbin"])
 def test_cuda_entries_keep_their_content(tmp_path, name, driver, codec, floor):

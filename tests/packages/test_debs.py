@@ -59,6 +59,7 @@ def test_only_the_content_its_md5_and_the_installed_size_change(tmp_path, suffix
     fatpack("verify", result)
 
 
+@pytest.mark.slow
 def test_debian_s_rocrand_installs_and_verifies(tmp_path):
     original = corpus.archive("librocrand1")
     fatpack("add-target", original, "gfx1100", "-o", tmp_path / "out")

@@ -102,6 +102,7 @@ def install_add_on(folder):
     }, folder
 
 
+@pytest.mark.slow
 def test_dpkg_buildpackage(project, tmp_path):
     variables, database = install_add_on(tmp_path / "add-on")
     debian = project / "debian"

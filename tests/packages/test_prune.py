@@ -69,6 +69,7 @@ def test_which_cuda_images_stay(tmp_path, options, kept):
     assert pruned(cuda_builds.for_many_gpus("library.a"), tmp_path, *options.split())[0] == kept.split()
 
 
+@pytest.mark.quick_share(9)
 @pytest.mark.parametrize("build", [(), ("-rdc=true",)], ids=["whole", "rdc"])
 @pytest.mark.parametrize(
     "options",

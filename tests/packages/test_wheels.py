@@ -75,6 +75,7 @@ def install(path, tool, target):
 QUICK = ("gafime-rocm", "jax-rocm10-plugin", "torchvision")
 
 
+@pytest.mark.quick_share(1)
 @pytest.mark.parametrize(
     "name", [it if it in QUICK else pytest.param(it, marks=pytest.mark.slow) for it in CORPUS]
 )

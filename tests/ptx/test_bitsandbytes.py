@@ -51,6 +51,7 @@ def tensor_core_kernels(release):
     return {re.match(r"\w+", entry)[0] for entry in entries if "mma.sync" in entry}
 
 
+@pytest.mark.slow
 @each_build
 def test_all_but_the_tensor_core_kernels_compile_and_verify(target, release):
     port = cuda.port(target, release)

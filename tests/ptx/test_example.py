@@ -14,6 +14,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "torchvision-nms.py"
 STARTER = f"import os, runpy; del os.environ['LD_PRELOAD']; runpy.run_path({str(EXAMPLE)!r})"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gpu", ported.targets())
 def test_it_suppresses_the_overlapping_boxes(gpu):
     environment = {"LD_LIBRARY_PATH": hip_library().parent, "PATH": Path(command.COMMAND).parent}

@@ -2,7 +2,6 @@
 
 import pytest
 
-from fatpack.recompile.ptx import miscompiled
 from fatpack.recompile.ptx.miscompiled import INFINITE_MINIMUM, MIXED_CARRY, UNFLUSHED, miscompiled_kernels
 from tests.equipment.ptx import compile_as_released, compile_ptx
 from tests.ptx.samples import HEADER, SQUARES, kernel, results

@@ -40,6 +40,7 @@ def test_a_compressed_library_computes_on_its_new_gpu_once_its_wheel_is_unpacked
     assert list(map(float, after.stdout.split())) == [2 * code for code in range(256)], after.stderr
 
 
+@pytest.mark.quick_share(3)
 @pytest.mark.parametrize("module", [False, True], ids=["registered", "module"])
 @pytest.mark.parametrize("compress", [False, True], ids=["plain", "compressed"])
 @pytest.mark.parametrize("gpu", ["gfx1031", "gfx1100"])

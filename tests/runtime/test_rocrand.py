@@ -30,6 +30,7 @@ def assert_gives_philox(library, gpu, execute=FIRST_WORKGROUP):
     assert (reply.status, reply.words) == (rocrand.SUCCESS, rocrand_reference.philox(SEED, COUNT))
 
 
+@pytest.mark.quick_share(2)
 @pytest.mark.parametrize("gpu", ["gfx1100", *OTHER_GFX11, "gfx1031", "gfx1010"])
 def test_it_fails_as_shipped_and_gives_the_known_answers_after(library, gpu):
     assert_fails(library, gpu)
@@ -37,6 +38,7 @@ def test_it_fails_as_shipped_and_gives_the_known_answers_after(library, gpu):
     assert_gives_philox(library, gpu)
 
 
+@pytest.mark.quick_share(2)
 @pytest.mark.parametrize(
     ("donor", "gpu"),
     [
@@ -96,6 +98,7 @@ def test_it_fails_again_once_restored(library):
     assert_fails(library, "gfx1100")
 
 
+@pytest.mark.quick_share(2)
 @pytest.mark.parametrize(
     "steps",
     [

@@ -42,6 +42,7 @@ def identity(tmp_path, image):
     return [line for line in lines if "Flags:" in line or "amdhsa.target" in line]
 
 
+@pytest.mark.quick_share(1)
 @pytest.mark.parametrize(
     ("package", "library"),
     [

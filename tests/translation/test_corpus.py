@@ -53,6 +53,7 @@ def images_of(package, source):
             yield from ((image, setting) for image in vendor_images(library, source + setting))
 
 
+@pytest.mark.quick_share(4)
 @pytest.mark.parametrize(
     ("target", "package"),
     [

@@ -64,6 +64,7 @@ TRANSLATIONS = {
 }
 
 
+@pytest.mark.quick_share(8)
 @pytest.mark.parametrize(
     ("gpu", "erratum"), [(gpu, each) for gpu in TRANSLATIONS for each in processors()[gpu].errata]
 )
@@ -80,6 +81,7 @@ def test_verify_finds_it_although_every_digest_matches(gpu, erratum, tmp_path, m
 
 
 # gfx900 has the same hazards as its source, and rocRAND's expansions add none.
+@pytest.mark.quick_share(2)
 @pytest.mark.parametrize("gpu", sorted(TRANSLATIONS.keys() - {"gfx900"}))
 def test_llvm_finds_faults_in_rocrand_only_when_the_fix_up_is_off(monkeypatch, gpu):
     target, source = TRANSLATIONS[gpu]

@@ -116,6 +116,7 @@ def test_without_a_rule(monkeypatch, name):
     assert_noticed(RULE_WITNESSES.get(name, name))
 
 
+@pytest.mark.quick_share(41)
 @pytest.mark.parametrize("kept", [slice(1, None), slice(-1)], ids=["first", "last"])
 @pytest.mark.parametrize("name", sorted(RULES.keys() - WITHOUT_EXPANSION))
 def test_without_one_line_of_an_expansion(monkeypatch, name, kept):

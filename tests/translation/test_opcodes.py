@@ -134,6 +134,7 @@ def test_each_opcode(sweep, format):
     assert_sound(sweep, format)
 
 
+@pytest.mark.quick_share(5)
 @pytest.mark.parametrize(
     ("sweep", "format", "opcodes"),
     [

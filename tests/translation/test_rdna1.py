@@ -56,7 +56,7 @@ def flat_scratch_access(draw, lanes):
 BODIES = [integer_dot, flat_access, flat_scratch_access, test_rules.scratch_access, test_rules.cache_policy]
 
 
-@pytest.mark.parametrize("examples", [10, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [5, pytest.param(300, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("bodies", BODIES, ids=lambda bodies: bodies.__name__)
 def test_the_translation_leaves_the_same_state(bodies, examples):
     @settings(max_examples=examples)

@@ -32,6 +32,7 @@ def compare(target, variants, origin="gfx1030"):
     return coverage
 
 
+@pytest.mark.slow
 def test_all_kernels_agree_on_one_launch():
     assert min(compare("gfx1100", VARIANTS[:1])) > 0.5
 

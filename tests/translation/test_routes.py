@@ -18,6 +18,7 @@ from tests.translation.harness import Program, assert_same
 DOCS = Path(__file__).parents[2] / "docs" / "routes.md"
 
 
+@pytest.mark.quick_share(3)
 @pytest.mark.parametrize(
     ("present", "wanted", "method", "source"),
     [

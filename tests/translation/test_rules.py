@@ -191,7 +191,7 @@ BODIES = [
 ]
 
 
-@pytest.mark.parametrize("examples", [15, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [6, pytest.param(300, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("bodies", BODIES, ids=lambda bodies: bodies.__name__)
 def test_the_translation_leaves_the_same_state(bodies, examples):
     @settings(max_examples=examples)

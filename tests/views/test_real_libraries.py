@@ -27,6 +27,7 @@ def code_size(dispatch):
     return symbols.get_symbol_by_name(dispatch.kernel)[0]["st_size"]
 
 
+@pytest.mark.quick_share(1)
 @pytest.mark.parametrize("stripped_first", [False, True])
 def test_a_library_that_dispatches_and_compiles_gets_both_right(tmp_path, stripped_first):
     folder = judges.hip_runtime() / "lib"

@@ -44,6 +44,7 @@ def states(root, gpu, **options):
     return {file["code"]: file["state"] for file in report("check", root, "-t", gpu, **options)["files"]}
 
 
+@pytest.mark.quick_share(1)
 @pytest.mark.parametrize("layout", ["lazy", "shared", "by GPU"])
 def test_the_donor_s_files_serve_both_and_restore_undoes_it(tmp_path, layout):
     folder = rocblas(tmp_path, layout)
