@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 from fatpack.version import VERSION
 
 if TYPE_CHECKING:
+    from fatpack.api.report import Report as Report
+    from fatpack.api.report import Status as Status
+    from fatpack.api.settings import Settings as Settings
     from fatpack.core.errors import FatpackError as FatpackError
     from fatpack.core.errors import InputError as InputError
     from fatpack.core.errors import RefusedError as RefusedError
@@ -29,10 +32,7 @@ if TYPE_CHECKING:
     from fatpack.operations.inspect import inspect as inspect
     from fatpack.operations.manifest import manifest as manifest
     from fatpack.operations.prune import prune as prune
-    from fatpack.operations.report import Report as Report
-    from fatpack.operations.report import Status as Status
     from fatpack.operations.restore import restore as restore
-    from fatpack.operations.settings import Settings as Settings
     from fatpack.operations.shelter import shelter as shelter
     from fatpack.operations.targets import targets as targets
     from fatpack.operations.verify import verify as verify
@@ -48,8 +48,8 @@ _MODULE_OF = {
     **{name: f"operations.{name}" for name in _OPERATIONS},
     **dict.fromkeys(("FatpackError", "InputError", "RefusedError", "ToolError", "UsageError"), "core.errors"),
     **dict.fromkeys(("Method", "Problem", "Waiver"), "core.model"),
-    **dict.fromkeys(("Report", "Status"), "operations.report"),
-    "Settings": "operations.settings",
+    **dict.fromkeys(("Report", "Status"), "api.report"),
+    "Settings": "api.settings",
 }
 
 if not TYPE_CHECKING:

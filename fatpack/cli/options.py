@@ -12,7 +12,7 @@ import click
 from fatpack.cli.output import Output
 
 if TYPE_CHECKING:
-    from fatpack.operations.settings import Settings
+    from fatpack.api.settings import Settings
 
 Command = Callable[..., int]
 Decorator = Callable[[Command], Command]
@@ -99,7 +99,7 @@ def settings(*names: str) -> Decorator:
         )
         @wraps(command)
         def with_settings(*output: Output, config: str | None, **arguments: Any) -> int:
-            from fatpack.operations.settings import load_settings
+            from fatpack.api.settings import load_settings
 
             flags = {name: arguments.pop(name) for name in names or _SETTINGS}
             if "words" in arguments:

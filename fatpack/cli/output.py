@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, is_dataclass
 from typing import Any, TypeVar
 
+from fatpack.api.report import Report
 from fatpack.cli import terminal
 from fatpack.core.errors import FatpackError
 from fatpack.core.model import Problem
-from fatpack.operations.report import Report
 from fatpack.progress import Progress, silent
 
 JSON_SCHEMA = 1

@@ -54,9 +54,7 @@ class Runner:
                 return Built(recipe, product, digest, hashlib.sha256(product.image).hexdigest(), reasons)
         raise RefusedError("; ".join(dict.fromkeys(map(str, refusals))), refusals[0].code)
 
-    def audit(
-        self, image: Source, method: Method, source: Target | None, is_early: bool
-    ) -> list[Problem]:
+    def audit(self, image: Source, method: Method, source: Target | None, is_early: bool) -> list[Problem]:
         arguments = (image.name, image.read(0, image.size), method, source, is_early)
         if audit.needs_llvm(method):
             return self.workers.call(image.name, _timeout(image.size), _audit, *arguments)

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from fatpack.api import arguments
+from fatpack.api.arguments import PathLike, Paths
+from fatpack.api.report import Changes, Status, distinct, status_of
+from fatpack.api.settings import TARGETS_VARIABLE, Settings
 from fatpack.core.errors import UsageError
 from fatpack.core.target import Target
 from fatpack.core.target_names import parse_targets
-from fatpack.operations import arguments
+from fatpack.drafting.draft import Draft, Item, open_draft
 from fatpack.operations.add_target import ChangedFile, add_to, make_policy
-from fatpack.operations.additions import Addition
-from fatpack.operations.arguments import PathLike, Paths
+from fatpack.operations.add_target.summary import Addition
 from fatpack.operations.check import oversize
 from fatpack.operations.compress import Bounds, CompressedFile, compress_item, make_bounds
-from fatpack.operations.draft import Draft, Item, open_draft
 from fatpack.operations.prune import PrunedFile, prune_item
-from fatpack.operations.report import Changes, Status, distinct, status_of
-from fatpack.operations.selection import Mode, Name, Ptx, Selection
-from fatpack.operations.settings import TARGETS_VARIABLE, Settings
+from fatpack.operations.prune.selection import Mode, Name, Ptx, Selection
 from fatpack.progress import Progress, silent
 from fatpack.recompile.recipe import Policy
 

@@ -5,9 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from fatpack.api import arguments
+from fatpack.api.arguments import PathLike, Paths, Words
+from fatpack.api.report import Changes, distinct, status_of
 from fatpack.core.errors import RefusedError, UsageError
 from fatpack.core.model import Problem, Waiver
 from fatpack.core.pool import map_in_order
+from fatpack.drafting.added import digest_of
+from fatpack.drafting.draft import Draft, Item, open_draft
+from fatpack.drafting.reduced import check_can_rewrite, reduced
 from fatpack.formats.fatbin import cuda
 from fatpack.formats.fatbin.compressed import Codec, Compression
 from fatpack.formats.fatbin.model import Fatbin, Format, Image
@@ -16,14 +22,8 @@ from fatpack.formats.source import Extent
 from fatpack.formats.spool import Spool
 from fatpack.formats.streams import zstd
 from fatpack.manifests.schema import Reduction
-from fatpack.operations import arguments
-from fatpack.operations.arguments import PathLike, Paths, Words
-from fatpack.operations.donors import awaits_linking
-from fatpack.operations.draft import Draft, Item, open_draft
-from fatpack.operations.guards import licence_bar
-from fatpack.operations.recording import digest_of
-from fatpack.operations.reducing import check_can_rewrite, reduced
-from fatpack.operations.report import Changes, distinct, status_of
+from fatpack.planning.donors import awaits_linking
+from fatpack.planning.refusals import licence_bar
 from fatpack.progress import Progress, silent
 from fatpack.rewrite.entries import Edit, edited
 from fatpack.runtime import COMPRESSION_FLOORS, ZSTD_DRIVER, Floor, Version, format_floor, linked_hip_major

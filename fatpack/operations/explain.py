@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from fatpack.api.report import Report, Status
 from fatpack.core.errors import RefusedError
 from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Waiver
 from fatpack.core.target import Target, Vendor
 from fatpack.core.target_names import parse_target
-from fatpack.operations.report import Report, Status
 from fatpack.recompile.cuda.planner import plan_cuda
 from fatpack.recompile.ir.donors import misfit, native_wave_size
 from fatpack.recompile.planner import plan_fatbin

@@ -9,6 +9,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from fatpack.api import arguments
+from fatpack.api.arguments import PathLike, Words
+from fatpack.api.report import Report, status_of
 from fatpack.core.errors import UsageError
 from fatpack.core.model import Problem
 from fatpack.core.pool import thread_pool
@@ -16,9 +19,6 @@ from fatpack.core.target import Target
 from fatpack.core.target_names import parse_targets
 from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
 from fatpack.formats.patchwork import Patchwork
-from fatpack.operations import arguments
-from fatpack.operations.arguments import PathLike, Words
-from fatpack.operations.report import Report, status_of
 from fatpack.progress import Progress, silent
 from fatpack.rewrite.staging import ORDINARY, StagedFile
 from fatpack.scan.inputs import Input

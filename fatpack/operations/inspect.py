@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from fatpack.api import arguments
+from fatpack.api.arguments import Paths, Words
+from fatpack.api.report import Report, status_of
 from fatpack.core.model import Method, Problem
 from fatpack.core.target import Vendor
 from fatpack.formats.archives import ar
@@ -13,9 +16,6 @@ from fatpack.formats.device import ptx
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.device.cubin import read_cubin
 from fatpack.formats.fatbin.model import Contents, Fatbin, Format, Image, ImageKind
-from fatpack.operations import arguments
-from fatpack.operations.arguments import Paths, Words
-from fatpack.operations.report import Report, status_of
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import FileKind, ScannedFile, code_header, loadable_target
 from fatpack.scan.packages import Package, open_package

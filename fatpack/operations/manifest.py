@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from fatpack.api import arguments
+from fatpack.api.arguments import PathLike
+from fatpack.api.report import Report, status_of
 from fatpack.core.model import Problem
 from fatpack.manifests.schema import Manifest
-from fatpack.operations import arguments
-from fatpack.operations.arguments import PathLike
-from fatpack.operations.report import Report, status_of
 from fatpack.scan.packages import open_package
 
 

@@ -8,16 +8,17 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from fatpack import integrity
+from fatpack.api import arguments
+from fatpack.api.arguments import PathLike, Paths, Words
+from fatpack.api.report import Changes, distinct, status_of
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
+from fatpack.drafting.draft import Draft, Item, open_draft
 from fatpack.formats.archives.wheel import Wheel
 from fatpack.formats.source import Source, sha256
 from fatpack.manifests.codec import encode_manifest
 from fatpack.manifests.schema import Manifest, WheelManifest
-from fatpack.operations import arguments, tensile
-from fatpack.operations.arguments import PathLike, Paths, Words
-from fatpack.operations.draft import Draft, Item, open_draft
-from fatpack.operations.report import Changes, distinct, status_of
+from fatpack.planning import kernel_files
 from fatpack.progress import Progress, silent
 from fatpack.rewrite.archives import wheel_manifest
 from fatpack.rewrite.compose import compose
@@ -92,7 +93,7 @@ def _restore_input(draft: Draft, item: Item, input: Input) -> Iterator[RestoredF
             _check_originals_remain(file, manifest)
             draft.problems += _inexact_warnings(file, manifest)
             rewritten |= {} if draft.dry_run else {index: _without_additions(file, manifest, draft)}
-        tensile.remove_created(item, input, manifest)
+        kernel_files.remove_created(item, input, manifest)
         removed = tuple(dict.fromkeys(change.target for change in manifest.changes))
         yield RestoredFile(file.name, item.output_of(file.name), removed, original is not None)
     item.change(input, rewritten)

@@ -7,11 +7,11 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from fatpack.api import arguments
+from fatpack.api.arguments import PathLike
+from fatpack.api.report import Report, status_of
 from fatpack.core.errors import UsageError
 from fatpack.formats.archives.tree import read_tree
-from fatpack.operations import arguments
-from fatpack.operations.arguments import PathLike
-from fatpack.operations.report import Report, status_of
 from fatpack.scan.members import is_device_elf
 
 

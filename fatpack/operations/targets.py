@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from fatpack.api.report import Report, Status
 from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Waiver
 from fatpack.core.nvidia import NvidiaGpu, nvidia_gpus
-from fatpack.operations.report import Report, Status
 from fatpack.recompile.routes import routes_to
 
 

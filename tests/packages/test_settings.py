@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from fatpack.operations.arguments import byte_count
+from fatpack.api.arguments import byte_count
 from tests.equipment import bundles, packages
 from tests.equipment.command import problems, report
 from tests.equipment.packages import targets

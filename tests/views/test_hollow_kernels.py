@@ -79,7 +79,7 @@ def test_each_stub_is_known_in_each_generation(tmp_path, gpu, stub, level):
 
 @pytest.mark.slow
 def test_a_library_too_large_to_follow_whole_still_shows_its_long_stubs(tmp_path, monkeypatch):
-    monkeypatch.setattr("fatpack.operations.hollows._THOROUGH", 0)
+    monkeypatch.setattr("fatpack.planning.hollows._THOROUGH", 0)
     path = library(tmp_path / "a.so", "gfx1100 gfx1102", "gfx1100", STUBS["message"], "-O3")
     assert donors(path, "gfx1151", dry_run=True) == ["gfx1100"]
 

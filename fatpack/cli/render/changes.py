@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fatpack.api.report import Changes, Report, Status, counted, size_text
 from fatpack.cli.render import MADE, NO_CODE, no_files
 from fatpack.cli.terminal import Block, Line, Table
-from fatpack.operations.report import Changes, Report, Status, counted, size_text
 
 if TYPE_CHECKING:
     from fatpack.operations.add_target import ChangedFile
-    from fatpack.operations.additions import Addition
+    from fatpack.operations.add_target.summary import Addition
     from fatpack.operations.apply import AppliedFile
     from fatpack.operations.batch import BatchReport
     from fatpack.operations.compress import CompressedFile
@@ -113,7 +113,7 @@ def restore(report: Report[RestoredFile], verbose: bool) -> Iterator[Block]:
 
 
 def _additions(added: Sequence[Addition], report: Report[Any], verbose: bool) -> Iterator[Block]:
-    from fatpack.operations.additions import runtime_need
+    from fatpack.operations.add_target.summary import runtime_need
 
     for each in added:
         what = counted(each.fatbins, "fat binary", "fat binaries")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from fatpack.api.report import Report, Status, counted, size_text
 from fatpack.cli.output import as_json
 from fatpack.cli.render import MADE, NO_CODE, no_files
 from fatpack.cli.terminal import Block, Line, Table
-from fatpack.operations.report import Report, Status, counted, size_text
 
 if TYPE_CHECKING:
     from fatpack.operations.extract import ExtractedFile

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from fatpack.api.report import Report, Status, counted
 from fatpack.cli.render import NO_CODE, no_files
 from fatpack.cli.terminal import Block, Line
-from fatpack.operations.report import Report, Status, counted
 
 if TYPE_CHECKING:
-    from fatpack.operations.findings import Finding
+    from fatpack.operations.check.findings import Finding
     from fatpack.operations.verify import VerifiedFile
 
 _HEADINGS = {"covered": "Covered", "fixable": "add-target could fix", "blocked": "add-target cannot fix"}

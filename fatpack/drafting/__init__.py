@@ -1,0 +1,1 @@
+"""A plan's new contents, held until they are all written together."""

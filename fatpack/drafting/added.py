@@ -1,0 +1,115 @@
+"""Compose a file with its new images and its manifest, and say how to check what is written."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fatpack import integrity
+from fatpack.core.errors import InputError
+from fatpack.core.model import Problem
+from fatpack.core.pool import thread_pool
+from fatpack.drafting.images import Made
+from fatpack.formats.fatbin.model import ImageKind
+from fatpack.formats.patchwork import Patchwork, whole
+from fatpack.formats.source import Source, sha256
+from fatpack.formats.spool import Spool
+from fatpack.manifests.schema import SCHEMA_VERSION, Change, Input, Manifest, Reduction, Tool
+from fatpack.manifests.undo import apply_undo
+from fatpack.rewrite.compose import compose_with_manifest
+from fatpack.rewrite.entries import Edit, with_results
+from fatpack.rewrite.results import Rewritten
+from fatpack.rewrite.views import Viewed
+from fatpack.scan.files import scan
+from fatpack.scan.model import ScannedFile, loadable_target
+from fatpack.scan.spans import changeable_spans
+from fatpack.version import VERSION
+
+
+@dataclass(frozen=True)
+class History:
+    """What a new manifest takes over from the file's past."""
+
+    input: Input
+    original: Patchwork | None  # The first input, if the file still leads back to it.
+    changes: tuple[Change, ...]
+    original_crc32: tuple[int, ...]
+    reductions: tuple[Reduction, ...]
+
+
+def read_history(file: ScannedFile) -> History:
+    """A file that was only pruned or compressed is what `restore` must give back, so it starts anew."""
+    manifest = sound_manifest(file)
+    if manifest and manifest.changes:
+        original = integrity.first_input(file, manifest)
+        return History(
+            manifest.input, original, manifest.changes, manifest.original_crc32, manifest.reductions
+        )
+    with thread_pool(1) as pool:
+        checksums = pool.submit(integrity.original_checksums, file)
+        first, reductions = digest_of(file), manifest.reductions if manifest else ()
+        return History(first, Patchwork.of(whole(file.source)), (), checksums.result(), reductions)
+
+
+def digest_of(file: ScannedFile) -> Input:
+    return Input(file.source.size, sha256(whole(file.source).chunks()))
+
+
+def sound_manifest(file: ScannedFile) -> Manifest | None:
+    for problem in integrity.mismatches(file, file.manifest) if file.manifest else ():
+        advice = "the file no longer matches its manifest; run `fatpack restore` on it first"
+        raise InputError(f"{problem.message}: {advice}", "manifest-mismatch")
+    return file.manifest
+
+
+def with_additions(
+    file: ScannedFile,
+    made: Sequence[Made],
+    history: History,
+    viewed: Viewed,
+    created: Mapping[str, str],
+    spool: Spool,
+    jobs: int | None,
+) -> Rewritten:
+    edits: dict[int, Edit] = {}
+    for each in made:
+        earlier = edits.get(each.task.index, Edit()).added
+        edits[each.task.index] = Edit(added=(*earlier, each.entry))
+    manifest = Manifest(
+        schema=SCHEMA_VERSION,
+        tool=Tool("fatpack", VERSION),
+        input=history.input,
+        changes=(*history.changes, *(each.change for each in made)),
+        original_crc32=history.original_crc32,
+        undo=None,
+        reductions=history.reductions,
+        host_view=viewed.record,
+        created={**(file.manifest.created if file.manifest else {}), **created},
+    )
+    content = compose_with_manifest(
+        file, with_results(file, edits, spool, jobs), manifest, history.original, spool, viewed
+    )
+    return Rewritten(content, lambda written: _faults(written, manifest, history.original), manifest)
+
+
+def _faults(written: Source, expected: Manifest, original: Patchwork | None) -> list[Problem]:
+    file = scan(written)
+    manifest = file.manifest
+    if (
+        manifest is None
+        or manifest.changes != expected.changes
+        or len(file.fatbins) != len(expected.original_crc32)
+    ):
+        return [Problem("manifest-mismatch", f"{file.name} does not hold the manifest that was written")]
+    faults = [*integrity.added_mismatches(file, manifest), *integrity.view_mismatches(file, manifest)]
+    for change in manifest.changes:
+        image = file.fatbins[change.fatbin].added_image(change.target)
+        if image and image.kind is ImageKind.CODE_OBJECT and str(loadable_target(image)) != change.target:
+            faults.append(Problem("not-loadable", f"{file.name}: the {change.target} image would not load"))
+    if manifest.undo is None or original is None:
+        return [*faults, *integrity.original_mismatches(file, manifest)]
+    # Cheaper than a digest, and it covers the original images too.
+    restored = apply_undo(manifest, whole(written), changeable_spans(written))
+    if restored is None or not restored.has_same_bytes(original):
+        faults.append(Problem("undo", f"{file.name} does not lead back to the input"))
+    return faults

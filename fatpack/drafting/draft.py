@@ -1,0 +1,224 @@
+"""The packages of one run, with the changes that its steps have made. Nothing is written until `finish`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from fatpack.api import arguments
+from fatpack.api.arguments import PathLike, Paths, Words
+from fatpack.api.report import Written
+from fatpack.core.errors import UsageError
+from fatpack.core.model import Problem
+from fatpack.formats.archives import wheel
+from fatpack.formats.archives.deb import Deb
+from fatpack.formats.archives.package import MemberEdits
+from fatpack.formats.archives.tree import Tree, read_tree
+from fatpack.formats.patchwork import Patchwork, whole
+from fatpack.formats.spool import Spool
+from fatpack.manifests.schema import Manifest
+from fatpack.progress import Progress
+from fatpack.rewrite import archives, journal
+from fatpack.rewrite.results import Rewritten, as_it_is, signature_dropped, with_files
+from fatpack.rewrite.transaction import Transaction, is_same_file
+from fatpack.rewrite.trees import stage_tree
+from fatpack.scan.inputs import Input, scan_input
+from fatpack.scan.packages import Package, open_package
+
+
+@dataclass
+class Item:
+    """One path that the user named."""
+
+    package: Package
+    destination: Path
+    repacking: wheel.Repacking
+    files: dict[str | None, Rewritten] = field(default_factory=dict)  # By their paths in the package.
+    manifests: dict[str, Manifest | None] = field(default_factory=dict)  # Of the changed files in it.
+    models: dict[str, str] = field(default_factory=dict)
+    removed: set[str] = field(default_factory=set)
+    unsigned: list[str] = field(default_factory=list)  # The files that lose their signatures.
+    packed: Rewritten | None = None  # The whole, unless it is a directory.
+
+    def change(self, input: Input, files: Mapping[int, Rewritten]) -> None:
+        """`files` are by their index in the input."""
+        if files:
+            self.files[input.path] = with_files(input, files)
+        for index, new in files.items():
+            if (pe := input.files[index].pe) and pe.is_signed:
+                self.unsigned.append(input.name)
+            self.manifests[f"{input.path}{input.files[index].name.removeprefix(input.name)}"] = new.manifest
+
+    def copy(self, member: str, model: str) -> None:
+        assert self.package.members
+        self.files[member] = as_it_is(Patchwork.of(whole(self.package.members.open(model))))
+        self.models[member] = model
+
+    def remove(self, member: str) -> None:
+        self.files.pop(member, None)
+        if self.models.pop(member, None) is None:
+            self.removed.add(member)
+
+    def output_of(self, name: str) -> str:
+        """What something in the package is called once it is written."""
+        return str(self.destination) + name.removeprefix(self.package.name)
+
+    def give_version(self, version: str) -> None:
+        members = self.package.members
+        if isinstance(members, wheel.Wheel) and version != members.version:
+            self.repacking = replace(self.repacking, version=version)
+            self.destination = self.destination.with_name(wheel.file_name(self.destination.name, version))
+
+    @property
+    def is_in_place(self) -> bool:
+        return is_same_file(self.package.path, self.destination)
+
+    @property
+    def edits(self) -> MemberEdits:
+        contents = {name: new.content for name, new in self.files.items() if name}
+        return MemberEdits(contents, self.models, frozenset(self.removed))
+
+    @property
+    def new_size(self) -> int:
+        if self.package.source:
+            return self.packed.content.size if self.packed else self.package.size
+        sizes = self.package.members.sizes if self.package.members else {}
+        gone = sum(sizes.get(name, 0) for name in (*self.edits.contents, *self.removed))
+        return self.package.size - gone + sum(new.content.size for new in self.files.values())
+
+
+@dataclass
+class Draft:
+    items: list[Item]
+    spool: Spool
+    jobs: int | None
+    dry_run: bool
+    progress: Progress
+    problems: list[Problem]
+    _transaction: Transaction
+    _inputs: ExitStack
+
+    def advance(self, item: Item) -> None:
+        """Let the next step see what this one has made."""
+        inputs = [input for input in item.package.inputs if input.path not in item.removed]
+        for position, input in enumerate(inputs):
+            if new := item.files.get(input.path):
+                source = new.content.as_source(input.name)
+                self._transaction.check(new.check, source)
+                item.files[input.path] = as_it_is(new.content)
+                inputs[position] = scan_input(source, input.path)
+        item.package = replace(item.package, inputs=tuple(inputs))
+
+    def pack(self) -> None:
+        """After this, each item knows its new size."""
+        for done, item in enumerate(() if self.dry_run else self.items):
+            if not item.packed and (item.edits or item.repacking.version) and item.package.source:
+                self.progress("packing", done, len(self.items))
+                item.packed = self._repacked(item)
+            item.packed = item.packed or item.files.get(None)
+
+    def finish(self) -> tuple[Written, ...]:
+        self.pack()
+        outputs = tuple(
+            Written(
+                it.package.name, str(it.destination), it.package.size, None if self.dry_run else it.new_size
+            )
+            for it in self.items
+        )
+        for name in (name for item in self.items for name in item.unsigned):
+            self.problems.append(signature_dropped(name, "Authenticode"))
+        has_work = any(item.files or item.removed for item in self.items)
+        for done, item in enumerate(() if self.dry_run else self.items):
+            self.progress("writing", done, len(self.items) * has_work)
+            self.problems += self._stage(item)
+        self._inputs.close()  # Windows replaces no file that is open.
+        self._transaction.commit()
+        self.progress("writing", len(self.items), len(self.items) * has_work)
+        return outputs
+
+    def create(self, destination: Path, new: Rewritten) -> None:
+        """A file of its own, for a run that leaves the packages alone and ends with `finish_creating`."""
+        self._transaction.stage_new(destination, new)
+
+    def finish_creating(self) -> None:
+        self._transaction.commit()
+
+    def _repacked(self, item: Item) -> Rewritten:
+        members = item.package.members
+        assert isinstance(members, wheel.Wheel | Deb)
+        for name, new in item.files.items():  # What is then packed is compared with this by digest.
+            self._transaction.check(new.check, new.content.as_source(members.title(name or "")))
+        if isinstance(members, Deb):
+            repacked = archives.repack_deb(members, item.edits, self.jobs)
+        else:
+            repacked = archives.repack_wheel(members, item.edits, item.manifests, item.repacking)
+        self.problems += repacked.warnings
+        return repacked.new
+
+    def _stage(self, item: Item) -> list[Problem]:
+        package = item.package
+        if isinstance(package.members, Tree):
+            checks = {name: new.check for name, new in item.files.items() if name}
+            return stage_tree(self._transaction, package.members, item.destination, item.edits, checks)
+        assert package.source
+        if not item.packed and item.is_in_place:
+            return []
+        new = item.packed or as_it_is(Patchwork.of(whole(package.source)))
+        return self._transaction.stage(package.path, item.destination, new)
+
+
+@contextmanager
+def open_draft(
+    paths: Paths,
+    output: PathLike | None,
+    exclude: Words,
+    jobs: int | None,
+    dry_run: bool,
+    progress: Progress,
+    local_version: str | None = None,
+) -> Iterator[Draft]:
+    arguments.check_jobs(jobs)
+    label = None if local_version is None else arguments.version_label(local_version)
+    destinations = arguments.destinations(arguments.input_paths(paths, exclude), output)
+    with ExitStack() as stack, ExitStack() as inputs:
+        problems: list[Problem] = []
+        for path in () if dry_run else filter(Path.is_dir, destinations):
+            problems += _take_over(stack, path) if is_same_file(path, destinations[path]) else []
+        transaction, items = Transaction(stack), []
+        first = next(
+            (it / "-" if path.is_dir() and it.is_dir() else it for path, it in destinations.items()), None
+        )
+        spool = inputs.enter_context(closing(Spool(None if dry_run else first)))
+        for path, destination in destinations.items():
+            if not path.is_dir():
+                transaction.watch(str(path), path.stat())
+            package = inputs.enter_context(open_package(path, arguments.words(exclude), jobs, spool=spool))
+            problems += package.notes
+            items.append(_item(package, destination, label, jobs))
+        yield Draft(items, spool, jobs, dry_run, progress, problems, transaction, inputs)
+
+
+def _item(package: Package, destination: Path, label: str | None, jobs: int | None) -> Item:
+    is_wheel = isinstance(package.members, wheel.Wheel)
+    epoch = arguments.source_date_epoch() if is_wheel else None
+    item = Item(package, destination, wheel.Repacking(epoch=epoch, jobs=jobs))
+    if label and isinstance(package.members, wheel.Wheel):
+        is_in_place = item.is_in_place
+        item.give_version(wheel.labelled(package.members.version, label))
+        if is_in_place and item.repacking.version:
+            raise UsageError(
+                f"a local version gives {package.name} a new name; say where it goes with -w DIR"
+            )
+    return item
+
+
+def _take_over(stack: ExitStack, root: Path) -> Sequence[Problem]:
+    """Lock a tree, and settle whatever an interrupted run has left in it."""
+    stack.enter_context(journal.locked(root))
+    folders = [(root / name).parent for name in read_tree(root).journals]
+    for folder in folders:
+        if not is_same_file(folder, root):
+            stack.enter_context(journal.locked(folder))
+    return [journal.recover(folder) for folder in folders]

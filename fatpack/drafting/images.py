@@ -1,0 +1,104 @@
+"""Carry out the tasks of `add-target`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from fatpack.core.errors import RefusedError
+from fatpack.core.model import Problem
+from fatpack.execute.jobs import Built, Runner
+from fatpack.formats.device.code_object import read_code_object
+from fatpack.formats.source import Extent, Source, sha256
+from fatpack.formats.spool import Spool
+from fatpack.manifests.schema import Change, Trap
+from fatpack.planning.binaries import Task
+from fatpack.progress import Progress
+from fatpack.recompile.amdgpu.trapping import with_traps
+from fatpack.recompile.recipe import Recipe, TrappedKernel
+from fatpack.rewrite.entries import new_entry
+from fatpack.version import VERSION
+
+
+class TaskRefusedError(RefusedError):
+    task: Task
+
+    def of(self, task: Task) -> TaskRefusedError:
+        self.task = task
+        return self
+
+
+@dataclass(frozen=True)
+class Made:
+    task: Task
+    recipe: Recipe
+    entry: tuple[str, Extent]  # Its id and its bytes.
+    change: Change
+    warnings: tuple[Problem, ...]
+
+
+def build_all(tasks: Sequence[Task], runner: Runner, spool: Spool, progress: Progress) -> list[Made]:
+    """In the order of `tasks`. The largest start first, so that no core waits at the end for one job."""
+    order = sorted(range(len(tasks)), key=lambda n: -_size(tasks[n]))
+    done, total = 0, sum(map(_size, tasks))
+    made: dict[int, Made] = {}
+    progress("building", done, total)
+    # Results are taken in a fixed order, so that the first failure is the same on every run.
+    results = runner.executor.map(lambda n: _make(tasks[n], runner, spool), order)
+    for n, result in zip(order, results, strict=True):
+        made[n] = result
+        done += _size(tasks[n])
+        progress("building", done, total)
+    return [made[n] for n in range(len(tasks))]
+
+
+def _size(task: Task) -> int:
+    return task.donors[task.step.recipes[0].source].payload.size
+
+
+def _with_traps(task: Task, built: Built) -> Built:
+    product, source = built.product, built.recipe.source
+    hollows = dict(task.hollows.get(source, {})) if task.traps_hollows else {}
+    for kernel in product.trapped:
+        hollows.pop(kernel.name, None)
+    if not hollows:
+        return built
+    image = with_traps(read_code_object(Source.of_bytes("the new image", product.image)), hollows)
+    traps = (TrappedKernel(name, f"it is empty on {source}, but not on {it}") for name, it in hollows.items())
+    product = replace(product, image=image, trapped=(*product.trapped, *traps))
+    return replace(built, product=product, sha256=sha256([image]))
+
+
+def _make(task: Task, runner: Runner, spool: Spool) -> Made:
+    def donor_of(recipe: Recipe) -> tuple[str, bytes]:
+        donor = task.fatbin.open().source(task.donors[recipe.source])
+        return donor.name, donor.read(0, donor.size)
+
+    try:
+        built = _with_traps(task, runner.build(task.step.recipes, donor_of))
+    except RefusedError as error:
+        message = "; ".join(filter(None, (f"{task.fatbin.name}: {error}", task.left_out)))
+        raise TaskRefusedError(message, error.code).of(task) from None
+    recipe, product, floor = built.recipe, built.product, task.floor(built.recipe)
+    change = Change(
+        fatbin=task.index,
+        target=str(recipe.result),
+        method=recipe.method,
+        source=str(recipe.source),
+        source_sha256=built.donor_sha256,
+        sha256=built.sha256,
+        size=len(product.image),
+        kernels=product.kernel_count,
+        checks=product.checks,
+        waivers=tuple(sorted(recipe.waivers)),
+        trapped=tuple(Trap(kernel.name, kernel.reason) for kernel in product.trapped),
+        min_runtime=floor.release if floor else None,
+        min_runtime_is_bound=bool(floor and floor.is_bound),
+        toolchain={"fatpack": VERSION, **product.toolchain},
+        min_driver=product.min_driver,
+        passed_over=built.passed_over,
+    )
+    instead = f"so it was made from {recipe.source} by {recipe.method}"
+    fallbacks = (Problem("fallback", f"{reason}; {instead}") for reason in built.passed_over)
+    entry_id, entry = new_entry(task.fatbin, task.donors[recipe.source], recipe.result, product.image)
+    return Made(task, recipe, (entry_id, spool.keep(entry)), change, (*product.warnings, *fallbacks))

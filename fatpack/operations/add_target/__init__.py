@@ -1,0 +1,214 @@
+"""`fatpack add-target`: scan, plan, build, stage, verify, rename."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fatpack.api import arguments
+from fatpack.api.arguments import PathLike, Paths, Words
+from fatpack.api.report import Changes, Written, distinct, status_of
+from fatpack.core.errors import RefusedError, UsageError
+from fatpack.core.model import Method, Problem, Waiver
+from fatpack.core.pool import thread_pool
+from fatpack.core.target import Target
+from fatpack.core.target_names import parse_target, parse_targets
+from fatpack.drafting.added import read_history, with_additions
+from fatpack.drafting.draft import Draft, Item, open_draft
+from fatpack.drafting.images import Made, TaskRefusedError, build_all
+from fatpack.execute.cache import JobCache
+from fatpack.execute.jobs import open_runner
+from fatpack.operations.add_target.ptx_bundles import ONLY_KERNELS, Port, is_port, make_ports, plan_ports
+from fatpack.operations.add_target.summary import Addition, Outcome, notices, said_once, sum_up
+from fatpack.planning import known_faults
+from fatpack.planning.binaries import InputPlan, Task
+from fatpack.planning.host_views import shown_names
+from fatpack.planning.packages import PackagePlan, plan_package
+from fatpack.progress import Progress, silent
+from fatpack.recompile.recipe import Policy
+from fatpack.rewrite.views import with_view
+from fatpack.scan.model import LONE_IMAGES
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    path: str
+    output: str
+    added: tuple[Addition, ...]
+    covered: tuple[str, ...]  # The wanted targets for which it had code already.
+    host_view: dict[str, str] = field(default_factory=dict)  # By GPU, the name that it now sees instead.
+
+
+@arguments.system_errors()
+def add_target(
+    paths: Paths,
+    targets: Words,
+    *,
+    output: PathLike | None = None,
+    source: str | None = None,
+    methods: Words | None = None,
+    allow: Words = (),
+    exclude: Words = (),
+    local_version: str | None = None,
+    dry_run: bool = False,
+    jobs: int | None = None,
+    cache: bool | PathLike = True,
+    progress: Progress = silent,
+) -> Changes[ChangedFile]:
+    """Give every fat binary in `paths` code for `targets`. If anything is refused, nothing is written.
+
+    CUDA code cannot hold an AMD GPU's, so its PTX becomes HIP bundles at `output`.
+    """
+    wanted, policy = parse_targets(targets), make_policy(source, methods, allow)
+    with open_draft(paths, output, exclude, jobs, dry_run, progress, local_version) as draft:
+        if is_port(draft, wanted):
+            return _port(draft, plan_ports(draft, wanted, policy, output), cache)
+        files = [file for item in add_to(draft, draft.items, wanted, policy, cache) for file in item]
+        outputs = draft.finish()
+    has_work = any(file.added or file.host_view for file in files) or any(
+        item.repacking.version for item in draft.items
+    )
+    return Changes(
+        status_of(has_work=has_work, dry_run=dry_run), distinct(draft.problems), tuple(files), outputs
+    )
+
+
+def _port(draft: Draft, ports: Sequence[Port], cache: bool | PathLike) -> Changes[ChangedFile]:
+    outcomes, sizes = {port: list(map(_expected, port.tasks)) for port in ports}, dict[Port, int]()
+    if not draft.dry_run:
+        with open_runner(draft.jobs, _job_cache(cache)) as runner:
+            made = make_ports(draft, ports, runner)
+        draft.finish_creating()
+        outcomes = {port: list(map(_outcome, images)) for port, (images, _) in made.items()}
+        sizes = {port: size for port, (_, size) in made.items()}
+    outputs = tuple(
+        Written(it.file.name, str(it.destination), it.tasks[0].fatbin.stored.size, sizes.get(it))
+        for it in outcomes
+    )
+    files = [
+        ChangedFile(port.file.name, str(port.destination), sum_up(each), ())
+        for port, each in outcomes.items()
+    ]
+    problems = [it for file in files for it in notices(file.output, Path(file.output), file.added)]
+    status = status_of(has_work=True, dry_run=draft.dry_run)
+    return Changes(status, distinct([*draft.problems, *problems, ONLY_KERNELS]), tuple(files), outputs)
+
+
+def _job_cache(cache: bool | PathLike) -> JobCache | None:
+    return None if cache is False else JobCache(None if cache is True else Path(cache))
+
+
+def make_policy(source: str | None, methods: Words | None, allow: Words) -> Policy:
+    chosen = frozenset(Method) if methods is None else arguments.choices(Method, methods)
+    if not chosen:
+        raise UsageError(f"no method given: choose from {', '.join(Method)}")
+    return Policy(None if source is None else parse_target(source), chosen, arguments.choices(Waiver, allow))
+
+
+def add_to(
+    draft: Draft, items: Sequence[Item], wanted: Sequence[Target], policy: Policy, cache: bool | PathLike
+) -> list[list[ChangedFile]]:
+    """For each item, its files."""
+    plans, made = _plan_and_make(draft, items, wanted, policy, cache)
+    draft.problems += (note for plan in plans for note in plan.notes)
+    for input in (input for item in items for input in item.package.inputs):
+        if early := known_faults.early_translation(input, [target.processor for target in wanted]):
+            draft.problems.append(Problem(known_faults.EARLY, f"{input.name}: {early}"))
+    return [
+        [_sum_up(draft, item, it, made.get(it), wanted) for it in plan.inputs]
+        or [ChangedFile(item.package.name, str(item.destination), (), tuple(map(str, plan.covered)))]
+        for item, plan in zip(items, plans, strict=True)
+    ]
+
+
+def _plan_and_make(
+    draft: Draft, items: Sequence[Item], wanted: Sequence[Target], policy: Policy, cache: bool | PathLike
+) -> tuple[list[PackagePlan], dict[InputPlan, list[Made]]]:
+    """If one kernel of a library's one donor is refused, the whole library starts again from the next."""
+    barred: dict[tuple[str, str], RefusedError] = {}
+    while True:
+        try:
+            plans = [plan_package(item.package, wanted, policy, barred) for item in items]
+        except RefusedError as error:
+            raise next(iter(barred.values()), error) from None
+        for item, plan in zip(items, plans, strict=True):
+            _check_can_change_in_place(item, plan.inputs)
+        work = [
+            (item, it) for item, plan in zip(items, plans, strict=True) for it in plan.inputs if it.changing
+        ]
+        try:
+            made = {} if draft.dry_run or not work else _make(draft, work, cache)
+        except TaskRefusedError as error:
+            pair = error.task.step.result.processor, error.task.bound_to or ""
+            if error.task.bound_to is None or pair in barred:
+                raise next(iter(barred.values()), RefusedError(error.message, error.code)) from None
+            barred[pair] = RefusedError(error.message, error.code)
+        else:
+            draft.problems += (
+                Problem("fallback", f"{it}; so another donor was taken") for it in barred.values()
+            )
+            return plans, made
+
+
+def _make(
+    draft: Draft, work: Sequence[tuple[Item, InputPlan]], cache: bool | PathLike
+) -> dict[InputPlan, list[Made]]:
+    files = [file for _, plan in work for file in plan.changing.values()]
+    made: dict[InputPlan, list[Made]] = {}
+    with thread_pool(1) as background:  # Hashing an input takes as long as all the rest, so it starts first.
+        histories = iter([background.submit(read_history, file.file) for file in files])
+        with open_runner(draft.jobs, _job_cache(cache)) as runner:
+            tasks = [task for file in files for task in file.tasks]
+            results = iter(build_all(tasks, runner, draft.spool, draft.progress))
+        for item, plan in work:
+            rewritten = {}
+            for index, file in plan.changing.items():
+                images = [next(results) for _ in file.tasks]
+                made.setdefault(plan, []).extend(images)
+                shown = shown_names(plan.input) if plan.shown is None else plan.shown
+                past, viewed = next(histories).result(), with_view(file.file, shown, plan.view)
+                rewritten[index] = with_additions(
+                    file.file, images, past, viewed, plan.created, draft.spool, draft.jobs
+                )
+            item.change(plan.input, rewritten)
+    for item, plan in work:  # Last, since they say that the rest is there.
+        for name, model in plan.created.items():
+            item.copy(*(posixpath.join(posixpath.dirname(plan.input.path or ""), it) for it in (name, model)))
+    return made
+
+
+def _sum_up(
+    draft: Draft, item: Item, plan: InputPlan, made: Sequence[Made] | None, wanted: Sequence[Target]
+) -> ChangedFile:
+    name, output = plan.input.name, item.output_of(plan.input.name)
+    added = sum_up(_planned(plan) if made is None else map(_outcome, made))
+    draft.problems += said_once(name, (warning for each in made or () for warning in each.warnings))
+    draft.problems += notices(name, Path(output), added)
+    served = {target for file in plan.files for target in file.served}
+    needed = {target for file in plan.files for target in file.needed}
+    return ChangedFile(
+        name, output, added, tuple(str(it) for it in wanted if it in served - needed), plan.shown or {}
+    )
+
+
+def _check_can_change_in_place(item: Item, plans: Iterable[InputPlan]) -> None:
+    for plan in plans:
+        if plan.changing and plan.input.kind in LONE_IMAGES and plan.input.path is None and item.is_in_place:
+            raise UsageError(
+                f"{plan.input.name} is a lone image, which cannot hold a second target; "
+                "give -o, and the result will be a fat binary"
+            )
+
+
+def _planned(plan: InputPlan) -> Iterator[Outcome]:
+    return (_expected(task) for file in plan.files for task in file.tasks)
+
+
+def _expected(task: Task) -> Outcome:
+    return Outcome(task.step.recipes[0], task.floor(task.step.recipes[0]))
+
+
+def _outcome(made: Made) -> Outcome:
+    return Outcome(made.recipe, made.task.floor(made.recipe), made.change)

@@ -1,0 +1,122 @@
+"""Sum up, for people, the images that `add-target` adds to a file."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fatpack.api.report import counted
+from fatpack.core.model import Method, Problem
+from fatpack.core.target import Target, Vendor
+from fatpack.manifests.schema import Change
+from fatpack.recompile.recipe import Ir, Recipe, TrappedKernel
+from fatpack.runtime import Floor, installed_runtimes
+
+
+@dataclass(frozen=True)
+class Addition:
+    """The images of one file that are made for one target in one way."""
+
+    target: str
+    method: Method
+    source: str
+    fatbins: int
+    kernels: int | None  # None in a dry run.
+    min_runtime: str | None  # None if no known release supports the GPU.
+    min_runtime_is_bound: bool
+    trapped: tuple[TrappedKernel, ...]
+    ir: Ir | None  # What a recompile started from.
+    min_driver: str | None  # NVIDIA's. None in a dry run.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One image, as it was made or as it is planned."""
+
+    recipe: Recipe
+    floor: Floor | None
+    change: Change | None = None
+
+
+def sum_up(outcomes: Iterable[Outcome]) -> tuple[Addition, ...]:
+    groups: dict[Recipe, list[Outcome]] = {}
+    for outcome in outcomes:
+        groups.setdefault(replace(outcome.recipe, options=""), []).append(outcome)
+    return tuple(_addition(recipe, group) for recipe, group in groups.items())
+
+
+def notices(name: str, destination: Path, additions: Sequence[Addition]) -> Iterator[Problem]:
+    """What the user must know before relying on the additions."""
+    installed = installed_runtimes(destination) if additions else []
+    for addition in additions:
+        target = addition.target
+        if addition.method is Method.TRANSLATE and addition.kernels is not None:
+            yield Problem(
+                "translated",
+                f"the {target} code was translated from {addition.source} machine code. It was checked "
+                "statically only and has not run on AMD hardware: compare its results before relying on it",
+            )
+        if addition.trapped:
+            count = counted(len(addition.trapped), "kernel")
+            message = f"{name}: {count} could not be made for {target}, and will abort when launched"
+            yield Problem("trapped", message)
+        if addition.ir is Ir.BITCODE or _is_for_nvidia(addition):
+            continue
+        if addition.min_runtime is None:
+            yield Problem("no-runtime", f"no ROCm release that fatpack knows of supports {target}")
+            continue
+        needed = tuple(map(int, addition.min_runtime.split(".")))
+        enough = next((runtime for runtime in installed if runtime.version >= needed), None)
+        advice = f"make sure that {enough} is the one loaded" if enough else "install a newer one"
+        for runtime in installed:
+            if runtime.version < needed:
+                problem = f"the installed {runtime} is too old for the {target} code"
+                yield Problem("old-runtime", f"{problem}, which {runtime_need(addition)}; {advice}")
+
+
+def _is_for_nvidia(addition: Addition) -> bool:
+    return Target.from_id(addition.target).vendor is Vendor.NVIDIA
+
+
+def runtime_need(addition: Addition) -> str:
+    if _is_for_nvidia(addition):
+        return (
+            f"needs driver {addition.min_driver} or later"
+            if addition.min_driver
+            else "needs a driver as new as ptxas"
+        )
+    if addition.ir is Ir.BITCODE:
+        return "needs a compiler that knows the GPU to link it"
+    if addition.min_runtime is None:
+        return "needs a ROCm that supports the GPU"
+    bound = " (a lower bound)" if addition.min_runtime_is_bound else ""
+    return f"needs ROCm {addition.min_runtime} or later{bound}"
+
+
+def said_once(name: str, warnings: Iterable[Problem]) -> Iterator[Problem]:
+    """The first warning of each kind: a library may repeat one in each of a hundred bundles."""
+    unique = list(dict.fromkeys(warnings))
+    counts = Counter(warning.code for warning in unique)
+    for warning in unique:
+        if count := counts.pop(warning.code, 0):
+            more = f" (and {count - 1} more like it)" if count > 1 else ""
+            yield Problem(warning.code, f"{name}: {warning.message}{more}")
+
+
+def _addition(recipe: Recipe, group: Sequence[Outcome]) -> Addition:
+    changes = [outcome.change for outcome in group if outcome.change]
+    floor = max((outcome.floor for outcome in group if outcome.floor), default=None)
+    return Addition(
+        target=str(recipe.result),
+        method=recipe.method,
+        source=str(recipe.source),
+        fatbins=len(group),
+        kernels=sum(change.kernels for change in changes) if changes else None,
+        min_runtime=floor.release if floor else None,
+        min_runtime_is_bound=bool(floor and floor.is_bound),
+        trapped=tuple(TrappedKernel(trap.kernel, trap.reason) for each in changes for trap in each.trapped),
+        ir=recipe.ir,
+        min_driver=max((each.min_driver for each in changes if each.min_driver), key=float, default=None),
+    )

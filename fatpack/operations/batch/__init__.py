@@ -1,0 +1,126 @@
+"""`fatpack batch`: apply the same settings to every package of a repository."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import as_completed
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fatpack.api import arguments
+from fatpack.api.arguments import PathLike, Paths
+from fatpack.api.report import Report, Status
+from fatpack.api.settings import Settings
+from fatpack.core.errors import ToolError, UsageError
+from fatpack.core.model import Problem
+from fatpack.core.pool import job_count, thread_pool
+from fatpack.execute import toolchain
+from fatpack.execute.cache import default_directory
+from fatpack.execute.cluster import run_on_cluster
+from fatpack.execute.workers import Workers
+from fatpack.formats.archives.tree import read_tree
+from fatpack.operations.apply import NO_TARGETS, check_settings
+from fatpack.operations.batch.resume import REPORT_NAME, Ledger
+from fatpack.operations.batch.tasks import BatchedPackage, Task, failure, is_written, run_isolated
+from fatpack.progress import Progress, silent
+from fatpack.rewrite.journal import locked
+from fatpack.scan.members import PACKAGE_SUFFIXES
+from fatpack.scan.packages import Exclusions
+
+
+@dataclass(frozen=True)
+class BatchReport(Report[BatchedPackage]):
+    report: str  # Where it is kept, for the next run.
+    resumed: tuple[str, ...]  # The packages that an earlier run had finished.
+
+
+@arguments.system_errors()
+def batch(
+    paths: Paths,
+    settings: Settings,
+    output: PathLike,
+    *,
+    scheduler: str | None = None,
+    jobs: int | None = None,
+    cache: bool | PathLike = True,
+    progress: Progress = silent,
+) -> BatchReport:
+    """`paths` are packages, or directories of them. A package that fails is reported, and the rest go on.
+
+    The workers of a Dask `scheduler` must see the packages, the output and the cache at the same paths.
+    """
+    orders, out = check_settings(settings), Path(os.path.abspath(output))
+    if orders.lack_targets:
+        raise UsageError(NO_TARGETS, "settings")
+    arguments.check_jobs(jobs)
+    packages = _find_packages(arguments.input_paths(paths, settings.exclude), out, settings)
+    # `native` means this machine's GPUs, and the epoch this process's.
+    settings, epoch = replace(settings, targets=tuple(map(str, orders.wanted))), arguments.source_date_epoch()
+    shared = (
+        None if cache is False else default_directory() if cache is True else Path(os.path.abspath(cache))
+    )
+    out.mkdir(parents=True, exist_ok=True)
+    notes: list[Problem] = []
+    with locked(out), closing(Ledger(out, (settings, epoch, toolchain.describe()))) as ledger:
+        resumed = ledger.resume(packages)
+        threads = None if scheduler else max(1, job_count(jobs) // max(1, len(packages) - len(resumed)))
+        tasks = [Task(name, path, out, settings, epoch, shared, threads) for name, path in packages.items()]
+        tasks = sorted((it for it in tasks if it.name not in resumed), key=lambda task: -_size(task.path))
+        progress("packages", 0, len(tasks))
+        results = _on_cluster(scheduler, tasks, notes) if scheduler and tasks else _locally(tasks, jobs)
+        for done, result in enumerate(results, 1):
+            ledger.add(result)
+            progress("packages", done, len(tasks))
+        report = ledger.report()
+    return BatchReport(
+        report.status, (*report.problems, *notes), report.files, str(out / REPORT_NAME), resumed
+    )
+
+
+def _find_packages(paths: Sequence[Path], out: Path, settings: Settings) -> dict[str, Path]:
+    """By their paths from the directory that was named."""
+    found: dict[str, Path] = {}
+    excluded = Exclusions(settings.exclude)
+    for path in (Path(os.path.abspath(path)) for path in paths):
+        root, names = path.parent, [path.name]
+        if path.is_dir():
+            tree = read_tree(path)
+            root, names = path, [it for it in (*tree.files, *tree.links) if it.endswith(PACKAGE_SUFFIXES)]
+        else:
+            path.stat()
+        if out.resolve() == root.resolve():
+            raise UsageError(f"a batch keeps its inputs, so its output cannot be {root}")
+        is_output_inside = out.resolve().is_relative_to(root.resolve())
+        for name in (name for name in names if name not in excluded):
+            if is_output_inside and (root / name).parent.resolve().is_relative_to(out.resolve()):
+                continue
+            if found.setdefault(name, root / name) != root / name:
+                raise UsageError(f"{found[name]} and {root / name} would both be written to {out / name}")
+    return dict(sorted(found.items()))
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _locally(tasks: Sequence[Task], jobs: int | None) -> Iterator[BatchedPackage]:
+    with closing(Workers()) as workers, thread_pool(jobs) as pool:
+        try:
+            futures = [pool.submit(run_isolated, task, workers) for task in tasks]
+            yield from (future.result() for future in as_completed(futures))
+        finally:
+            workers.stop()  # Before the pool waits for its threads.
+
+
+def _on_cluster(scheduler: str, tasks: Sequence[Task], notes: list[Problem]) -> Iterator[BatchedPackage]:
+    for task, result in run_on_cluster(scheduler, run_isolated, tasks, notes):
+        if isinstance(result, ToolError):
+            yield failure(task, result)
+        elif result.status in (Status.OK, Status.NOTHING_TO_DO) and not is_written(result, task.output):
+            yield failure(
+                task, ToolError("its worker wrote it to a disk that this machine does not share", "io")
+            )
+        else:
+            yield result

@@ -1,0 +1,34 @@
+"""What `add-target` would do about a lack that `check` has found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fatpack.core.errors import RefusedError
+from fatpack.core.target import Target, Vendor
+from fatpack.planning.binaries import plan_input
+from fatpack.planning.packages import agree
+from fatpack.planning.refusals import licence_bar
+from fatpack.recompile.recipe import Policy
+from fatpack.scan.inputs import Input
+from fatpack.scan.tensile import Folder
+
+
+def remedy(binaries: Sequence[Input], folders: Sequence[Folder], gpu: Target, about: Sequence[Input]) -> str:
+    """For the files `about`, which are among the others. Raises what `add-target` would."""
+    plans = [plan_input(input, [gpu], Policy()) for input in binaries]
+    fixed = [
+        note for plan in plans for file in plan.files for note in file.notes if note.code == "not-rewritable"
+    ]
+    for problem in filter(None, [*fixed, *(licence_bar(input, ()) for input in binaries)]):
+        raise RefusedError(problem.message, problem.code)
+    plans, notes = agree(plans, folders, [gpu] * (gpu.vendor is Vendor.AMD), Policy(), ())
+    own = [plan for plan in plans if plan.input in about]
+    recipes = [task.step.recipes[0] for plan in own for file in plan.files for task in file.tasks]
+    if not recipes:
+        reason = next((note for note in notes if note.code == "kernel-files"), None)
+        raise RefusedError(
+            reason.message if reason else "nothing that add-target could add would be loaded", "no-route"
+        )
+    ways = " and ".join(dict.fromkeys(f"{recipe.method} {recipe.source}" for recipe in recipes))
+    return f"add-target can {ways}" + ", with a host view" * any(plan.shown for plan in own)

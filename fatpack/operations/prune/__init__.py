@@ -1,0 +1,195 @@
+"""`fatpack prune`: remove the code for some GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from fatpack.api import arguments
+from fatpack.api.arguments import PathLike, Paths, Words
+from fatpack.api.report import Changes, counted, distinct, status_of
+from fatpack.core.errors import RefusedError
+from fatpack.core.model import Problem, Waiver
+from fatpack.drafting.added import digest_of
+from fatpack.drafting.draft import Draft, Item, open_draft
+from fatpack.drafting.reduced import check_can_rewrite, reduced
+from fatpack.formats.fatbin.model import Entry, Fatbin, Image
+from fatpack.manifests.schema import Reduction, Removal
+from fatpack.operations.prune import losses
+from fatpack.operations.prune.losses import Cut
+from fatpack.operations.prune.selection import Selection, make_selection
+from fatpack.planning import kernel_files, obstacles
+from fatpack.planning.refusals import foreign_targets, licence_bar
+from fatpack.progress import Progress, silent
+from fatpack.rewrite.entries import Edit
+from fatpack.scan.inputs import Input
+from fatpack.scan.loose import is_kernel_file
+from fatpack.scan.model import ScannedFile
+from fatpack.scan.tensile import Folder, find_folders
+from fatpack.version import VERSION
+
+
+@dataclass(frozen=True)
+class PrunedFile:
+    path: str
+    output: str
+    removed: tuple[Removal, ...]
+    kept: tuple[str, ...]  # Targets. PTX is named compute_NN.
+    unsupported: tuple[str, ...]  # The GPUs that could run all of it, or some, and now cannot.
+    compiled_at_load: tuple[str, ...]  # Those that now depend on PTX or SPIR-V.
+
+
+@arguments.system_errors()
+def prune(
+    paths: Paths,
+    *,
+    for_gpus: Words | None = None,
+    keep: Words | None = None,
+    remove: Words | None = None,
+    arch: Words = (),
+    gencode: Words = (),
+    ptx: str | None = None,
+    output: PathLike | None = None,
+    in_place: bool = False,
+    allow: Words = (),
+    exclude: Words = (),
+    local_version: str | None = None,
+    dry_run: bool = False,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> Changes[PrunedFile]:
+    """Keep the best images `for_gpus`, or `keep` or `remove` images by name. It cannot be undone."""
+    selection = make_selection(for_gpus, keep, remove, arch, gencode, ptx)
+    waivers = arguments.choices(Waiver, allow)
+    arguments.check_told_where(output, in_place, dry_run)
+    with open_draft(paths, output, exclude, jobs, dry_run, progress, local_version) as draft:
+        files = [file for item in draft.items for file in prune_item(draft, item, selection, waivers)]
+        outputs = draft.finish()
+    status = status_of(has_work=any(file.removed for file in files), dry_run=dry_run)
+    return Changes(status, distinct(draft.problems), tuple(files), outputs)
+
+
+def prune_item(
+    draft: Draft, item: Item, selection: Selection, waivers: Collection[Waiver]
+) -> list[PrunedFile]:
+    package = item.package
+    draft.problems += filter(None, [foreign_targets(package, selection.gpus)])
+    cuts = {input: [_cuts(file, selection) for file in input.files] for input in package.inputs}
+    _check_something_stays(package.name, [cut for files in cuts.values() for file in files for cut in file])
+    folders, files = find_folders(package), []
+    known = {input for folder in folders for input in folder.code}
+    draft.problems += _kernel_file_notes(package.name, {it: cuts[it] for it in cuts if it not in known})
+    for folder in folders:
+        files += _prune_folder(draft, item, folder, cuts)
+    for done, input in enumerate(package.inputs):
+        draft.progress("pruning", done, len(package.inputs))
+        flat = [cut for file in cuts[input] for cut in file]
+        if is_kernel_file(input) and not (input in known and any(cut.wanted and cut.removed for cut in flat)):
+            continue
+        if any(cut.removed for cut in flat) and (bar := licence_bar(input, waivers)):
+            draft.problems.append(bar)
+            continue
+        draft.problems += () if input in known else losses.warnings(input, flat, selection)
+        _rewrite(draft, item, input, cuts[input], waivers)
+        kept = tuple(dict.fromkeys(losses.name_of(image) for cut in flat for image in cut.kept))
+        files.append(
+            PrunedFile(input.name, item.output_of(input.name), _removals(flat), kept, *losses.gpus(flat))
+        )
+    return files or [PrunedFile(package.name, str(item.destination), (), (), (), ())]
+
+
+def _prune_folder(
+    draft: Draft, item: Item, folder: Folder, cuts: dict[Input, list[list[Cut]]]
+) -> list[PrunedFile]:
+    """Delete rocBLAS' files for the GPUs that go. They are reported as one."""
+    own = {input: cuts[input][0] for input in folder.code}
+    kept = {
+        input: [it.label.target for cut in own[input] for it in cut.wanted if it.label.target]
+        for input in own
+    }
+    if not any(kept.values()):
+        draft.problems.append(Problem("would-be-empty", f"{folder.title} would be empty, and stays as it is"))
+        return []
+    for name in kernel_files.unneeded_files(folder, kept):
+        item.remove(name)
+    gone = [replace(cut, kept=()) for input in own if not kept[input] for cut in own[input]]
+    staying = tuple(dict.fromkeys(sorted(str(target) for targets in kept.values() for target in targets)))
+    lost = tuple(
+        gpu for gpu in losses.gpus(gone)[0] if not any(it.partition(":")[0] == gpu for it in staying)
+    )
+    return (
+        [PrunedFile(folder.title, item.output_of(folder.title), _removals(gone), staying, lost, ())]
+        if gone
+        else []
+    )
+
+
+def _cuts(file: ScannedFile, selection: Selection) -> list[Cut]:
+    return [_cut(file, fatbin, selection) for fatbin in file.fatbins]
+
+
+def _cut(file: ScannedFile, fatbin: Fatbin, selection: Selection) -> Cut:
+    wanted = selection.kept(fatbin.images)
+    # A group's images share one entry, and no runtime is given an empty fat binary.
+    entries = {image.entry for image in wanted} or _smallest(fatbin.images)
+    is_fixed = obstacles.why_fixed(file, fatbin) is not None
+    return Cut(
+        fatbin,
+        kept=tuple(image for image in fatbin.images if is_fixed or image.entry in entries),
+        wanted=frozenset(wanted),
+        is_touched=len(wanted) < len(fatbin.images) or bool(fatbin.vendors & selection.vendors),
+        is_fixed=is_fixed,
+        is_secondary=obstacles.is_linked_by_the_driver(file, fatbin),
+    )
+
+
+def _smallest(images: Sequence[Image]) -> set[Entry]:
+    return {min(images, key=lambda image: image.entry.size).entry} if images else set()
+
+
+def _check_something_stays(name: str, cuts: Sequence[Cut]) -> None:
+    touched = [cut for cut in cuts if cut.is_touched and not cut.is_secondary and cut.fatbin.images]
+    if touched and not any(cut.wanted for cut in touched):
+        have = ", ".join(dict.fromkeys(losses.name_of(it) for cut in touched for it in cut.fatbin.images))
+        advice = "`fatpack add-target` may be able to make what is missing"
+        raise RefusedError(f"{name} would be left with no code: it has {have}. {advice}", "would-be-empty")
+
+
+def _kernel_file_notes(name: str, cuts: dict[Input, list[list[Cut]]]) -> Iterator[Problem]:
+    unwanted = [
+        it for it, files in cuts.items() if is_kernel_file(it) and not any(cut.wanted for cut in files[0])
+    ]
+    if unwanted:
+        what = f"{counted(len(unwanted), 'kernel file')} for other GPUs, such as {unwanted[0].path}"
+        yield Problem(
+            "not-rewritable", f"{name} keeps {what}: only their library knows whether it needs them"
+        )
+
+
+def _rewrite(
+    draft: Draft, item: Item, input: Input, cuts: Sequence[Sequence[Cut]], waivers: Collection[Waiver]
+) -> None:
+    rewritten = {}
+    for index, (file, own) in enumerate(zip(input.files, cuts, strict=True)):
+        edits = {
+            n: Edit(frozenset(it.entry for it in cut.removed)) for n, cut in enumerate(own) if cut.removed
+        }
+        if edits:
+            check_can_rewrite(file, edits)
+        if edits and not draft.dry_run:
+            used = tuple(sorted({Waiver.VENDOR_LICENSED}.intersection(waivers)))
+            reduction = Reduction(
+                "prune", digest_of(file), _removals(own), (), None, None, used, {"fatpack": VERSION}
+            )
+            rewritten[index] = reduced(file, edits, reduction, draft.spool, draft.jobs)
+    item.change(input, rewritten)
+    if rewritten and item.files[input.path].content.size >= input.source.size:
+        problem = "too little was removed, or its layout lets the room only be filled with zeros"
+        draft.problems.append(Problem("no-smaller", f"{input.name} is no smaller: {problem}"))
+
+
+def _removals(cuts: Sequence[Cut]) -> tuple[Removal, ...]:
+    sizes: dict[tuple[str, str], list[int]] = {}
+    for image in (image for cut in cuts for image in cut.removed):
+        sizes.setdefault((image.label.name, image.kind.value), []).append(image.payload.size)
+    return tuple(Removal(target, kind, len(each), sum(each)) for (target, kind), each in sizes.items())

@@ -1,0 +1,185 @@
+"""`fatpack verify`: structure, digests against the manifest, and the rules of each added target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from fatpack import integrity
+from fatpack.api import arguments
+from fatpack.api.arguments import Paths, Words
+from fatpack.api.report import Report, Status, distinct, first_of
+from fatpack.core.errors import InputError
+from fatpack.core.model import Problem
+from fatpack.core.target import Target
+from fatpack.execute.jobs import Runner, open_runner
+from fatpack.formats.archives import record
+from fatpack.formats.archives.deb import Deb
+from fatpack.formats.archives.wheel import Wheel
+from fatpack.formats.device.code_object import EDITABLE_VERSIONS, read_code_object
+from fatpack.formats.device.cubin import is_cut_short, read_cubin
+from fatpack.formats.fatbin.model import Format, Image, ImageKind
+from fatpack.formats.source import Source
+from fatpack.manifests.schema import Change
+from fatpack.operations.verify.early_ports import EarlyPorts
+from fatpack.planning import known_faults
+from fatpack.planning.hollows import Survey, open_survey
+from fatpack.progress import Progress, silent
+from fatpack.scan.inputs import Input
+from fatpack.scan.model import ScannedFile, code_header, loadable_target
+from fatpack.scan.packages import Package, open_package
+
+_FAULTS_OF_A_KIND = 5  # Listed for one image. A fault in a pass repeats in every kernel.
+
+
+@dataclass(frozen=True)
+class VerifiedFile:
+    path: str
+    passed: bool
+    has_manifest: bool
+    images: int
+    added_images: int
+
+
+@arguments.system_errors()
+def verify(
+    paths: Paths, *, exclude: Words = (), jobs: int | None = None, progress: Progress = silent
+) -> Report[VerifiedFile]:
+    """The status is `failed` if any file does not pass. One that cannot be read raises `InputError`."""
+    arguments.check_jobs(jobs)
+    files, problems = list[VerifiedFile](), list[Problem]()
+    early_ports = EarlyPorts()
+    with open_runner(jobs) as runner, open_survey() as survey:
+        for path in arguments.input_paths(paths, exclude):
+            with open_package(path, arguments.words(exclude), jobs) as package:
+                faults = list(_package_faults(package, jobs))
+                if faults or not package.inputs:
+                    files.append(VerifiedFile(package.name, not faults, False, 0, 0))
+                problems += dict.fromkeys([*faults, *package.notes])
+                for input in package.inputs:
+                    faults = [fault for file in input.files for fault in _faults(file, runner, progress)]
+                    faults += _known_faults(input, survey, is_damaged=bool(faults))
+                    early_ports.note(input, len(files))
+                    files.append(_verdict(input, not faults))
+                    problems += [*faults, *(note for file in input.files for note in _trapped(file))]
+    for at, problem in early_ports.judge(
+        arguments.input_paths(paths, exclude), arguments.words(exclude), jobs
+    ):
+        problems.append(problem)
+        if problem.code == known_faults.CODE:
+            files[at] = replace(files[at], passed=False)
+    status = Status.OK if any(file.images for file in files) else Status.NOTHING_TO_DO
+    passed = all(file.passed for file in files)
+    return Report(status if passed else Status.FAILED, distinct(problems), tuple(files))
+
+
+def _verdict(input: Input, passed: bool) -> VerifiedFile:
+    images = sum(len(fatbin.images) for file in input.files for fatbin in file.fatbins)
+    added = sum(len(entries) for file in input.files for entries in file.added)
+    return VerifiedFile(input.name, passed, any(file.manifest for file in input.files), images, added)
+
+
+def _known_faults(input: Input, survey: Survey, *, is_damaged: bool) -> list[Problem]:
+    try:
+        faults = known_faults.known_faults(input, survey)
+    except InputError:
+        if not is_damaged:
+            raise
+        return []
+    return [Problem(known_faults.CODE, f"{input.name}: {fault}; {known_faults.ADVICE}") for fault in faults]
+
+
+def _package_faults(package: Package, jobs: int | None) -> Iterator[Problem]:
+    members = package.members
+    if isinstance(members, Wheel):
+        recorded, actual = members.recorded()[0], members.actual_rows(jobs)
+        wrong = [name for name, row in actual.items() if record.contradicts(recorded.get(name), row)]
+        wrong += (name for name in recorded if name not in members.members)
+        if wrong:
+            yield Problem("stale-record", f"{package.name}: its RECORD does not match {first_of(wrong)}")
+    elif isinstance(members, Deb) and (wrong := members.wrong_md5sums()):
+        yield Problem("stale-md5sums", f"{package.name}: its md5sums do not match {first_of(wrong)}")
+    yield from (note for note in package.notes if note.code == "interrupted")
+
+
+def _faults(file: ScannedFile, runner: Runner, progress: Progress) -> list[Problem]:
+    manifest = file.manifest
+    mismatches = integrity.mismatches(file, manifest) if manifest else []
+    changes = {(each.fatbin, each.target): each for each in (manifest.changes if manifest else ())}
+
+    def check_fatbin(index: int) -> list[Problem]:
+        contents = file.fatbins[index].open()
+        found: list[Problem] = []
+        for image in contents.fatbin.images:
+            try:
+                source = contents.source(image)
+                change = changes[index, image.label.name] if image.entry in file.added[index] else None
+                found += _load_faults(source, image) if contents.fatbin.format is Format.BUNDLE else ()
+                found += _image_faults(source, image, change, runner)
+            except InputError as error:
+                if not mismatches:
+                    raise
+                found.append(Problem(error.code, error.message))  # The digests have said no already.
+        return found
+
+    order = sorted(range(len(file.fatbins)), key=lambda index: -file.fatbins[index].stored.size)
+    faults: dict[int, list[Problem]] = {}
+    progress("verifying", 0, len(order))
+    for index, found in zip(order, runner.executor.map(check_fatbin, order), strict=True):
+        faults[index] = found
+        progress("verifying", len(faults), len(order))
+    return [*mismatches, *(fault for index in sorted(faults) for fault in faults[index])]
+
+
+def _load_faults(source: Source, image: Image) -> Iterator[Problem]:
+    header = code_header(image)
+    if not image.is_listed:
+        yield Problem("not-loadable", f"{source.name}: the runtime reads too little of the table to find it")
+    elif image.label.target and not loadable_target(image) and image.kind is not ImageKind.BITCODE:
+        actual = f"code for {header.target}" if header and header.is_loadable else "no linked code object"
+        yield Problem("not-loadable", f"{source.name}: the entry holds {actual}")
+
+
+def _image_faults(source: Source, image: Image, change: Change | None, runner: Runner) -> Iterator[Problem]:
+    header = code_header(image)
+    if (
+        change
+        and change.target.startswith("sm_")
+        and image.kind is not ImageKind.PTX
+        and is_cut_short(source)
+    ):
+        problem = "ptxas cut this code short, probably for lack of room in the temporary folder"
+        yield Problem(known_faults.CODE, f"{source.name}: {problem}; {known_faults.ADVICE}")
+    elif image.kind is ImageKind.CUBIN and image.label.target:
+        actual = read_cubin(source).architecture
+        if change and actual != image.label.target.sm[0]:  # The driver would fail, and not try the PTX.
+            yield Problem("not-loadable", f"{source.name}: the entry holds code for sm_{actual}")
+    if header and header.is_loadable and header.version in EDITABLE_VERSIONS:
+        _ = read_code_object(source).kernels
+    if header and change:
+        is_early = known_faults.is_early_translation(change)
+        faults = _abridged(source.name, runner.audit(source, change.method, _donor(change), is_early))
+        yield from (
+            Problem(it.code, f"{it.message}; {known_faults.ADVICE}") if is_early else it for it in faults
+        )
+
+
+def _donor(change: Change) -> Target | None:
+    with suppress(ValueError):
+        return Target.from_id(change.source)
+    return None
+
+
+def _abridged(name: str, faults: list[Problem]) -> Iterator[Problem]:
+    for code in dict.fromkeys(fault.code for fault in faults):
+        messages = [fault.message for fault in faults if fault.code == code]
+        yield from (Problem(code, f"{name}: {message}") for message in messages[:_FAULTS_OF_A_KIND])
+        if len(messages) > _FAULTS_OF_A_KIND:
+            yield Problem(code, f"{name}: and {len(messages) - _FAULTS_OF_A_KIND} more of this kind")
+
+
+def _trapped(file: ScannedFile) -> list[Problem]:
+    count = sum(len(change.trapped) for change in file.manifest.changes) if file.manifest else 0
+    message = f"{file.name}: its manifest lists {count} added kernels that abort when launched"
+    return [Problem("trapped", message)] if count else []

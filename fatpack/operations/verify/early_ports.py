@@ -1,0 +1,64 @@
+"""Bundles that fatpack 0.1.0 compiled from PTX. They do not hold that PTX, and only it shows their faults."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from fatpack.api.report import first_of
+from fatpack.core.model import Problem
+from fatpack.formats.fatbin.model import ImageKind
+from fatpack.formats.source import sha256
+from fatpack.planning import known_faults
+from fatpack.recompile.recipe import PTXAS_MEANINGS
+from fatpack.scan.inputs import Input
+from fatpack.scan.packages import open_package
+
+_ADVICE = "run add-target on the CUDA file again"
+
+
+class EarlyPorts:
+    def __init__(self) -> None:
+        self._bundles: dict[tuple[int, str], str] = {}  # By the caller's number and the PTX's digest.
+
+    def note(self, input: Input, number: int) -> None:
+        changes = (change for file in input.files if file.manifest for change in file.manifest.changes)
+        for change in (
+            it for it in changes if it.target.startswith("gfx") and not it.source.startswith("gfx")
+        ):
+            if "known-instructions" in change.checks and PTXAS_MEANINGS not in change.checks:
+                self._bundles[number, change.source_sha256] = input.name
+
+    def judge(
+        self, paths: Iterable[Path], exclude: Sequence[str], jobs: int | None
+    ) -> Iterator[tuple[int, Problem]]:
+        """A fault where the PTX is among the paths and has one, and a warning where it is not there."""
+        if not self._bundles:
+            return
+        from fatpack.recompile.ptx.miscompiled import miscompiled_kernels
+
+        wanted = {digest for _, digest in self._bundles}
+        found = {
+            digest: miscompiled_kernels(ptx)
+            for ptx in _every_ptx(paths, exclude, jobs)
+            if (digest := sha256([ptx])) in wanted
+        }
+        for (number, digest), name in self._bundles.items():
+            if digest not in found:
+                doubt = (
+                    "fatpack 0.1.0 compiled it from PTX, and got carries between additions and subtractions, "
+                    f"and some float constants, wrong; {_ADVICE}, or verify both together to know"
+                )
+                yield number, Problem("early-port", f"{name}: {doubt}")
+            elif kernels := found[digest]:
+                fault = f"{first_of(list(kernels))}: {next(iter(kernels.values()))}"
+                yield number, Problem(known_faults.CODE, f"{name}: {fault}; {_ADVICE}")
+
+
+def _every_ptx(paths: Iterable[Path], exclude: Sequence[str], jobs: int | None) -> Iterator[bytes]:
+    for path in paths:
+        with open_package(path, exclude, jobs) as package:
+            for fatbin in (it for input in package.inputs for file in input.files for it in file.fatbins):
+                for image in (image for image in fatbin.images if image.kind is ImageKind.PTX):
+                    source = fatbin.open().source(image)
+                    yield source.read(0, source.size)

@@ -1,0 +1,1 @@
+"""Decisions about what to add, as values. Nothing here builds or writes."""

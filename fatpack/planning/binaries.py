@@ -1,0 +1,173 @@
+"""Decide what `add-target` adds to a file. A plan is a value: nothing is built or written here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from fatpack.api.report import counted
+from fatpack.core.errors import RefusedError
+from fatpack.core.model import Problem
+from fatpack.core.nvidia import cubin_runs_on
+from fatpack.core.target import Target, Vendor
+from fatpack.formats.fatbin import cuda
+from fatpack.formats.fatbin.model import Fatbin, Format, Image, ImageKind
+from fatpack.formats.host.view.install import Installed
+from fatpack.planning import obstacles
+from fatpack.planning.donors import Donors, find_donors
+from fatpack.recompile.cuda.planner import plan_cuda
+from fatpack.recompile.planner import plan_fatbin
+from fatpack.recompile.recipe import (
+    PTX_CODE_OBJECT_VERSION,
+    SPIRV_CODE_OBJECT_VERSION,
+    FatbinPlan,
+    Ir,
+    Policy,
+    Recipe,
+    Step,
+)
+from fatpack.runtime import Floor, oldest_runtime
+from fatpack.scan.inputs import Input
+from fatpack.scan.model import ScannedFile, code_header
+
+_PLAIN_CODE_OBJECT = 4  # The version that asks nothing of a runtime.
+
+
+@dataclass(frozen=True)
+class Task:
+    """One image to add to one fat binary."""
+
+    index: int
+    fatbin: Fatbin
+    step: Step
+    donors: dict[Target, Image]
+    bound_to: str | None = None  # Its donor, if that was chosen for a whole library and not for it alone.
+    hollows: Mapping[Target, Mapping[str, str]] = field(default_factory=dict)  # By donor.
+    traps_hollows: bool = False
+    left_out: str = ""  # Why further donors are not among its recipes.
+
+    def floor(self, recipe: Recipe) -> Floor | None:
+        if recipe.result.vendor is Vendor.NVIDIA:
+            return None
+        code, compression = code_header(self.donors[recipe.source]), self.fatbin.compression
+        if recipe.ir is Ir.PTX:
+            return oldest_runtime(recipe.result.processor, PTX_CODE_OBJECT_VERSION, None)
+        version = (
+            code.version
+            if code
+            else SPIRV_CODE_OBJECT_VERSION
+            if recipe.ir is Ir.SPIRV
+            else _PLAIN_CODE_OBJECT
+        )
+        return oldest_runtime(recipe.result.processor, version, compression.version if compression else None)
+
+
+@dataclass(frozen=True)
+class FilePlan:
+    file: ScannedFile
+    tasks: tuple[Task, ...]
+    served: frozenset[Target]  # The wanted targets for whose vendor it has code.
+    needed: frozenset[Target]  # Those of them that it lacked.
+    notes: tuple[Problem, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class InputPlan:
+    input: Input
+    files: tuple[FilePlan, ...]
+    shown: dict[str, str] | None = None  # The donors that its host view is to show, if they change.
+    view: Installed | None = None  # If it has none yet.
+    created: dict[str, str] = field(default_factory=dict)  # Copies to make beside it, and what of.
+
+    @property
+    def changing(self) -> dict[int, FilePlan]:
+        return {index: plan for index, plan in enumerate(self.files) if plan.tasks or self.shown}
+
+
+def plan_input(input: Input, wanted: Sequence[Target], policy: Policy) -> InputPlan:
+    return InputPlan(input, tuple(plan_file(file, wanted, policy) for file in input.files))
+
+
+def plan_file(file: ScannedFile, wanted: Sequence[Target], policy: Policy) -> FilePlan:
+    tasks: list[Task] = []
+    notes: list[Problem] = []
+    served: set[Target] = set()
+    needed: set[Target] = set()
+    for index, fatbin in enumerate(file.fatbins):
+        targets = [target for target in wanted if target.vendor in fatbin.vendors]
+        served.update(targets)
+        if not targets or obstacles.is_linked_by_the_driver(file, fatbin):
+            continue
+        if obstacle := obstacles.why_fixed(file, fatbin):
+            notes += _fixed_notes(file, fatbin, targets, obstacle)
+            continue
+        donors, steps = find_donors(file, index), list[Step]()
+        for target in targets:
+            try:
+                plan = _plan(fatbin, donors, target, policy, [step.result for step in steps])
+            except RefusedError as error:
+                raise RefusedError(f"{fatbin.name}: {error}", error.code) from None
+            steps += plan.steps
+            notes += (Problem(note.code, f"{file.name}: {note.message}") for note in plan.notes)
+            needed.update([target] if plan.steps else [])
+        if steps:
+            obstacles.check_can_grow(fatbin, steps)
+        tasks += (Task(index, fatbin, step, donors.images) for step in steps)
+
+    if any(task.fatbin.format is Format.CUDA for task in tasks):
+        obstacles.check_cuda_can_move(file)
+    if tasks:
+        obstacles.check_is_supported(file)
+    return FilePlan(file, tuple(tasks), frozenset(served), frozenset(needed), tuple(notes))
+
+
+def _plan(
+    fatbin: Fatbin, donors: Donors, wanted: Target, policy: Policy, planned: Sequence[Target]
+) -> FatbinPlan:
+    made = [*donors.made, *planned]
+    if wanted.vendor is Vendor.NVIDIA:
+        cubins = [target for target in (*donors.present, *made) if target.vendor is Vendor.NVIDIA]
+        plan = plan_cuda(cubins, list(donors.ptx), wanted, policy)
+        return replace(plan, steps=tuple(_with_options(step, fatbin, donors) for step in plan.steps))
+    obstacles.check_not_shadowed(fatbin, wanted)
+    present = [target for target in donors.present if target.vendor is Vendor.AMD]
+    # Looking for embedded bitcode reads every image, so it waits until something is missing.
+    is_covered = any(target.serves(wanted) for target in (*present, *made))
+    return plan_fatbin(present, wanted, policy, made, {} if is_covered else donors.ir)
+
+
+def _with_options(step: Step, fatbin: Fatbin, donors: Donors) -> Step:
+    recipes = []
+    for recipe in step.recipes:
+        notes = cuda.ptx_notes(fatbin, donors.ptx[recipe.source])
+        if notes is None:
+            raise RefusedError(
+                "its PTX lies in a group, which does not say how to compile it", "ptxas-option"
+            )
+        recipes.append(replace(recipe, options=notes.options))
+    return Step(step.result, tuple(recipes))
+
+
+def _fixed_notes(
+    file: ScannedFile, fatbin: Fatbin, targets: Sequence[Target], obstacle: str
+) -> list[Problem]:
+    """A fat binary that cannot be changed is a warning if its vendor has one that can, else a refusal."""
+    missing = [target for target in targets if not any(_serves(image, target) for image in fatbin.images)]
+    if not missing:
+        return []
+    what = (
+        f"{counted(len(fatbin.images), 'image')} {obstacle}, and none is for {', '.join(map(str, missing))}"
+    )
+    changeable = {vendor for it in file.fatbins if not obstacles.why_fixed(file, it) for vendor in it.vendors}
+    if any(target.vendor not in changeable for target in missing):
+        raise RefusedError(f"{file.name} cannot be rewritten: it has {what}", "not-rewritable")
+    return [Problem("not-rewritable", f"{file.name} also has {what}; they stay as they are")]
+
+
+def _serves(image: Image, wanted: Target) -> bool:
+    label = image.label.target
+    if label is None or label.vendor is not wanted.vendor:
+        return False
+    if wanted.vendor is Vendor.NVIDIA:
+        return image.kind is ImageKind.CUBIN and cubin_runs_on(label, wanted)
+    return label.processor == wanted.processor and label.agrees_with(wanted)

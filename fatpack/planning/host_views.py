@@ -1,0 +1,240 @@
+"""Make a library's host code agree with the code that is added: one donor, and a view that shows its name."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fatpack import dispatch
+from fatpack.api.report import counted
+from fatpack.core.errors import RefusedError
+from fatpack.core.gpus import processors
+from fatpack.core.model import Problem, Waiver
+from fatpack.core.target import Target, Vendor
+from fatpack.formats.device.code_object import CodeObject, read_code_object
+from fatpack.formats.host import device_queries
+from fatpack.formats.host.reader import HostElf
+from fatpack.formats.host.view import install
+from fatpack.formats.patchwork import whole
+from fatpack.planning.binaries import InputPlan, Task
+from fatpack.recompile.recipe import Policy, Step
+from fatpack.scan.inputs import Input
+from fatpack.scan.model import ScannedFile, loadable_target
+from fatpack.scan.tensile import is_of_another_user, is_rocblas
+
+ITSELF = ""  # The donor of code that is to run under the GPU's own name, such as SPIR-V.
+GENERIC_RISK = "generic code has one GPU's #if branches, while the library chooses by the real GPU's name"
+# ggml tells these families by their macros, and RDNA3.5 and all older GPUs by their own. So its other generic
+# builds take no member's branches.
+_GGML_MEMBERS = {"gfx11-generic": "gfx1100", "gfx12-generic": "gfx1200"}
+Barred = Collection[tuple[str, str]]  # GPUs, each with a donor whose code was refused.
+
+
+@dataclass(frozen=True, eq=False)
+class Host:
+    """What a binary's host code does with the GPU's name. Nothing is read until it is asked for."""
+
+    input: Input
+
+    @cached_property
+    def rating(self) -> dispatch.Rating:
+        return rate(self.input)
+
+    @cached_property
+    def avoids_its_stubs(self) -> bool:
+        """Whether it is known to launch no kernel that is hollow on the GPU that it sees."""
+        hip = self._linked.hip if self._linked else None
+        return bool(hip and device_queries.has_ggml(hip.tables)) or is_rocblas(self.input)
+
+    @cached_property
+    def reads_name(self) -> bool:
+        """Host code that cannot be examined may."""
+        return self._linked is None or dispatch.reads_name(self._linked)
+
+    def name_for(self, source: str, gpu: str) -> str:
+        """The name that it must see on `gpu`, with code from `source`. No view can show a generic one."""
+        name = source.partition(":")[0]
+        if name not in processors():
+            return ITSELF
+        if processors()[name].is_generic:
+            if self.rating.level is not dispatch.Level.REQUIRED:
+                return ITSELF
+            name = _GGML_MEMBERS.get(name, name) if self.rating.is_ggml else name
+        return ITSELF if name == gpu else name
+
+    def sees_donor(self, gpu: str, donor: str) -> bool:
+        """Whether, on `gpu`, it sees the name whose branches the code from `donor` has."""
+        if processors()[donor].is_generic:
+            return self.rating.is_ggml and shown_names(self.input).get(gpu, gpu) == _GGML_MEMBERS.get(donor)
+        return shown_names(self.input).get(gpu, gpu) == donor
+
+    def misreads_generic(self, gpu: str, generic: str) -> bool:
+        return self.rating.level is dispatch.Level.REQUIRED and not self.sees_donor(gpu, generic)
+
+    @property
+    def _linked(self) -> HostElf | None:
+        host = self.input.files[0].host if self.input.members is None else None
+        return host if host and not host.is_object else None
+
+
+@dataclass(frozen=True, eq=False)
+class Dispatcher:
+    """A binary that gains code for a GPU, or has gained it, and whose host code may act on the GPU's name."""
+
+    plan: InputPlan
+    host: Host
+
+    @property
+    def is_required(self) -> bool:
+        return self.host.rating.level is dispatch.Level.REQUIRED
+
+    @cached_property
+    def installed(self) -> install.Installed | str | None:
+        """Its new view, why it can have none, or None if it has one."""
+        input = self.plan.input
+        file = input.files[0]
+        if input.members is not None or file.host is None:
+            return "only linked x86-64 ELF files can have one"
+        if file.manifest and file.manifest.host_view:
+            return None
+        if is_of_another_user(input.name.replace("(", "/").rpartition("/")[2]):
+            return "it opens kernel files by that name, and fatpack does not rewrite them"
+        try:
+            new = install.install(file.host)
+        except RefusedError as error:
+            return error.message
+        if self.is_required and new.sites and new.sites.is_doubtful:
+            return "it also compiles at run time, and asks for the name in places whose purpose is unclear"
+        return new
+
+    def donors(self, gpu: str) -> list[str] | None:
+        """Those that can serve every fat binary, the best first. None if it gains nothing for the GPU."""
+        choices: list[list[str]] = []
+        hollows, has_gained = Counter[str](), False
+        for plan in self.plan.files:
+            changes = plan.file.manifest.changes if plan.file.manifest else ()
+            earlier = [
+                [self.host.name_for(it.source, gpu)] for it in changes if it.target.partition(":")[0] == gpu
+            ]
+            tasks = [task for task in plan.tasks if task.step.result.processor == gpu]
+            new = [_donors(self.host, task) for task in tasks]
+            for source, kernels in (each for task in tasks for each in task.hollows.items()):
+                hollows[self.host.name_for(source.processor, gpu)] += len(kernels)
+            originals = (it for index in range(len(plan.file.fatbins)) for it in plan.file.originals(index))
+            has_own = any(it.label.target and it.label.target.processor == gpu for it in originals)
+            choices += [*new, *earlier, *[[ITSELF]] * has_own]
+            has_gained |= bool(new or earlier)
+        return sorted(common(choices), key=lambda it: (_is_generic(it), hollows[it])) if has_gained else None
+
+    def viewed(self, settled: InputPlan, donors: Mapping[str, str | None]) -> list[str]:
+        """The GPUs on which it will see the name that its new code was built for."""
+        shown = settled.shown or shown_names(settled.input)
+        has_own_name = [gpu for gpu, donor in donors.items() if donor == ITSELF and self.host.rating.is_ggml]
+        return [*has_own_name, *(gpu for gpu, donor in donors.items() if donor and shown.get(gpu) == donor)]
+
+
+def find_dispatcher(plan: InputPlan, gpus: Collection[str]) -> Dispatcher | None:
+    dispatcher = Dispatcher(plan, Host(plan.input))
+    shown = shown_names(plan.input)
+    has_tasks = any(task.step.result.vendor is Vendor.AMD for file in plan.files for task in file.tasks)
+    if not has_tasks and all(gpu in shown or dispatcher.donors(gpu) is None for gpu in gpus):
+        return None
+    return None if dispatcher.host.rating.level is dispatch.Level.NONE else dispatcher
+
+
+def shown_names(input: Input) -> dict[str, str]:
+    manifest = input.files[0].manifest if input.members is None else None
+    return manifest.host_view.donors if manifest and manifest.host_view else {}
+
+
+def rate(input: Input) -> dispatch.Rating:
+    file = input.files[0]
+    code = (_original_code(file, index) for file in input.files for index in range(len(file.fatbins)))
+    if is_rocblas(input):
+        return dispatch.Rating(
+            dispatch.Level.REQUIRED, ("it is rocBLAS, which opens kernel files by that name",)
+        )
+    if input.members is not None or (file.host and file.host.is_object):
+        return dispatch.rate_unlinked(whole(input.source), code)
+    if file.pe:
+        return dispatch.rate_pe(file.pe, code)
+    return dispatch.rate(file.host, code) if file.host else dispatch.Rating(dispatch.Level.NONE)
+
+
+def common(choices: Sequence[Sequence[str]]) -> list[str]:
+    return [donor for donor in dict.fromkeys(choices[0]) if all(donor in others for others in choices)]
+
+
+def _is_generic(donor: str | None) -> bool:
+    return donor is not None and donor in processors() and processors()[donor].is_generic
+
+
+def settle(
+    dispatcher: Dispatcher, donors: Mapping[str, str | None], policy: Policy
+) -> tuple[InputPlan, list[Problem]]:
+    """Bind its tasks to `donors`, by GPU, and show it their names. None says that no one donor serves."""
+    plan, name = dispatcher.plan, dispatcher.plan.input.name
+    named = {gpu: donor for gpu, donor in donors.items() if donor and not _is_generic(donor)}
+    reason = dispatcher.installed if named else None
+    obstacles = [reason] if isinstance(reason, str) else []
+    bound = {gpu: it for gpu, it in donors.items() if it is not None}
+    obstacles += (f"no one donor serves all its fat binaries for {gpu}" for gpu in donors if gpu not in bound)
+    obstacles += (
+        f"no GPU is known to have the #if branches that its {donor} code took"
+        for donor in filter(_is_generic, donors.values())
+    )
+    notes = [_without_view(dispatcher, obstacles[0], policy)] if obstacles else []
+    if isinstance(reason, str):
+        return plan, notes
+    if reason and reason.sites:
+        sites = counted(sum(map(len, reason.sites.viewed.values())), "call")
+        scope = (
+            f"only {sites} that dispatch see the donor's name, and {reason.sites.others} others the real one"
+        )
+        notes.append(Problem("host-view-limited", f"{name} also compiles at run time, so {scope}"))
+    files = tuple(
+        replace(it, tasks=tuple(_bound(dispatcher.host, task, bound) for task in it.tasks))
+        for it in plan.files
+    )
+    shown = {**shown_names(plan.input), **named}
+    return replace(
+        plan, files=files, shown=shown if shown != shown_names(plan.input) else None, view=reason
+    ), notes
+
+
+def _without_view(dispatcher: Dispatcher, obstacle: str, policy: Policy) -> Problem:
+    name, reasons = dispatcher.plan.input.name, "; ".join(dispatcher.host.rating.reasons)
+    if not dispatcher.is_required:
+        risk = f"{name} may act on the GPU's name ({reasons}), and can have no host view: {obstacle}"
+        return Problem("host-dispatch", f"{risk}. Check its results on the added GPU")
+    risk = (
+        f"{name} chooses its kernels by the GPU's name ({reasons}), and can have no host view: {obstacle}. "
+        "On an added GPU it may report success and compute garbage"
+    )
+    has_tasks = any(file.tasks for file in dispatcher.plan.files)
+    if Waiver.HOST_DISPATCH not in policy.waivers and has_tasks:
+        advice = "Use a build made for the GPU, or accept the risk with --allow host-dispatch"
+        raise RefusedError(f"{risk}. {advice}", "host-dispatch")
+    return Problem("host-dispatch", risk)
+
+
+def _donors(host: Host, task: Task) -> list[str]:
+    return [host.name_for(recipe.source.processor, recipe.result.processor) for recipe in task.step.recipes]
+
+
+def _bound(host: Host, task: Task, donors: Mapping[str, str]) -> Task:
+    result: Target = task.step.result
+    if result.processor not in donors:
+        return task
+    recipes = zip(task.step.recipes, _donors(host, task), strict=True)
+    step = Step(result, tuple(recipe for recipe, donor in recipes if donor == donors[result.processor]))
+    return replace(task, step=step, bound_to=donors[result.processor])
+
+
+def _original_code(file: ScannedFile, index: int) -> Iterator[CodeObject]:
+    contents = file.fatbins[index].open()
+    return (
+        read_code_object(contents.source(image)) for image in file.originals(index) if loadable_target(image)
+    )

@@ -1,0 +1,112 @@
+"""Add to, prune and restore rocBLAS' kernel files.
+
+Under its host view rocBLAS opens the donor's files, so each of those becomes a bundle that serves both GPUs.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from fatpack.core.errors import RefusedError
+from fatpack.core.gpus import processors
+from fatpack.core.target import Target
+from fatpack.drafting.draft import Item
+from fatpack.formats.fatbin.model import Image
+from fatpack.formats.patchwork import Patchwork, whole
+from fatpack.manifests.schema import Manifest
+from fatpack.planning.binaries import InputPlan, plan_input
+from fatpack.recompile.recipe import Policy
+from fatpack.recompile.routes import routes_to
+from fatpack.scan.inputs import Input
+from fatpack.scan.tensile import Folder
+
+
+def possible_donors(folder: Folder, gpu: Target, policy: Policy) -> list[str]:
+    """The best first. One that an earlier run chose comes before all others."""
+    routes = [
+        route.source
+        for route in routes_to(gpu.processor)
+        if route.method in policy.methods and route.waiver in (None, *policy.waivers)
+        if policy.donor is None or policy.donor.processor == route.source
+    ]
+    usable = [name for name in dict.fromkeys(routes) if folder.code_for(name) and folder.master_for(name)]
+    return sorted(usable, key=lambda name: folder.lack(name, gpu) is not None)
+
+
+def plan_folder(folder: Folder, donors: Mapping[Target, str], policy: Policy) -> Iterator[InputPlan]:
+    for donor in dict.fromkeys(donors.values()):
+        gpus = [gpu for gpu in donors if donors[gpu] == donor]
+        # The first file records what is made beside it.
+        created = {name: master for gpu in gpus for name, master in _master_for_ollama(folder, gpu, donor)}
+        for input in folder.code_for(donor):
+            try:
+                plan = plan_input(input, list(_settings_for(input, gpus)), policy)
+            except RefusedError as error:
+                raise RefusedError(f"rocBLAS' kernel file {error}", error.code) from None
+            files = [
+                replace(it, tasks=tuple(replace(task, bound_to=donor) for task in it.tasks))
+                for it in plan.files
+            ]
+            plan = replace(plan, files=tuple(files))
+            if plan.changing:
+                yield replace(plan, created=created)
+                created = {}
+
+
+def remove_created(item: Item, input: Input, manifest: Manifest) -> None:
+    """The names come from the manifest, so only a copy that is still one, beside the file, is removed."""
+    members, folder = item.package.members, posixpath.dirname(input.path or "")
+    for name, master in manifest.created.items() if members else ():
+        paths = [posixpath.join(folder, posixpath.basename(each)) for each in (name, master)]
+        is_due = paths[0] != paths[1]
+        if (
+            members
+            and is_due
+            and name.startswith("TensileLibrary_lazy_")
+            and all(it in members.sizes for it in paths)
+        ):
+            copy, original = (Patchwork.of(whole(members.open(path))) for path in paths)
+            if copy.has_same_bytes(original):
+                item.remove(paths[0])
+
+
+def unneeded_files(folder: Folder, kept: Mapping[Input, Sequence[Target]]) -> list[str]:
+    """`kept` has the targets that stay in each code file. What all GPUs share is never among the result."""
+    staying = {folder.gpu_of(input.path or "") for input in folder.code if kept[input]}
+    staying |= {target.processor for targets in kept.values() for target in targets}
+    served = {
+        *folder.gpus,
+        *(it.label.name.partition(":")[0] for input in folder.code for it in _images(input)),
+    }
+    code = {input.path for input in folder.code}
+    data = (name for name in folder.names if name not in code and name in folder.members.sizes)
+    unneeded = [name for name in data if folder.gpu_of(name) in served - staying]
+    return [*(input.path or "" for input in folder.code if not kept[input]), *unneeded]
+
+
+def _images(input: Input) -> Iterator[Image]:
+    return (image for fatbin in input.files[0].fatbins for image in fatbin.images)
+
+
+def _settings_for(input: Input, gpus: Sequence[Target]) -> Iterator[Target]:
+    """rocBLAS skips a file that is named for the other xnack setting."""
+    for gpu in gpus:
+        is_on = "xnack+" in (input.path or "")
+        if not is_on and "xnack-" not in (input.path or ""):
+            yield gpu
+        elif "xnack" not in processors()[gpu.processor].features:
+            yield from () if is_on else [gpu]
+        elif gpu.xnack in (None, is_on):
+            yield replace(gpu, xnack=is_on)
+
+
+def _master_for_ollama(folder: Folder, gpu: Target, donor: str) -> Iterator[tuple[str, str]]:
+    """rocBLAS never opens it. ollama takes its name for proof that the GPU is supported."""
+    master, name = f"TensileLibrary_lazy_{donor}.dat", f"TensileLibrary_lazy_{gpu.processor}.dat"
+    if (
+        posixpath.join(folder.path, master) in folder.members.sizes
+        and posixpath.join(folder.path, name) not in folder.names
+    ):
+        yield name, master

@@ -1,0 +1,217 @@
+"""Decide what `add-target` adds to each binary of a package, before anything is made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from fatpack.api.report import counted
+from fatpack.core.errors import RefusedError
+from fatpack.core.model import Problem, Waiver
+from fatpack.core.target import Target, Vendor
+from fatpack.planning import host_views, kernel_files
+from fatpack.planning.binaries import InputPlan, plan_input
+from fatpack.planning.doubts import first_doubt
+from fatpack.planning.hollow_donors import vetted
+from fatpack.planning.hollows import Survey, open_survey
+from fatpack.planning.host_views import Barred, Dispatcher
+from fatpack.planning.refusals import foreign_targets, licence_bar
+from fatpack.recompile.recipe import Policy
+from fatpack.scan.coverage import Support, support
+from fatpack.scan.inputs import Input
+from fatpack.scan.loose import folder_support, is_kernel_file, kernel_folders
+from fatpack.scan.packages import Package
+from fatpack.scan.tensile import Folder, find_folders, is_rocblas
+
+
+@dataclass(frozen=True)
+class PackagePlan:
+    inputs: tuple[InputPlan, ...]
+    covered: tuple[Target, ...]  # By its kernel files.
+    notes: tuple[Problem, ...]
+
+
+def plan_package(
+    package: Package, wanted: Sequence[Target], policy: Policy, barred: Barred = ()
+) -> PackagePlan:
+    """Code that cannot be rewritten is a warning if the package has some that can, and else a refusal."""
+    notes = [note] if (note := foreign_targets(package, wanted)) else []
+    plans, left = _plan_binaries(package, wanted, policy)
+    folders = find_folders(package)
+    left += _missing_kernel_files(package, folders, wanted)
+    if left and not plans and not folders:
+        raise RefusedError(left[0].message, left[0].code)
+    amd = [gpu for gpu in wanted if gpu.vendor is Vendor.AMD]
+    plans, agreed = agree(plans, folders, amd, policy, barred)
+    notes += (note for plan in plans for file in plan.files for note in file.notes)
+    notes += _doubts_about_covered(plans, amd)
+    vendors = {vendor for input in filter(is_kernel_file, package.inputs) for vendor in input.vendors}
+    return PackagePlan(
+        tuple(plans), tuple(it for it in wanted if it.vendor in vendors), (*notes, *agreed, *left)
+    )
+
+
+def agree(
+    plans: Sequence[InputPlan],
+    folders: Sequence[Folder],
+    gpus: Sequence[Target],
+    policy: Policy,
+    barred: Barred,
+) -> tuple[list[InputPlan], list[Problem]]:
+    """Choose each GPU's donor, for the libraries that dispatch and for rocBLAS' kernel files."""
+    with open_survey() as survey:
+        return _agree(plans, folders, gpus, policy, barred, survey)
+
+
+def _agree(
+    plans: Sequence[InputPlan],
+    folders: Sequence[Folder],
+    gpus: Sequence[Target],
+    policy: Policy,
+    barred: Barred,
+    survey: Survey,
+) -> tuple[list[InputPlan], list[Problem]]:
+    names = list(dict.fromkeys(gpu.processor for gpu in gpus))
+    settled, dispatchers, notes = dict[Input, InputPlan](), list[Dispatcher](), list[Problem]()
+    for plan in plans:  # A dispatcher is vetted again below, once it is known whether it has its view.
+        dispatcher = host_views.find_dispatcher(plan, names)
+        may_trap = _may_trap(dispatcher, policy)
+        settled[plan.input], _ = vetted(plan, survey, names if dispatcher else (), may_trap=may_trap)
+        dispatchers += [replace(dispatcher, plan=settled[plan.input])] if dispatcher else ()
+    choices: dict[Dispatcher, dict[str, str | None]] = {dispatcher: {} for dispatcher in dispatchers}
+    for gpu in gpus:
+        for dispatcher, donor in _choose(dispatchers, folders, gpu, policy, barred):
+            choices[dispatcher][gpu.processor] = donor
+    for dispatcher, donors in choices.items():
+        plan, warnings = host_views.settle(dispatcher, donors, policy)
+        viewed, may_trap = dispatcher.viewed(plan, donors), _may_trap(dispatcher, policy)
+        settled[plan.input], avoided = vetted(plan, survey, viewed, may_trap=may_trap)
+        notes += (*warnings, *avoided)
+        if not folders and is_rocblas(dispatcher.plan.input):
+            problem = (
+                "runs no GEMM on the new GPU without its kernel files; name the directory that holds both"
+            )
+            notes.append(Problem("kernel-files", f"{dispatcher.plan.input.name} {problem}"))
+    for folder in folders:
+        donors_here = dict(_folder_donors(folder, settled, gpus, policy, barred, notes))
+        settled |= {plan.input: plan for plan in kernel_files.plan_folder(folder, donors_here, policy)}
+    return list(settled.values()), notes
+
+
+def _doubts_about_covered(plans: Sequence[InputPlan], gpus: Sequence[Target]) -> Iterator[Problem]:
+    with open_survey() as survey:
+        for plan, gpu in product(plans, gpus):
+            is_covered = not plan.shown and not any(gpu in file.needed for file in plan.files)
+            if is_covered and (doubt := first_doubt(plan.input, gpu, survey)):
+                yield Problem(doubt.code, f"{plan.input.name}: {doubt.reason}")
+
+
+def _may_trap(dispatcher: Dispatcher | None, policy: Policy) -> bool:
+    """Who accepts that a library may launch the wrong kernel is better served by a trap than by silence."""
+    is_waived = bool(dispatcher and dispatcher.is_required) and Waiver.HOST_DISPATCH in policy.waivers
+    return is_waived or Waiver.PARTIAL in policy.waivers
+
+
+def _plan_binaries(
+    package: Package, wanted: Sequence[Target], policy: Policy
+) -> tuple[list[InputPlan], list[Problem]]:
+    """And a word on each that is left as it is."""
+    plans, left = [], []
+    for input in package.inputs:
+        if is_kernel_file(input) or (input.path and not input.vendors & {target.vendor for target in wanted}):
+            continue
+        if bar := _licence_bar(input, wanted, policy):
+            left.append(bar)
+            continue
+        try:
+            plans.append(plan_input(input, wanted, policy))
+        except RefusedError as error:
+            if input.path is None:
+                raise
+            if error.code != "not-rewritable":
+                raise RefusedError(
+                    f"{error}. To change the rest, leave it out with --exclude", error.code
+                ) from None
+            left.append(Problem(error.code, error.message))
+    return plans, left
+
+
+def _choose(
+    dispatchers: Sequence[Dispatcher], folders: Sequence[Folder], gpu: Target, policy: Policy, barred: Barred
+) -> Iterator[tuple[Dispatcher, str | None]]:
+    """Libraries may hand one another data that depends on the name, so they share a donor if they can."""
+    options: dict[Dispatcher, list[str]] = {}
+    for dispatcher in dispatchers:
+        if (donors := dispatcher.donors(gpu.processor)) is not None:
+            own = [it for it in folders if dispatcher.plan.input in it.libraries]
+            files = [_folder_options(folder, gpu, policy) for folder in own]
+            options[dispatcher] = [
+                it for it in host_views.common([donors, *files]) if (gpu.processor, it) not in barred
+            ]
+    required = [donors for dispatcher, donors in options.items() if dispatcher.is_required and donors]
+    shared = host_views.common(required)[:1] if required else []
+    for dispatcher, donors in options.items():
+        yield dispatcher, next(iter([*(it for it in shared if it in donors), *donors]), None)
+
+
+def _folder_options(folder: Folder, gpu: Target, policy: Policy) -> list[str]:
+    is_covered = folder.lack(gpu.processor, gpu) is None
+    return [*kernel_files.possible_donors(folder, gpu, policy), *[host_views.ITSELF] * is_covered]
+
+
+def _folder_donors(
+    folder: Folder,
+    plans: dict[Input, InputPlan],
+    gpus: Sequence[Target],
+    policy: Policy,
+    barred: Barred,
+    notes: list[Problem],
+) -> Iterator[tuple[Target, str]]:
+    """Its files follow the name that its library will see."""
+    views = [
+        (plans[it].shown if it in plans else None) or host_views.shown_names(it) for it in folder.libraries
+    ]
+    for gpu in gpus:
+        shown = [view[gpu.processor] for view in views if gpu.processor in view]
+        if shown and folder.code_for(shown[0]):
+            yield gpu, shown[0]
+        elif (lack := folder.lack(shown[0] if shown else gpu.processor, gpu)) is None:
+            continue
+        elif views:
+            problem = f"{lack}, and its rocBLAS would not open another GPU's, so it runs no GEMM on {gpu}"
+            if not any(plans[it].changing for it in folder.libraries if it in plans):
+                raise RefusedError(f"{folder.title}: {problem}", "kernel-files")
+            notes.append(Problem("kernel-files", f"{folder.title}: {problem}"))
+        else:
+            donors = [
+                it
+                for it in kernel_files.possible_donors(folder, gpu, policy)
+                if (gpu.processor, it) not in barred
+            ]
+            if not donors:
+                raise RefusedError(
+                    f"{folder.title}: no sound way to make {gpu} from {', '.join(folder.gpus)}", "no-route"
+                )
+            advice = f"it is of use once its rocBLAS has gained {gpu} with --from {donors[0]}"
+            notes.append(Problem("kernel-files", f"{folder.title} comes without its library; {advice}"))
+            yield gpu, donors[0]
+
+
+def _licence_bar(input: Input, wanted: Sequence[Target], policy: Policy) -> Problem | None:
+    fatbins = [fatbin for file in input.files for fatbin in file.fatbins if Vendor.NVIDIA in fatbin.vendors]
+    gpus = [gpu for gpu in wanted if gpu.vendor is Vendor.NVIDIA]
+    lacks_code = any(support(fatbin.images, gpu) < Support.NATIVE for fatbin in fatbins for gpu in gpus)
+    return licence_bar(input, policy.waivers) if lacks_code else None
+
+
+def _missing_kernel_files(
+    package: Package, known: Sequence[Folder], wanted: Sequence[Target]
+) -> Iterator[Problem]:
+    others = set(package.inputs).difference(*(folder.code for folder in known))
+    for folder, files in kernel_folders(input for input in package.inputs if input in others).items():
+        if missing := [str(gpu) for gpu in wanted if folder_support(files, gpu) is Support.NONE]:
+            where = package.members.title(folder) if package.members else package.name
+            problem = f"{counted(len(files), 'kernel file')}, and none is for {', '.join(missing)}"
+            reason = "only their library knows which names it would look for, so they stay as they are"
+            yield Problem("not-rewritable", f"{where} has {problem}; {reason}")
