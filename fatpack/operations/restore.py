@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -15,10 +16,10 @@ from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
 from fatpack.drafting.draft import Draft, Item, open_draft
 from fatpack.formats.archives.wheel import Wheel
+from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Source, sha256
 from fatpack.manifests.codec import encode_manifest
 from fatpack.manifests.schema import Manifest, WheelManifest
-from fatpack.planning import kernel_files
 from fatpack.progress import Progress, silent
 from fatpack.rewrite.archives import wheel_manifest
 from fatpack.rewrite.compose import compose
@@ -93,10 +94,24 @@ def _restore_input(draft: Draft, item: Item, input: Input) -> Iterator[RestoredF
             _check_originals_remain(file, manifest)
             draft.problems += _inexact_warnings(file, manifest)
             rewritten |= {} if draft.dry_run else {index: _without_additions(file, manifest, draft)}
-        kernel_files.remove_created(item, input, manifest)
+        _remove_created(item, input, manifest)
         removed = tuple(dict.fromkeys(change.target for change in manifest.changes))
         yield RestoredFile(file.name, item.output_of(file.name), removed, original is not None)
     item.change(input, rewritten)
+
+
+def _remove_created(item: Item, input: Input, manifest: Manifest) -> None:
+    """The names come from the manifest, so only a copy that is still one, beside the file, is removed."""
+    members, folder = item.package.members, posixpath.dirname(input.path or "")
+    if not members:
+        return
+    for name, master in manifest.created.items():
+        paths = [posixpath.join(folder, posixpath.basename(each)) for each in (name, master)]
+        is_due = paths[0] != paths[1] and name.startswith("TensileLibrary_lazy_")
+        if is_due and all(it in members.sizes for it in paths):
+            copy, original = (Patchwork.of(whole(members.open(path))) for path in paths)
+            if copy.has_same_bytes(original):
+                item.remove(paths[0])
 
 
 def _check_originals_remain(file: ScannedFile, manifest: Manifest) -> None:

@@ -1,4 +1,4 @@
-"""Add to, prune and restore rocBLAS' kernel files.
+"""Plan what rocBLAS' kernel files gain, and which of them a prune makes needless.
 
 Under its host view rocBLAS opens the donor's files, so each of those becomes a bundle that serves both GPUs.
 """
@@ -12,10 +12,7 @@ from dataclasses import replace
 from fatpack.core.errors import RefusedError
 from fatpack.core.gpus import processors
 from fatpack.core.target import Target
-from fatpack.drafting.draft import Item
 from fatpack.formats.fatbin.model import Image
-from fatpack.formats.patchwork import Patchwork, whole
-from fatpack.manifests.schema import Manifest
 from fatpack.planning.binaries import InputPlan, plan_input
 from fatpack.recompile.recipe import Policy
 from fatpack.recompile.routes import routes_to
@@ -53,23 +50,6 @@ def plan_folder(folder: Folder, donors: Mapping[Target, str], policy: Policy) ->
             if plan.changing:
                 yield replace(plan, created=created)
                 created = {}
-
-
-def remove_created(item: Item, input: Input, manifest: Manifest) -> None:
-    """The names come from the manifest, so only a copy that is still one, beside the file, is removed."""
-    members, folder = item.package.members, posixpath.dirname(input.path or "")
-    for name, master in manifest.created.items() if members else ():
-        paths = [posixpath.join(folder, posixpath.basename(each)) for each in (name, master)]
-        is_due = paths[0] != paths[1]
-        if (
-            members
-            and is_due
-            and name.startswith("TensileLibrary_lazy_")
-            and all(it in members.sizes for it in paths)
-        ):
-            copy, original = (Patchwork.of(whole(members.open(path))) for path in paths)
-            if copy.has_same_bytes(original):
-                item.remove(paths[0])
 
 
 def unneeded_files(folder: Folder, kept: Mapping[Input, Sequence[Target]]) -> list[str]:
