@@ -12,12 +12,11 @@ from fatpack.core.errors import UsageError
 from fatpack.core.target import Target
 from fatpack.core.target_names import parse_targets
 from fatpack.drafting.draft import Draft, Item, open_draft
-from fatpack.operations.add_target import ChangedFile, add_to, make_policy
-from fatpack.operations.add_target.summary import Addition
+from fatpack.operations.add_target import Addition, ChangedFile, add_to, make_policy
 from fatpack.operations.check import oversize
 from fatpack.operations.compress import Bounds, CompressedFile, compress_item, make_bounds
 from fatpack.operations.prune import PrunedFile, prune_item
-from fatpack.operations.prune.selection import Mode, Name, Ptx, Selection
+from fatpack.planning.selection import Mode, Name, Ptx, Selection
 from fatpack.progress import Progress, silent
 from fatpack.recompile.recipe import Policy
 

@@ -21,7 +21,8 @@ from fatpack.drafting.images import Made, TaskRefusedError, build_all
 from fatpack.execute.cache import JobCache
 from fatpack.execute.jobs import open_runner
 from fatpack.operations.add_target.ptx_bundles import ONLY_KERNELS, Port, is_port, make_ports, plan_ports
-from fatpack.operations.add_target.summary import Addition, Outcome, notices, said_once, sum_up
+from fatpack.operations.add_target.summary import Addition as Addition
+from fatpack.operations.add_target.summary import Outcome, notices, said_once, sum_up
 from fatpack.planning import known_faults
 from fatpack.planning.binaries import InputPlan, Task
 from fatpack.planning.host_views import shown_names

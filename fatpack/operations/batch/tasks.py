@@ -14,7 +14,7 @@ from fatpack.api.settings import Settings
 from fatpack.core.errors import FatpackError
 from fatpack.core.model import Problem
 from fatpack.execute.workers import Workers
-from fatpack.operations.add_target.summary import Addition
+from fatpack.operations.add_target import Addition
 from fatpack.operations.apply import apply
 
 _TIMEOUT_SECONDS = 24 * 3600  # Each job within a package has its own, much shorter.

@@ -17,9 +17,9 @@ from fatpack.formats.fatbin.model import Entry, Fatbin, Image
 from fatpack.manifests.schema import Reduction, Removal
 from fatpack.operations.prune import losses
 from fatpack.operations.prune.losses import Cut
-from fatpack.operations.prune.selection import Selection, make_selection
 from fatpack.planning import kernel_files, obstacles
 from fatpack.planning.refusals import foreign_targets, licence_bar
+from fatpack.planning.selection import Selection, make_selection
 from fatpack.progress import Progress, silent
 from fatpack.rewrite.entries import Edit
 from fatpack.scan.inputs import Input

@@ -10,7 +10,7 @@ from fatpack.core.model import Problem
 from fatpack.core.target import Vendor
 from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
 from fatpack.formats.host import device_queries
-from fatpack.operations.prune.selection import Selection
+from fatpack.planning.selection import Selection
 from fatpack.scan.coverage import Support, known_gpus, support
 from fatpack.scan.inputs import Input
 
