@@ -14,7 +14,7 @@ from statistics import mean
 from fatpack.core.gpus import processors
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.source import Source
-from fatpack.recompile.amdgpu.occupancy import waves_per_simd
+from fatpack.recompile.amdgpu.isa.occupancy import waves_per_simd
 from tests.equipment.bitsandbytes import kernels
 from tests.equipment.bitsandbytes.costs import costs, versions
 

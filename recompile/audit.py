@@ -9,7 +9,7 @@ from fatpack.core.model import Method, Problem
 from fatpack.core.target import Target
 from fatpack.formats.device.code_object import CodeObject, read_code_object
 from fatpack.formats.source import Source
-from fatpack.recompile.amdgpu import kernel_checks
+from fatpack.recompile.amdgpu.analysis import kernel_checks
 from fatpack.recompile.recipe import Fault
 
 KNOWN_FAULT = "known-fault"
@@ -48,11 +48,11 @@ def _descriptor_faults(code: CodeObject, method: Method, source: Target | None) 
 
 def _instruction_faults(code: CodeObject, is_early: bool) -> Iterator[Fault]:
     from fatpack.recompile.amdgpu.analysis.calls import reachable_functions
-    from fatpack.recompile.amdgpu.errata import find_errata
-    from fatpack.recompile.amdgpu.generations import generation_of
-    from fatpack.recompile.amdgpu.module import decode_module
-    from fatpack.recompile.amdgpu.passes import alignment
-    from fatpack.recompile.amdgpu.recalls import recalled
+    from fatpack.recompile.amdgpu.hazards import alignment
+    from fatpack.recompile.amdgpu.hazards.errata import find_errata
+    from fatpack.recompile.amdgpu.hazards.recalls import recalled
+    from fatpack.recompile.amdgpu.isa.generations import generation_of
+    from fatpack.recompile.amdgpu.reading.module import decode_module
 
     processor = processors()[code.target.processor]
     generation = generation_of(processor.name)

@@ -14,7 +14,7 @@ from fatpack.formats.spool import Spool
 from fatpack.manifests.schema import Change, Trap
 from fatpack.planning.binaries import Task
 from fatpack.progress import Progress
-from fatpack.recompile.amdgpu.trapping import with_traps
+from fatpack.recompile.amdgpu.writing.trapping import with_traps
 from fatpack.recompile.recipe import Recipe, TrappedKernel
 from fatpack.rewrite.entries import new_entry
 from fatpack.version import VERSION

@@ -192,7 +192,7 @@ _Kernels = _Bitcode | _MachineCode
 
 
 def _follow_code(name: str, image: bytes, processor: str, kernels: Collection[str]) -> dict[str, bool]:
-    from fatpack.recompile.amdgpu.results import writes_results
+    from fatpack.recompile.amdgpu.reading.results import writes_results
 
     code = read_code_object(Source.of_bytes(name, image))
     return writes_results(code, processor, kernels)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fatpack.core.gpus import Processor
-from fatpack.recompile.amdgpu.context import Pass
-from fatpack.recompile.amdgpu.generations import (
+from fatpack.recompile.amdgpu.hazards import traps
+from fatpack.recompile.amdgpu.isa.generations import (
     CDNA2,
     CDNA3,
     GCN3,
@@ -30,8 +30,8 @@ from fatpack.recompile.amdgpu.passes import (
     rounding,
     scratch,
     timing,
-    traps,
 )
+from fatpack.recompile.amdgpu.passes.context import Pass
 from fatpack.recompile.amdgpu.rules import gfx8, gfx12, gfx942, rdna2_to_rdna1, rdna2_to_rdna3, vega
 from fatpack.recompile.amdgpu.rules.rule import Rule
 

@@ -7,15 +7,15 @@ from functools import cache
 
 from fatpack.core.gpus import Processor, processors
 from fatpack.core.target import Target
-from fatpack.recompile.amdgpu import errata
-from fatpack.recompile.amdgpu.context import Context
 from fatpack.recompile.amdgpu.dialects import DIALECTS, Dialect
-from fatpack.recompile.amdgpu.encode import Encoder
-from fatpack.recompile.amdgpu.generations import Generation, llvm_features
+from fatpack.recompile.amdgpu.hazards import errata
+from fatpack.recompile.amdgpu.isa.generations import Generation, llvm_features
 from fatpack.recompile.amdgpu.passes import clauses, delays, entry, stack
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.passes.rewrite import Rewriter
 from fatpack.recompile.amdgpu.passes.temporaries import Demand, Temporaries
 from fatpack.recompile.amdgpu.program import Function, aborting_block
+from fatpack.recompile.amdgpu.writing.encode import Encoder
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from itertools import chain
 
 from fatpack.core.model import Problem
 from fatpack.formats.device.code_object import Kernel
-from fatpack.recompile.amdgpu.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
 
 ABORT = "s_trap 2"
 

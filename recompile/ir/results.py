@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from fatpack.core.errors import RefusedError
-from fatpack.recompile.amdgpu.results import REPORTING
+from fatpack.recompile.amdgpu.reading.results import REPORTING
 from fatpack.recompile.ir import newer
 from fatpack.recompile.toolchain import compiler
 

@@ -8,7 +8,7 @@ from fatpack.core.gpus import Processor, processors
 from fatpack.core.model import Problem
 from fatpack.formats.device.code_object import CodeObject, Kernel
 from fatpack.formats.device.editor import Editor
-from fatpack.recompile.amdgpu import kernel_checks
+from fatpack.recompile.amdgpu.analysis import kernel_checks
 from fatpack.recompile.recipe import Fault, Product, Recipe, refusal
 from fatpack.recompile.routes import Route
 
@@ -39,7 +39,7 @@ def find_faults(recipe: Recipe, route: Route, code: CodeObject) -> Iterator[Faul
     if not recipe.needs_llvm:
         return
 
-    from fatpack.recompile.amdgpu import census
+    from fatpack.recompile.amdgpu.reading import census
 
     if "same-instructions" in route.checks:
         yield from census.different_instructions(code, route.source, route.destination)
@@ -57,7 +57,7 @@ def _ecc_matters(recipe: Recipe) -> bool:
 
 
 def _image_warning(recipe: Recipe, donor: CodeObject) -> Problem | None:
-    from fatpack.recompile.amdgpu import census
+    from fatpack.recompile.amdgpu.reading import census
     from fatpack.recompile.toolchain import llvm
 
     suspects = census.may_use_images(donor)

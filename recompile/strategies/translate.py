@@ -12,23 +12,23 @@ from fatpack.core.target import Target
 from fatpack.formats.device.code_object import CodeObject
 from fatpack.formats.device.descriptor import Descriptor, Field
 from fatpack.formats.device.editor import Editor
-from fatpack.recompile.amdgpu import layout
 from fatpack.recompile.amdgpu.analysis.calls import reachable_functions
-from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.emit import Resources, emit
-from fatpack.recompile.amdgpu.errata import errata_of
-from fatpack.recompile.amdgpu.generations import generation_of
-from fatpack.recompile.amdgpu.instruction import Reserved, UnsupportedError
-from fatpack.recompile.amdgpu.kernel_checks import over_vgpr_budget
-from fatpack.recompile.amdgpu.module import Module, decode_module
-from fatpack.recompile.amdgpu.occupancy import allocating, file_use, unnumbered_sgprs
-from fatpack.recompile.amdgpu.passes import alignment
+from fatpack.recompile.amdgpu.analysis.kernel_checks import over_vgpr_budget
+from fatpack.recompile.amdgpu.analysis.room import find_room
+from fatpack.recompile.amdgpu.hazards import alignment
+from fatpack.recompile.amdgpu.hazards.errata import errata_of
+from fatpack.recompile.amdgpu.isa.generations import generation_of
+from fatpack.recompile.amdgpu.isa.instruction import Reserved, UnsupportedError
+from fatpack.recompile.amdgpu.isa.occupancy import allocating, file_use, unnumbered_sgprs
+from fatpack.recompile.amdgpu.isa.registers import GCN_SGPRS, SGPRS, agpr_count, sgpr_count, vgpr_count
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.passes.scratch import uses_buffers
 from fatpack.recompile.amdgpu.passes.temporaries import Demand
 from fatpack.recompile.amdgpu.pipeline import Pipeline
 from fatpack.recompile.amdgpu.program import Function, aborting_block
-from fatpack.recompile.amdgpu.registers import GCN_SGPRS, SGPRS, agpr_count, sgpr_count, vgpr_count
-from fatpack.recompile.amdgpu.room import find_room
+from fatpack.recompile.amdgpu.reading.module import Module, decode_module
+from fatpack.recompile.amdgpu.writing import layout
+from fatpack.recompile.amdgpu.writing.emit import Resources, emit
 from fatpack.recompile.collector import collector_paused
 from fatpack.recompile.recipe import ASSEMBLED, PARTIAL_ADVICE, Fault, Product, Recipe, TrappedKernel, refusal
 

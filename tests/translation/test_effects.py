@@ -59,7 +59,8 @@ def test_the_released_version_overlooked_a_scalar_accumulator():
     machine = Machine("gfx1151", 32)
     found = samples(machine, "sop2")
     texts = json.dumps([each.text for each in found]).encode()
-    believed = json.loads(released.run(Path(beliefs_script.__file__).read_text(), input=texts))
+    script = Path(beliefs_script.__file__).read_text().replace("amdgpu.isa.", "amdgpu.")
+    believed = json.loads(released.run(script, input=texts))
     assert "`s_fmac_f32 s12, s14, s16` reads s12" in overlooked(machine, found, believed)
 
 

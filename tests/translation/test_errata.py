@@ -4,7 +4,7 @@ import pytest
 
 import fatpack
 from fatpack.core.gpus import processors
-from fatpack.recompile.amdgpu import errata
+from fatpack.recompile.amdgpu.hazards import errata
 from fatpack.recompile.recipe import Product
 from tests.equipment import bundles, hazards, rocrand_launches
 from tests.equipment.command import problems, report

@@ -7,13 +7,15 @@ from dataclasses import replace
 import pytest
 
 from fatpack.core.errors import RefusedError
-from fatpack.recompile.amdgpu import errata, layout, pipeline, rules
+from fatpack.recompile.amdgpu import pipeline, rules
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
 from fatpack.recompile.amdgpu.dialects import DIALECTS
+from fatpack.recompile.amdgpu.hazards import errata
 from fatpack.recompile.amdgpu.passes import clauses, delays, entry, stack
 from fatpack.recompile.amdgpu.passes.temporaries import Demand
 from fatpack.recompile.amdgpu.rules import multiply
 from fatpack.recompile.amdgpu.rules.rule import Rule
+from fatpack.recompile.amdgpu.writing import layout
 from tests.equipment.emulator import EmulationError
 from tests.translation.test_entry import check_entry
 from tests.translation.test_examples import EXAMPLES

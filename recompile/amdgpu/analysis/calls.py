@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fatpack.recompile.amdgpu.analysis.values import Known, trace_values, values_in
-from fatpack.recompile.amdgpu.instruction import Instruction, Link
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link
 from fatpack.recompile.amdgpu.program import Function
 
 _RETURN_ADDRESS = "s[30:31]"

@@ -12,9 +12,9 @@ from functools import cache, lru_cache
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.registers import AGPRS, EXEC, SCALARS, numbers, registers_in
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import AGPRS, EXEC, SCALARS, numbers, registers_in
 
 BITS, EVERY_FACT = 5, 0b11111
 _OF_SCALARS = (1 << BITS * SCALARS.bit_length()) - 1

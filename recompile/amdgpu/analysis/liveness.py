@@ -7,9 +7,9 @@ are. A write removes a register from the first set only, and a change of EXEC me
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.analysis.waits import counts_waited_for
+from fatpack.recompile.amdgpu.isa.registers import EVERY_REGISTER, EXEC, VGPRS
+from fatpack.recompile.amdgpu.isa.waits import counts_waited_for
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import EVERY_REGISTER, EXEC, VGPRS
 
 _Live = tuple[int, int]  # In enabled lanes, and in disabled lanes.
 _InFlight = tuple[int, int]  # Registers that a load may yet write, by vmcnt and by lgkmcnt.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from fatpack.recompile.amdgpu.analysis.facts import EVERY_FACT, Derivation, position
-from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
 
 _Zeros = Callable[[int], int]  # From all the facts, to the low bits of one value that are zero.
 _REGISTER = re.compile(r"[sv](\d+|\[\d+:\d+\])")

@@ -7,8 +7,8 @@ import struct
 from functools import lru_cache, reduce
 
 from fatpack.recompile.amdgpu.analysis.facts import BITS, Derivation, position
-from fatpack.recompile.amdgpu.instruction import DUAL_SEPARATOR, Instruction, instruction
-from fatpack.recompile.amdgpu.registers import VGPRS, registers_in
+from fatpack.recompile.amdgpu.isa.instruction import DUAL_SEPARATOR, Instruction, instruction
+from fatpack.recompile.amdgpu.isa.registers import VGPRS, registers_in
 
 _LOW_HALF, _HIGH_HALF, _SINGLE, _DOUBLE_LOW, _DOUBLE_HIGH = 1, 2, 4, 8, 16
 _ARITHMETIC = re.compile(

@@ -7,8 +7,8 @@ from enum import IntFlag, auto
 from functools import lru_cache
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
-from fatpack.recompile.amdgpu.analysis.waits import MEMORY_WAITS, counts_waited_for
-from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.waits import MEMORY_WAITS, counts_waited_for
 from fatpack.recompile.amdgpu.program import Block, Function
 
 Places = dict[Block, list[int]]

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 
 from fatpack.formats.device.descriptor import USER_SGPRS, Descriptor, Field
-from fatpack.recompile.amdgpu.instruction import Instruction, Link
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link
+from fatpack.recompile.amdgpu.isa.registers import numbers, registers_in, sgprs
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import numbers, registers_in, sgprs
 
 
 class Scratch(Enum):

@@ -6,8 +6,8 @@ So the whole word is loaded where the code shifts those 16 bits back into place,
 from __future__ import annotations
 
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
-from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, noted
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, noted
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.program import Function
 from fatpack.recompile.amdgpu.rules.gfx8.scalar import MAKES_PRIVATE_BASE, aperture_read_by
 

@@ -20,8 +20,8 @@ from fatpack.recompile.amdgpu.analysis.synchronisation import (
     tells_workgroup,
     waits_for_stores,
 )
-from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.instruction import Instruction, instruction, spell
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction, spell
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.passes.remedies import insert_remedies
 from fatpack.recompile.amdgpu.program import Function
 

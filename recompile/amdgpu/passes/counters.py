@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import cache
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
-from fatpack.recompile.amdgpu.analysis.waits import counts_waited_for
-from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.isa.waits import counts_waited_for
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.program import Block, Function
 
 _LOADS, _STORES, _LDS, _SCALARS, _EVERY_KIND = 1, 2, 4, 8, 15

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from functools import cache
 
-from fatpack.recompile.amdgpu.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.registers import EXEC
 from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.registers import EXEC
 
 # Cycles from issue to result, as in LLVM's gfx11 scheduling model.
 _VALU_LATENCY, _TRANS_LATENCY, _SALU_LATENCY = 5, 10, 2

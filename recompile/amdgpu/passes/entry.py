@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import SYSTEM_SGPRS, USER_SGPRS, Descriptor, Field
-from fatpack.recompile.amdgpu.generations import GCN3, Generation
-from fatpack.recompile.amdgpu.instruction import Reserved, UnsupportedError, instruction
-from fatpack.recompile.amdgpu.kernel_checks import fewest_user_sgprs
+from fatpack.recompile.amdgpu.analysis.kernel_checks import fewest_user_sgprs
+from fatpack.recompile.amdgpu.isa.generations import GCN3, Generation
+from fatpack.recompile.amdgpu.isa.instruction import Reserved, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.isa.registers import name_of, sgprs, vgprs, words_of
 from fatpack.recompile.amdgpu.passes.labels import link_reserved_data
 from fatpack.recompile.amdgpu.passes.scratch import sets_flat_scratch
 from fatpack.recompile.amdgpu.passes.temporaries import Demand, Room
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import name_of, sgprs, vgprs, words_of
 from fatpack.recompile.amdgpu.rules.gfx8.scalar import APERTURE_OFFSETS
 from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS, address_of
 

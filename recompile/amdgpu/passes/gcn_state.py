@@ -6,11 +6,11 @@ import re
 from enum import Enum, auto
 
 from fatpack.formats.device.descriptor import Field
-from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, noted
+from fatpack.recompile.amdgpu.isa.hardware_registers import field_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, noted
+from fatpack.recompile.amdgpu.isa.registers import M0
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.registers import M0
-from fatpack.recompile.amdgpu.rules.hardware_registers import field_of
 
 _KEEPS_DENORMALS = 3
 _F32_DENORMAL_BITS, _F16_DENORMAL_BITS = range(4, 6), range(6, 8)

@@ -6,8 +6,8 @@ from fatpack.core.model import Problem
 from fatpack.formats.device.descriptor import Descriptor, Field
 from fatpack.recompile.amdgpu.analysis.facts import facts_before
 from fatpack.recompile.amdgpu.analysis.multiples import derive_zeros, is_multiple
-from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.instruction import noted
+from fatpack.recompile.amdgpu.isa.instruction import noted
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.program import Function
 from fatpack.recompile.amdgpu.rules.gfx8.alignment import (
     MAY_BE_MISALIGNED,

@@ -7,14 +7,14 @@ from functools import lru_cache
 
 from fatpack.recompile.amdgpu.analysis.facts import facts_before
 from fatpack.recompile.amdgpu.analysis.quiet import derive_quiet, is_quiet
-from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.instruction import (
+from fatpack.recompile.amdgpu.isa.instruction import (
     DUAL_SEPARATOR,
     Instruction,
     UnsupportedError,
     instruction,
     noted,
 )
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.program import Function
 from fatpack.recompile.amdgpu.rules.gfx12.extremes import EXTREME
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.context import Context
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.program import Function
 
 

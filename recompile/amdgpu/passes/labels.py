@@ -5,7 +5,7 @@ A label is a line such as `1:`. A branch to `1f` goes to the next one, and to `1
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.instruction import Instruction, Link, Reserved, instruction, linked
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link, Reserved, instruction, linked
 from fatpack.recompile.amdgpu.program import Block, Function
 
 

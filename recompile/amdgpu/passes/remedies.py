@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from fatpack.recompile.amdgpu.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
 from fatpack.recompile.amdgpu.program import Block
 
 Remedies = list[tuple[int, str]]  # Within a block, in order.

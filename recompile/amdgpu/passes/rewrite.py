@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction, spell
-from fatpack.recompile.amdgpu.module import MEMO_LIMIT
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction, spell
+from fatpack.recompile.amdgpu.isa.operands import hides_float_constant
+from fatpack.recompile.amdgpu.isa.registers import TTMPS
 from fatpack.recompile.amdgpu.passes.labels import link_reserved_data, resolve_labels
 from fatpack.recompile.amdgpu.passes.temporaries import Demand, NoFreeSgprError, NoFreeVgprError, Temporaries
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import TTMPS
-from fatpack.recompile.amdgpu.rules.operands import hides_float_constant
+from fatpack.recompile.amdgpu.reading.module import MEMO_LIMIT
 from fatpack.recompile.amdgpu.rules.rule import PLACEHOLDER, Rule, Setting
 
 

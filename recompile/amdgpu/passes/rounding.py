@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from fatpack.core.model import Problem
-from fatpack.recompile.amdgpu.context import Context
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.program import Function
 from fatpack.recompile.amdgpu.rules.dots import FLOAT_DOT
 

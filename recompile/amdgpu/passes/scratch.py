@@ -13,10 +13,10 @@ from fatpack.recompile.amdgpu.analysis.values import (
     trace_values,
     values_in,
 )
-from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, noted
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, noted
+from fatpack.recompile.amdgpu.isa.registers import SGPRS, numbers
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import SGPRS, numbers
 from fatpack.recompile.amdgpu.rules.memory import NOT_SCRATCH
 
 _NOT_SCRATCH = "it is not a scratch access, and buffer descriptors differ"

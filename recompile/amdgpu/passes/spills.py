@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fatpack.recompile.amdgpu.generations import Generation
-from fatpack.recompile.amdgpu.registers import name_of, numbers
+from fatpack.recompile.amdgpu.isa.generations import Generation
+from fatpack.recompile.amdgpu.isa.registers import name_of, numbers
 from fatpack.recompile.amdgpu.rules.sequences import exec_mask
 
 SLOT = 4

@@ -5,10 +5,10 @@ from __future__ import annotations
 from fatpack.core.model import Problem
 from fatpack.formats.device.descriptor import Field
 from fatpack.formats.source import align_up
-from fatpack.recompile.amdgpu.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.operands import number
+from fatpack.recompile.amdgpu.isa.registers import registers_in
 from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.registers import registers_in
-from fatpack.recompile.amdgpu.rules.operands import number
 
 _STACK_POINTER = "s32"
 _DEFAULT_STACK, _ALIGNMENT = 1024, 64  # HIP gives a kernel its default or its fixed size, whichever is more.

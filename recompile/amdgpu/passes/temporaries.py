@@ -9,12 +9,12 @@ from functools import cached_property, lru_cache, reduce
 
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
 from fatpack.recompile.amdgpu.analysis.values import wave_buffers
-from fatpack.recompile.amdgpu.generations import Generation
-from fatpack.recompile.amdgpu.instruction import Instruction, Reserved, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.isa.generations import Generation
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.isa.registers import EVERY_REGISTER, EXEC, M0, SGPRS, VCC, VGPRS, name_of, vgprs
 from fatpack.recompile.amdgpu.passes.labels import is_label
 from fatpack.recompile.amdgpu.passes.spills import SLOT, Loan, SpillArea, in_lanes
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import EVERY_REGISTER, EXEC, M0, SGPRS, VCC, VGPRS, name_of, vgprs
 from fatpack.recompile.amdgpu.rules import rule
 from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS, address_of, keeping_scc
 

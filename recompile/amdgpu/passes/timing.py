@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.analysis.waits import drain, waits_on
-from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.waits import drain, waits_on
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.program import Function
 
 _HINTS = {"s_delay_alu", "s_waitcnt_depctr", "s_set_inst_prefetch_distance"}

@@ -6,10 +6,8 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction, spell
-from fatpack.recompile.amdgpu.registers import registers_in
-from fatpack.recompile.amdgpu.rules import mixed
-from fatpack.recompile.amdgpu.rules.operands import (
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction, spell
+from fatpack.recompile.amdgpu.isa.operands import (
     bits_of_half_constant,
     flags,
     is_literal,
@@ -18,6 +16,8 @@ from fatpack.recompile.amdgpu.rules.operands import (
     refuse_lane_selection,
     without_literal,
 )
+from fatpack.recompile.amdgpu.isa.registers import registers_in
+from fatpack.recompile.amdgpu.rules import mixed
 from fatpack.recompile.amdgpu.rules.rule import (
     PAIR_HIGH,
     PAIR_LOW,

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from functools import partial
 
-from fatpack.recompile.amdgpu.instruction import Instruction, Reserved
-from fatpack.recompile.amdgpu.rules.operands import offset_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved
+from fatpack.recompile.amdgpu.isa.operands import offset_of
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     SGPR_PAIR,

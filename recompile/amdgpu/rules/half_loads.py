@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from fatpack.recompile.amdgpu.instruction import Instruction, instruction, spell
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction, spell
 from fatpack.recompile.amdgpu.rules.rule import vgpr_temporary
 
 _LOADED = vgpr_temporary("loaded")

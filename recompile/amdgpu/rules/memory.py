@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import registers_in
-from fatpack.recompile.amdgpu.rules.operands import number, offset_of, without_literal
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.operands import number, offset_of, without_literal
+from fatpack.recompile.amdgpu.isa.registers import registers_in
 from fatpack.recompile.amdgpu.rules.rule import SGPR, VGPR_A, Rule, Setting
 
 NOT_SCRATCH = "not scratch"  # A note on a buffer instruction.

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.instruction import Instruction, spell
-from fatpack.recompile.amdgpu.rules.half_loads import insert_half
-from fatpack.recompile.amdgpu.rules.operands import (
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
+from fatpack.recompile.amdgpu.isa.operands import (
     bits_of_half_constant,
     flags,
     is_vgpr,
     result_modifiers,
     undecorate,
 )
+from fatpack.recompile.amdgpu.rules.half_loads import insert_half
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     SGPR,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.instruction import Instruction, spell
-from fatpack.recompile.amdgpu.registers import VGPRS, name_of, numbers, registers_in
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
+from fatpack.recompile.amdgpu.isa.registers import VGPRS, name_of, numbers, registers_in
 from fatpack.recompile.amdgpu.rules.rule import PAIR_HIGH, PAIR_LOW, VGPR_A, VGPR_PAIR, Rule, Setting
 
 

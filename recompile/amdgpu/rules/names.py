@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cache
 
-from fatpack.recompile.amdgpu.instruction import UnsupportedError
+from fatpack.recompile.amdgpu.isa.instruction import UnsupportedError
 
 NO_RULE = "there is no rule for this instruction"
 

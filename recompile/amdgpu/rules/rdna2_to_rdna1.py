@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from fatpack.core.gpus import Processor
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import words_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.operands import offset_of, without_offset
+from fatpack.recompile.amdgpu.isa.registers import words_of
 from fatpack.recompile.amdgpu.rules import dots, wide_accesses
 from fatpack.recompile.amdgpu.rules.names import renaming
-from fatpack.recompile.amdgpu.rules.operands import offset_of, without_offset
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     PAIR_HIGH,

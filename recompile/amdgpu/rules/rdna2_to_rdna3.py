@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from fatpack.recompile.amdgpu.instruction import UnsupportedError
+from fatpack.recompile.amdgpu.isa.instruction import UnsupportedError
 from fatpack.recompile.amdgpu.rules import grid_barrier, memory, scalar, sdwa, vector
 from fatpack.recompile.amdgpu.rules.names import NO_RULE
 

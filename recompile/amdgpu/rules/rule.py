@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
 
 
 def vgpr_temporary(name: str, width: int = 1) -> str:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError
-from fatpack.recompile.amdgpu.rules.hardware_registers import check_shared, field_of
+from fatpack.recompile.amdgpu.isa.hardware_registers import check_shared, field_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
 from fatpack.recompile.amdgpu.rules.rule import Rule, Setting
 
 _SHARED_BITS = {"MODE": 24, "TRAPSTS": 9, "SH_MEM_BASES": 32, "SHADER_CYCLES": 32}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import registers_in
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.registers import registers_in
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, VGPR_A, VGPR_B, Rule, Setting
 
 # As (lowest bit, width).

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from fatpack.recompile.amdgpu.instruction import Reserved
-from fatpack.recompile.amdgpu.registers import words_of
+from fatpack.recompile.amdgpu.isa.instruction import Reserved
+from fatpack.recompile.amdgpu.isa.registers import words_of
 from fatpack.recompile.amdgpu.rules.rule import sgpr_temporary, word
 
 SAVED_SCC = sgpr_temporary("saved")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import registers_in, vgprs
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.operands import is_vgpr
+from fatpack.recompile.amdgpu.isa.registers import registers_in, vgprs
 from fatpack.recompile.amdgpu.rules import dots
-from fatpack.recompile.amdgpu.rules.operands import is_vgpr
 from fatpack.recompile.amdgpu.rules.rule import VGPR_A, VGPR_B, Rule, Setting
 
 _UPPER_VGPRS = vgprs(128, 128)

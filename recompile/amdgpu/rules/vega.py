@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.instruction import Instruction, spell
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
+from fatpack.recompile.amdgpu.isa.operands import refuse_lane_selection, without_literal
 from fatpack.recompile.amdgpu.rules import dots, mixed
 from fatpack.recompile.amdgpu.rules.half_loads import load_and_insert
 from fatpack.recompile.amdgpu.rules.names import renaming
-from fatpack.recompile.amdgpu.rules.operands import refuse_lane_selection, without_literal
 from fatpack.recompile.amdgpu.rules.rule import Rule, Setting
 
 rename = renaming({}, {r".*_format_d16.*": "ECC changes what it does to the register's other half"})

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from fatpack.recompile.amdgpu.instruction import Instruction, spell
-from fatpack.recompile.amdgpu.registers import words_of
-from fatpack.recompile.amdgpu.rules.operands import lds_elements, number, offset_of, without_offset
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
+from fatpack.recompile.amdgpu.isa.operands import lds_elements, number, offset_of, without_offset
+from fatpack.recompile.amdgpu.isa.registers import words_of
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     PAIR_HIGH,

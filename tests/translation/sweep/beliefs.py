@@ -3,8 +3,8 @@
 import json
 import sys
 
-from fatpack.recompile.amdgpu.instruction import instruction
-from fatpack.recompile.amdgpu.registers import registers_in
+from fatpack.recompile.amdgpu.isa.instruction import instruction
+from fatpack.recompile.amdgpu.isa.registers import registers_in
 
 _NAMES = [
     f"{file}{number}" for file, count in (("s", 106), ("v", 256), ("a", 256)) for number in range(count)

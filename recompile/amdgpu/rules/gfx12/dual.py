@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.instruction import DUAL_SEPARATOR, Instruction, instruction, noted, spell
+from fatpack.recompile.amdgpu.isa.instruction import DUAL_SEPARATOR, Instruction, instruction, noted, spell
 from fatpack.recompile.amdgpu.rules.gfx12.extremes import pass_on_signalling_nans
 from fatpack.recompile.amdgpu.rules.gfx12.others import name_the_accumulator
 from fatpack.recompile.amdgpu.rules.rule import Rule, Setting, vgpr_temporary

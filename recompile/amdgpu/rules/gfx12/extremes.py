@@ -9,9 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import registers_in, words_of
-from fatpack.recompile.amdgpu.rules.operands import (
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.operands import (
     bits_of_half_constant,
     flags,
     is_literal,
@@ -19,6 +18,7 @@ from fatpack.recompile.amdgpu.rules.operands import (
     result_modifiers,
     undecorate,
 )
+from fatpack.recompile.amdgpu.isa.registers import registers_in, words_of
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     SGPR,

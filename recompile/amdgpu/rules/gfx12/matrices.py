@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import words_of
-from fatpack.recompile.amdgpu.rules.operands import flags
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.operands import flags
+from fatpack.recompile.amdgpu.isa.registers import words_of
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, Rule, Setting, vgpr_temporary, word
 
 _UPPER_LANES = 0xFFFF0000

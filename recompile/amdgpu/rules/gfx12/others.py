@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import registers_in, words_of
-from fatpack.recompile.amdgpu.rules.hardware_registers import check_shared, field_of
-from fatpack.recompile.amdgpu.rules.operands import is_literal, number, offset_of, refuse_lane_selection
+from fatpack.recompile.amdgpu.isa.hardware_registers import check_shared, field_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.operands import is_literal, number, offset_of, refuse_lane_selection
+from fatpack.recompile.amdgpu.isa.registers import registers_in, words_of
 from fatpack.recompile.amdgpu.rules.rule import SGPR, SGPR_PAIR, VGPR_A, VGPR_B, Rule, Setting, word
 
 _APERTURES = {range(16): "src_private_base", range(16, 32): "src_shared_base"}

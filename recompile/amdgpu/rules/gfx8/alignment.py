@@ -6,8 +6,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from fatpack.recompile.amdgpu.instruction import Instruction
-from fatpack.recompile.amdgpu.rules.operands import offset_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.operands import offset_of
 
 MAY_BE_MISALIGNED, MAY_REACH_SCRATCH = "may be misaligned", "may reach scratch"  # Notes.
 WIDE_FLAT_ACCESS = re.compile(r"flat_(load|store)_dwordx\d")

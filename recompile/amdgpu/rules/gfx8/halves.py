@@ -6,10 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import registers_in
-from fatpack.recompile.amdgpu.rules.half_loads import insert_half
-from fatpack.recompile.amdgpu.rules.operands import (
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.operands import (
     apply_sign,
     bits_of_half_constant,
     flags,
@@ -20,6 +18,8 @@ from fatpack.recompile.amdgpu.rules.operands import (
     undecorate,
     without_literal,
 )
+from fatpack.recompile.amdgpu.isa.registers import registers_in
+from fatpack.recompile.amdgpu.rules.half_loads import insert_half
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     VGPR_A,

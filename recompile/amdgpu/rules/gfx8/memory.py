@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from fatpack.recompile.amdgpu.analysis.waits import counts_waited_for
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction, spell
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction, spell
+from fatpack.recompile.amdgpu.isa.operands import number, offset_of, without_literal, without_offset
+from fatpack.recompile.amdgpu.isa.registers import registers_in, words_of
+from fatpack.recompile.amdgpu.isa.waits import counts_waited_for
 from fatpack.recompile.amdgpu.passes.gcn_state import Note
-from fatpack.recompile.amdgpu.registers import registers_in, words_of
 from fatpack.recompile.amdgpu.rules.gfx8.alignment import MAY_BE_MISALIGNED, MAY_REACH_SCRATCH
 from fatpack.recompile.amdgpu.rules.gfx8.slow_paths import by_bytes_if_misaligned, by_words_in_scratch
 from fatpack.recompile.amdgpu.rules.half_loads import load_and_insert
-from fatpack.recompile.amdgpu.rules.operands import number, offset_of, without_literal, without_offset
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     SCRATCH_BUFFER,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.instruction import Instruction
-from fatpack.recompile.amdgpu.registers import words_of
-from fatpack.recompile.amdgpu.rules.hardware_registers import check_shared, field_of
-from fatpack.recompile.amdgpu.rules.operands import without_literal
+from fatpack.recompile.amdgpu.isa.hardware_registers import check_shared, field_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.operands import without_literal
+from fatpack.recompile.amdgpu.isa.registers import words_of
 from fatpack.recompile.amdgpu.rules.rule import (
     APERTURES,
     LANE_MASK,

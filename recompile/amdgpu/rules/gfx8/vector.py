@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, instruction, spell
-from fatpack.recompile.amdgpu.passes.gcn_state import Note
-from fatpack.recompile.amdgpu.rules import sdwa
-from fatpack.recompile.amdgpu.rules.operands import (
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction, spell
+from fatpack.recompile.amdgpu.isa.operands import (
     apply_sign,
     bits_of_half_constant,
     is_vgpr,
@@ -15,6 +13,8 @@ from fatpack.recompile.amdgpu.rules.operands import (
     undecorate,
     without_literal,
 )
+from fatpack.recompile.amdgpu.passes.gcn_state import Note
+from fatpack.recompile.amdgpu.rules import sdwa
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, VGPR_B, Rule, Setting
 
 _ADD, _OR = f"v_add_u32_e64 {{0}}, {LANE_MASK.join('{}')}, {{1}}, {{2}}", "v_or_b32_e64 {0}, {1}, {2}"

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import registers_in
-from fatpack.recompile.amdgpu.rules.dots import arrange_halves
-from fatpack.recompile.amdgpu.rules.operands import (
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.operands import (
     is_literal,
     is_vgpr,
     refuse_lane_selection,
     without_literal,
 )
+from fatpack.recompile.amdgpu.isa.registers import registers_in
+from fatpack.recompile.amdgpu.rules.dots import arrange_halves
 from fatpack.recompile.amdgpu.rules.rule import SGPR, SGPR_B, VGPR_A, VGPR_B, VGPR_C, Rule, Setting
 
 LOAD_SIGN_BITS = f"s_mov_b32 {SGPR}, 0x80008000"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.registers import registers_in, words_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.registers import registers_in, words_of
 from fatpack.recompile.amdgpu.rules.gfx942.denormals import LOAD_SIGN_BITS, flush_halves
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError
+from fatpack.recompile.amdgpu.isa.hardware_registers import check_shared
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
 from fatpack.recompile.amdgpu.rules.dots import arrange_halves
-from fatpack.recompile.amdgpu.rules.hardware_registers import check_shared
 from fatpack.recompile.amdgpu.rules.memory import NOT_SCRATCH, buffer_to_scratch
 from fatpack.recompile.amdgpu.rules.rule import Rule, Setting
 

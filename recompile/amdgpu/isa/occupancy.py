@@ -8,7 +8,7 @@ from fatpack.core.gpus import Processor
 from fatpack.formats.device.code_object import Kernel
 from fatpack.formats.device.descriptor import Descriptor, Field
 from fatpack.formats.source import align_up
-from fatpack.recompile.amdgpu.generations import Generation, generation_of
+from fatpack.recompile.amdgpu.isa.generations import Generation, generation_of
 
 ADDRESSABLE_VGPRS = 256
 _BLOCKS_IN_FILE = 64  # Waves get VGPRs in blocks of a 64th of the file, and on gfx10.1 of half that.

@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import cache
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
-from fatpack.recompile.amdgpu.analysis.waits import MEMORY_WAITS, counts_waited_for, drain, drains
-from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.registers import SCALARS, SGPRS, TTMPS, VCC, registers_in
+from fatpack.recompile.amdgpu.isa.waits import MEMORY_WAITS, counts_waited_for, drain, drains
 from fatpack.recompile.amdgpu.passes.remedies import Remedies, insert_remedies
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import SCALARS, SGPRS, TTMPS, VCC, registers_in
 
 _WATCHED = SGPRS | VCC | TTMPS
 _EVEN = SCALARS // 3

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from fatpack.recompile.amdgpu.registers import EXEC, M0, SGPRS, VCC, VGPRS
+from fatpack.recompile.amdgpu.isa.registers import EXEC, M0, SGPRS, VCC, VGPRS
 
 _SMEM = r"s_(buffer_|scratch_)?(load|store|atomic)_.*|s_dcache_.*|s_gl1_inv|s_mem(real)?time"
 _TRANSCENDENTAL = r"v_(exp|log|rcp|rcp_iflag|rsq|sqrt|sin|cos)_f\d\d"

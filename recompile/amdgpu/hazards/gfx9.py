@@ -5,8 +5,8 @@ The distances are those of LLVM's GCNHazardRecognizer. Each pass returns where i
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.analysis.distances import Ban, Timing, timing_of
-from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.hazards.distances import Ban, Timing, timing_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.passes.remedies import Remedies, insert_remedies
 from fatpack.recompile.amdgpu.program import Block, Function
 

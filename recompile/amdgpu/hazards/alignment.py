@@ -13,11 +13,11 @@ from dataclasses import replace
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import Field
 from fatpack.recompile.amdgpu.analysis.facts import facts_before
+from fatpack.recompile.amdgpu.analysis.kernel_checks import over_vgpr_budget
 from fatpack.recompile.amdgpu.analysis.multiples import derive_zeros, is_multiple
-from fatpack.recompile.amdgpu.instruction import Instruction, noted
-from fatpack.recompile.amdgpu.kernel_checks import over_vgpr_budget
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, noted
+from fatpack.recompile.amdgpu.isa.operands import offset_of
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.rules.operands import offset_of
 from fatpack.recompile.amdgpu.rules.wide_accesses import IN_DOUBT, WIDE_ACCESS
 
 LDS_MISALIGNED = "lds-misaligned-bug"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from enum import Enum, auto
 from typing import TypeVar
 
-from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.program import Block
 
 State = TypeVar("State", bound=Hashable)

@@ -7,12 +7,18 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from fatpack.formats.source import align_up
-from fatpack.recompile.amdgpu.decode import LOOP_ALIGNMENT
-from fatpack.recompile.amdgpu.generations import Generation
-from fatpack.recompile.amdgpu.instruction import Instruction, Link, Reserved, UnsupportedError, instruction
-from fatpack.recompile.amdgpu.passes.rdna1_hazards import WAIT_FOR_STORES
+from fatpack.recompile.amdgpu.hazards.gfx10 import WAIT_FOR_STORES
+from fatpack.recompile.amdgpu.isa.generations import Generation
+from fatpack.recompile.amdgpu.isa.instruction import (
+    Instruction,
+    Link,
+    Reserved,
+    UnsupportedError,
+    instruction,
+)
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.splitter import WORD
+from fatpack.recompile.amdgpu.reading.decode import LOOP_ALIGNMENT
+from fatpack.recompile.amdgpu.reading.splitter import WORD
 
 NOP, BRANCH, CODE_END = map(instruction, ("s_nop 0", "s_branch 0", "s_code_end"))
 _WAIT = instruction(WAIT_FOR_STORES)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from fatpack.recompile.amdgpu.ignored_fields import first_instruction
+from fatpack.recompile.amdgpu.reading.ignored_fields import first_instruction
 from fatpack.recompile.toolchain.llvm import Disassembler
 
 WORD = 4

@@ -8,8 +8,8 @@ from enum import IntEnum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from fatpack.recompile.amdgpu.instruction import Instruction
-from fatpack.recompile.amdgpu.registers import (
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.registers import (
     AGPRS,
     EVERY_REGISTER,
     EXEC,

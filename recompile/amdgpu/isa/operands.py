@@ -6,8 +6,8 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError
-from fatpack.recompile.amdgpu.registers import VGPRS, registers_in, words_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
+from fatpack.recompile.amdgpu.isa.registers import VGPRS, registers_in, words_of
 from fatpack.recompile.amdgpu.rules.rule import SGPR
 
 _DECORATED = re.compile(r"(?P<before>(?:-?\||-(?=[a-z{])|neg\()*)(?P<value>lit\(\w+\)|[^|()]+)(?P<after>.*)")

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject
 from fatpack.formats.device.descriptor import Field
-from fatpack.recompile.amdgpu.ignored_fields import first_instruction
-from fatpack.recompile.amdgpu.splitter import UNDECODABLE, Splitter
+from fatpack.recompile.amdgpu.reading.ignored_fields import first_instruction
+from fatpack.recompile.amdgpu.reading.splitter import UNDECODABLE, Splitter
 from fatpack.recompile.recipe import Fault
 from fatpack.recompile.toolchain.llvm import Disassembler
 

@@ -6,12 +6,16 @@ from collections.abc import Callable, Iterator
 
 from fatpack.core.gpus import Processor, processors
 from fatpack.core.target import Target
-from fatpack.recompile.amdgpu.instruction import Instruction
-from fatpack.recompile.amdgpu.layout import BAD_BRANCH_DISTANCE
-from fatpack.recompile.amdgpu.passes import gfx12_hazards, hazards, rdna1_hazards, traps, wait_states
+from fatpack.recompile.amdgpu.hazards import gfx9 as wait_states
+from fatpack.recompile.amdgpu.hazards import gfx10 as rdna1_hazards
+from fatpack.recompile.amdgpu.hazards import gfx11 as hazards
+from fatpack.recompile.amdgpu.hazards import gfx12 as gfx12_hazards
+from fatpack.recompile.amdgpu.hazards import traps
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.program import Function
 from fatpack.recompile.amdgpu.rules import multiply, rdna2_to_rdna1
 from fatpack.recompile.amdgpu.rules.rule import Rule
+from fatpack.recompile.amdgpu.writing.layout import BAD_BRANCH_DISTANCE
 
 _MULTIPLY_ADD, _XNACK = "mad-intra-fwd-bug", "xnack-soft-clauses"
 

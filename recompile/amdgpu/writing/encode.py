@@ -7,9 +7,9 @@ import struct
 from collections.abc import Mapping
 
 from fatpack.core.errors import ToolError
-from fatpack.recompile.amdgpu.ignored_fields import exact_instruction
-from fatpack.recompile.amdgpu.instruction import Instruction, parse
-from fatpack.recompile.amdgpu.module import MEMO_LIMIT
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, parse
+from fatpack.recompile.amdgpu.reading.ignored_fields import exact_instruction
+from fatpack.recompile.amdgpu.reading.module import MEMO_LIMIT
 from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
 
 _LONGEST = 12

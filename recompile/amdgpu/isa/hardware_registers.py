@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
 
 _OPERAND = re.compile(r"hwreg\((?:HW_REG_)?(\w+)(?:, (\d+), (\d+))?\)")
 

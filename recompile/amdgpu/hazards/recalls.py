@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from fatpack.formats.device.descriptor import Field
 from fatpack.recompile.amdgpu.analysis.synchronisation import Past, is_shared_store, places, tells_workgroup
-from fatpack.recompile.amdgpu.generations import CDNA3, GCN3, RDNA3, RDNA4, Generation
-from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.generations import CDNA3, GCN3, RDNA3, RDNA4, Generation
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.registers import SGPR_COUNT, sgpr_count
 from fatpack.recompile.amdgpu.passes.guards import has_flat_scratch
 from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.registers import SGPR_COUNT, sgpr_count
 from fatpack.recompile.amdgpu.rules.gfx8.alignment import WIDE_FLAT_ACCESS
 from fatpack.recompile.amdgpu.rules.gfx8.scalar import APERTURE_OFFSETS
 

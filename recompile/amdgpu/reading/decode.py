@@ -5,10 +5,10 @@ from __future__ import annotations
 from bisect import bisect_left
 from itertools import pairwise
 
-from fatpack.recompile.amdgpu.instruction import Instruction, Link, UnsupportedError, linked
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link, UnsupportedError, linked
+from fatpack.recompile.amdgpu.isa.registers import numbers, registers_in
 from fatpack.recompile.amdgpu.program import ABORT, Block, Function, aborting_block
-from fatpack.recompile.amdgpu.registers import numbers, registers_in
-from fatpack.recompile.amdgpu.splitter import UNDECODABLE, WORD, Splitter
+from fatpack.recompile.amdgpu.reading.splitter import UNDECODABLE, WORD, Splitter
 
 LOOP_ALIGNMENT = 64
 _WAITS = {"s_waitcnt_depctr", "s_wait_alu", "s_delay_alu", "s_nop"}

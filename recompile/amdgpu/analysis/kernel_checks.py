@@ -5,7 +5,7 @@ from __future__ import annotations
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.code_object import Kernel
 from fatpack.formats.device.descriptor import Descriptor, Field
-from fatpack.recompile.amdgpu.occupancy import vgpr_budget
+from fatpack.recompile.amdgpu.isa.occupancy import vgpr_budget
 
 USER_SGPR_INIT16 = "user-sgpr-init16-bug"
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
-from fatpack.recompile.amdgpu.analysis.lookahead import State, Verdict, find_hazards
-from fatpack.recompile.amdgpu.analysis.waits import MEMORY_WAITS, counts_waited_for, drain, drains
-from fatpack.recompile.amdgpu.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.hazards.search import State, Verdict, find_hazards
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.registers import EXEC, SGPRS, VCC, VGPRS, registers_in
+from fatpack.recompile.amdgpu.isa.waits import MEMORY_WAITS, counts_waited_for, drain, drains
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import EXEC, SGPRS, VCC, VGPRS, registers_in
 
 _WAIT_FOR_VALU = drain("va_vdst")
 # A transcendental's result is safe after more than this many other instructions of each kind.

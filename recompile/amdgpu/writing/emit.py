@@ -11,10 +11,10 @@ from fatpack.formats import elf
 from fatpack.formats.device.descriptor import Descriptor, Field
 from fatpack.formats.device.editor import Editor
 from fatpack.formats.device.notes import Metadata
-from fatpack.recompile.amdgpu.generations import Generation
-from fatpack.recompile.amdgpu.layout import Placement
-from fatpack.recompile.amdgpu.module import Module, dynamic_relocation_tables
+from fatpack.recompile.amdgpu.isa.generations import Generation
 from fatpack.recompile.amdgpu.program import Function
+from fatpack.recompile.amdgpu.reading.module import Module, dynamic_relocation_tables
+from fatpack.recompile.amdgpu.writing.layout import Placement
 
 _PREFETCH_UNIT, _MOST_PREFETCH_UNITS = 128, 63
 _WGP_MODE = ".workgroup_processor_mode"

@@ -9,8 +9,8 @@ from enum import Enum
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-from fatpack.recompile.amdgpu.opcodes import Opcode, opcode_named
-from fatpack.recompile.amdgpu.registers import registers_in
+from fatpack.recompile.amdgpu.isa.opcodes import Opcode, opcode_named
+from fatpack.recompile.amdgpu.isa.registers import registers_in
 
 if TYPE_CHECKING:
     from fatpack.recompile.amdgpu.program import Block

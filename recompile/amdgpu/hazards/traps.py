@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.context import Context
-from fatpack.recompile.amdgpu.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.passes.context import Context
 from fatpack.recompile.amdgpu.program import ABORT, Block, Function, aborting_block
 
 # What the trap handler would do: interrupt the host with the queue's doorbell ID and the wave-abort code.

@@ -9,11 +9,11 @@ from functools import cache
 from fatpack.core.errors import RefusedError
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject, Kernel
-from fatpack.recompile.amdgpu.decode import decode
-from fatpack.recompile.amdgpu.generations import Generation, llvm_features
-from fatpack.recompile.amdgpu.instruction import Instruction, UnsupportedError, parse
+from fatpack.recompile.amdgpu.isa.generations import Generation, llvm_features
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, parse
 from fatpack.recompile.amdgpu.program import Function, aborting_block
-from fatpack.recompile.amdgpu.splitter import WORD, Splitter
+from fatpack.recompile.amdgpu.reading.decode import decode
+from fatpack.recompile.amdgpu.reading.splitter import WORD, Splitter
 from fatpack.recompile.toolchain.llvm import Disassembler
 
 MEMO_LIMIT = 200_000  # Distinct instructions that one table remembers: about 130 MB.

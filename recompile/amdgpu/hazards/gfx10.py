@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
-from fatpack.recompile.amdgpu.analysis.waits import counts_waited_for, drain, drains
-from fatpack.recompile.amdgpu.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.registers import EXEC, VGPRS
+from fatpack.recompile.amdgpu.isa.waits import counts_waited_for, drain, drains
 from fatpack.recompile.amdgpu.passes.remedies import Remedies, insert_remedies
 from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.registers import EXEC, VGPRS
 
 WAIT_FOR_STORES = "s_waitcnt_vscnt null, 0x0"
 _EVERYTHING = -1

@@ -9,13 +9,21 @@ from functools import reduce
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import Field
 from fatpack.formats.source import align_up
-from fatpack.recompile.amdgpu.generations import Generation
-from fatpack.recompile.amdgpu.occupancy import allocated, most_vgprs, vgpr_budget, waves_per_simd
+from fatpack.recompile.amdgpu.isa.generations import Generation
+from fatpack.recompile.amdgpu.isa.occupancy import allocated, most_vgprs, vgpr_budget, waves_per_simd
+from fatpack.recompile.amdgpu.isa.registers import (
+    GCN_SGPRS,
+    SGPRS,
+    VGPRS,
+    agpr_count,
+    sgprs,
+    vgpr_count,
+    vgprs,
+)
 from fatpack.recompile.amdgpu.passes.entry import MOST_INITIAL_SGPRS
 from fatpack.recompile.amdgpu.passes.stack import stack_start
 from fatpack.recompile.amdgpu.passes.temporaries import Room
 from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.registers import GCN_SGPRS, SGPRS, VGPRS, agpr_count, sgprs, vgpr_count, vgprs
 
 
 def find_room(

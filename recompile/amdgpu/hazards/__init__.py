@@ -1,0 +1,1 @@
+"""What each destination does not interlock or gets wrong, and the code that answers it."""

@@ -1,0 +1,1 @@
+"""Facts about the hardware: opcodes, operands, registers, waits and generations."""

@@ -1,0 +1,1 @@
+"""From a code object to functions, blocks and instructions."""

@@ -1,0 +1,1 @@
+"""From translated functions back to a code object."""
