@@ -6,17 +6,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
+
+_Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Processor:
-    """One row of the table. `gpus.toml` explains the fields."""
+    """One row of the table, with the facts of its family. `gpus.toml` explains the fields."""
 
     name: str
+    family: str
     mach: int
     generation: str
+    instruction_set: str | None = None
     features: tuple[str, ...] = ()
-    members: tuple[str, ...] = ()
+    members: tuple[str, ...] = ()  # Of a generic target: the processors that run its code.
     vgprs: int | None = None
     errata: tuple[str, ...] = ()
     lacks: tuple[str, ...] = ()
@@ -24,7 +29,7 @@ class Processor:
     runtime_is_bound: bool = False
     products: tuple[str, ...] = ()
     is_new: bool = False
-    twin: str | None = None
+    twin: str | None = None  # Of a new one: a processor of its family that LLVM knows.
 
     @property
     def is_generic(self) -> bool:
@@ -37,12 +42,43 @@ class Processor:
 
 @cache
 def processors() -> Mapping[str, Processor]:
+    return read_processors(Path(__file__).with_name("gpus.toml").read_text("utf-8"))
+
+
+def read_processors(text: str) -> Mapping[str, Processor]:
     import tomllib
 
-    import msgspec
+    table = tomllib.loads(text)
+    rows = {name: {"family": name, **row} for name, row in table["processors"].items()}
+    lineages = {name: _lineage(row["family"], table["families"]) for name, row in rows.items()}
+    gpus = [name for name in rows if not name.endswith("-generic")]
+    for name, row in rows.items():
+        if name not in gpus:
+            row["members"] = [gpu for gpu in gpus if row["family"] in lineages[gpu]]
+        elif row.get("is_new"):
+            kin = (gpu for gpu in gpus if rows[gpu]["family"] == row["family"])
+            row["twin"] = next((gpu for gpu in kin if not rows[gpu].get("is_new")), None)
+    return {name: _processor(name, row, lineages[name]) for name, row in rows.items()}
 
-    table = tomllib.loads(Path(__file__).with_name("gpus.toml").read_text("utf-8"))["processors"]
-    return {name: msgspec.convert({"name": name, **row}, Processor) for name, row in table.items()}
+
+def _lineage(family: str, families: Mapping[str, _Row]) -> dict[str, _Row]:
+    """The family and those that it extends, the remotest first."""
+    if family not in families:
+        raise ValueError(f"gpus.toml has no family {family}")
+    base = families[family].get("extends")
+    return {**(_lineage(base, families) if base else {}), family: families[family]}
+
+
+def _processor(name: str, row: _Row, lineage: Mapping[str, _Row]) -> Processor:
+    facts = {key: value for family in lineage.values() for key, value in family.items() if key != "extends"}
+    facts["errata"] = [erratum for family in lineage.values() for erratum in family.get("errata", ())]
+    facts["instruction_set"] = facts.get("instruction_set") or None
+    if row.get("min_runtime", "").endswith("+"):
+        row = {**row, "min_runtime": row["min_runtime"][:-1], "runtime_is_bound": True}
+    if stated := row.keys() & facts.keys():
+        raise ValueError(f"gpus.toml: {name} states {min(stated)}, which belongs to its family")
+    fields: _Row = {key: tuple(it) if isinstance(it, list) else it for key, it in (facts | row).items()}
+    return Processor(name, **fields)
 
 
 def llvm_name(processor: str) -> str:
