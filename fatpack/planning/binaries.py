@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from fatpack.api.report import counted
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
 from fatpack.core.nvidia import cubin_runs_on
 from fatpack.core.target import Target, Vendor
+from fatpack.core.wording import counted
 from fatpack.formats.fatbin import cuda
 from fatpack.formats.fatbin.model import Fatbin, Format, Image, ImageKind
 from fatpack.formats.host.view.install import Installed

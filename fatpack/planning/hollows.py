@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 
 from fatpack import dispatch
-from fatpack.api.report import counted
 from fatpack.core.gpus import processors
+from fatpack.core.wording import counted
 from fatpack.execute.workers import Workers
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import EDITABLE_VERSIONS, read_code_object

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fatpack import dispatch
-from fatpack.api.report import counted
 from fatpack.core.errors import RefusedError
 from fatpack.core.gpus import processors
 from fatpack.core.model import Problem, Waiver
 from fatpack.core.target import Target, Vendor
+from fatpack.core.wording import counted
 from fatpack.formats.device.code_object import CodeObject, read_code_object
 from fatpack.formats.host import device_queries
 from fatpack.formats.host.reader import HostElf

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from fatpack.api.report import counted
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem, Waiver
 from fatpack.core.target import Target, Vendor
+from fatpack.core.wording import counted
 from fatpack.planning import host_views, kernel_files
 from fatpack.planning.binaries import InputPlan, plan_input
 from fatpack.planning.doubts import first_doubt

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fatpack.api.report import Changes, Report, Status, counted, size_text
+from fatpack.api.report import Changes, Report, Status
 from fatpack.cli.render import MADE, NO_CODE, no_files
 from fatpack.cli.terminal import Block, Line, Table
+from fatpack.core.wording import counted, size_text
 
 if TYPE_CHECKING:
     from fatpack.operations.add_target import ChangedFile

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from fatpack.api.report import Report, Status, counted, size_text
+from fatpack.api.report import Report, Status
 from fatpack.cli.output import as_json
 from fatpack.cli.render import MADE, NO_CODE, no_files
 from fatpack.cli.terminal import Block, Line, Table
+from fatpack.core.wording import counted, size_text
 
 if TYPE_CHECKING:
     from fatpack.operations.extract import ExtractedFile

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fatpack.api.report import Report, Status, counted
+from fatpack.api.report import Report, Status
 from fatpack.cli.render import NO_CODE, no_files
 from fatpack.cli.terminal import Block, Line
+from fatpack.core.wording import counted
 
 if TYPE_CHECKING:
     from fatpack.operations.check.findings import Finding

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from fatpack import integrity
 from fatpack.api.arguments import PathLike
-from fatpack.api.report import counted
 from fatpack.core.errors import RefusedError, UsageError
 from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Problem
 from fatpack.core.target import Target, Vendor
+from fatpack.core.wording import counted
 from fatpack.drafting.added import digest_of
 from fatpack.drafting.draft import Draft
 from fatpack.drafting.images import Made, build_all

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fatpack.api.report import counted
 from fatpack.core.model import Method, Problem
 from fatpack.core.target import Target, Vendor
+from fatpack.core.wording import counted
 from fatpack.manifests.schema import Change
 from fatpack.recompile.recipe import Ir, Recipe, TrappedKernel
 from fatpack.runtime import Floor, installed_runtimes

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from fatpack import integrity
 from fatpack.api import arguments
 from fatpack.api.arguments import Paths, Words
-from fatpack.api.report import Report, Status, counted, distinct, size_text
+from fatpack.api.report import Report, Status, distinct
 from fatpack.core.errors import InputError, RefusedError, UsageError
 from fatpack.core.model import Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.core.target_names import parse_targets
+from fatpack.core.wording import counted, size_text
 from fatpack.formats.fatbin.model import Format, ImageKind
 from fatpack.operations.check import blockers
 from fatpack.operations.check.findings import Finding, State

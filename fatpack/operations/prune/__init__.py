@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 from fatpack.api import arguments
 from fatpack.api.arguments import PathLike, Paths, Words
-from fatpack.api.report import Changes, counted, distinct, status_of
+from fatpack.api.report import Changes, distinct, status_of
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem, Waiver
+from fatpack.core.wording import counted
 from fatpack.drafting.added import digest_of
 from fatpack.drafting.draft import Draft, Item, open_draft
 from fatpack.drafting.reduced import check_can_rewrite, reduced

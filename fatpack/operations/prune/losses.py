@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from fatpack.api.report import counted, first_of
 from fatpack.core.model import Problem
 from fatpack.core.target import Vendor
+from fatpack.core.wording import counted, first_of
 from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
 from fatpack.formats.host import device_queries
 from fatpack.planning.selection import Selection

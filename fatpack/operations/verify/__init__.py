@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from fatpack import integrity
 from fatpack.api import arguments
 from fatpack.api.arguments import Paths, Words
-from fatpack.api.report import Report, Status, distinct, first_of
+from fatpack.api.report import Report, Status, distinct
 from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
 from fatpack.core.target import Target
+from fatpack.core.wording import first_of
 from fatpack.execute.jobs import Runner, open_runner
 from fatpack.formats.archives import record
 from fatpack.formats.archives.deb import Deb

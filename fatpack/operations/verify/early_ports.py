@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from fatpack.api.report import first_of
 from fatpack.core.model import Problem
+from fatpack.core.wording import first_of
 from fatpack.formats.fatbin.model import ImageKind
 from fatpack.formats.source import sha256
 from fatpack.planning import known_faults
