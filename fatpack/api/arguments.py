@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from fatpack.core.errors import ToolError, UsageError
-from fatpack.scan.model import FileKind
-from fatpack.scan.packages import package_kind
+from fatpack.formats.archives.kinds import KINDS
+from fatpack.scan.packages import is_archive
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -84,11 +84,14 @@ def destinations(inputs: Sequence[Path], output: PathLike | None) -> dict[Path, 
 
 def _names_a_folder(output: PathLike, input: Path) -> bool:
     """A directory's output is its copy. A package's is a folder, unless it is named like one."""
-    kind, out = package_kind(input), Path(output)
-    if kind is FileKind.TREE:
+    if input.is_dir():
         return False
-    is_package_name = out.suffix in (input.suffix or ".whl", ".whl", ".deb")
-    return out.is_dir() or os.fspath(output).endswith(("/", os.sep)) or bool(kind and not is_package_name)
+    suffixes = (*filter(None, [input.suffix]), *(kind.suffixes[0] for kind in KINDS))
+    return is_folder(output) or (is_archive(input) and not Path(output).name.endswith(suffixes))
+
+
+def is_folder(output: PathLike) -> bool:
+    return Path(output).is_dir() or os.fspath(output).endswith(("/", os.sep))
 
 
 def _check_can_take(path: Path, destination: Path) -> None:

@@ -12,10 +12,11 @@ from fatpack.core.pool import thread_pool
 from fatpack.drafting.images import Made
 from fatpack.formats.fatbin.model import ImageKind
 from fatpack.formats.patchwork import Patchwork, whole
-from fatpack.formats.source import Source, sha256
+from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
 from fatpack.manifests.schema import SCHEMA_VERSION, Change, Input, Manifest, Reduction, Tool
 from fatpack.manifests.undo import apply_undo
+from fatpack.rewrite.archives import digest_of
 from fatpack.rewrite.compose import compose_with_manifest
 from fatpack.rewrite.entries import Edit, with_results
 from fatpack.rewrite.results import Rewritten
@@ -47,12 +48,8 @@ def read_history(file: ScannedFile) -> History:
         )
     with thread_pool(1) as pool:
         checksums = pool.submit(integrity.original_checksums, file)
-        first, reductions = digest_of(file), manifest.reductions if manifest else ()
+        first, reductions = digest_of(file.source), manifest.reductions if manifest else ()
         return History(first, Patchwork.of(whole(file.source)), (), checksums.result(), reductions)
-
-
-def digest_of(file: ScannedFile) -> Input:
-    return Input(file.source.size, sha256(whole(file.source).chunks()))
 
 
 def sound_manifest(file: ScannedFile) -> Manifest | None:

@@ -12,9 +12,7 @@ from fatpack.api.arguments import PathLike, Paths, Words
 from fatpack.api.report import Written
 from fatpack.core.errors import UsageError
 from fatpack.core.model import Problem
-from fatpack.formats.archives import wheel
-from fatpack.formats.archives.deb import Deb
-from fatpack.formats.archives.package import MemberEdits
+from fatpack.formats.archives.package import Archive, MemberEdits, Repacking, Versioned
 from fatpack.formats.archives.tree import Tree, read_tree
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.spool import Spool
@@ -34,7 +32,7 @@ class Item:
 
     package: Package
     destination: Path
-    repacking: wheel.Repacking
+    repacking: Repacking
     files: dict[str | None, Rewritten] = field(default_factory=dict)  # By their paths in the package.
     manifests: dict[str, Manifest | None] = field(default_factory=dict)  # Of the changed files in it.
     models: dict[str, str] = field(default_factory=dict)
@@ -67,9 +65,9 @@ class Item:
 
     def give_version(self, version: str) -> None:
         members = self.package.members
-        if isinstance(members, wheel.Wheel) and version != members.version:
+        if isinstance(members, Versioned) and version != members.version:
             self.repacking = replace(self.repacking, version=version)
-            self.destination = self.destination.with_name(wheel.file_name(self.destination.name, version))
+            self.destination = self.destination.with_name(members.file_name(self.destination.name, version))
 
     @property
     def is_in_place(self) -> bool:
@@ -114,9 +112,9 @@ class Draft:
     def pack(self) -> None:
         """After this, each item knows its new size."""
         for done, item in enumerate(() if self.dry_run else self.items):
-            if not item.packed and (item.edits or item.repacking.version) and item.package.source:
+            if not item.packed and (item.edits or item.repacking.version) and item.package.archive:
                 self.progress("packing", done, len(self.items))
-                item.packed = self._repacked(item)
+                item.packed = self._repacked(item, item.package.archive)
             item.packed = item.packed or item.files.get(None)
 
     def finish(self) -> tuple[Written, ...]:
@@ -145,17 +143,12 @@ class Draft:
     def finish_creating(self) -> None:
         self._transaction.commit()
 
-    def _repacked(self, item: Item) -> Rewritten:
-        members = item.package.members
-        assert isinstance(members, wheel.Wheel | Deb)
+    def _repacked(self, item: Item, archive: Archive) -> Rewritten:
         for name, new in item.files.items():  # What is then packed is compared with this by digest.
-            self._transaction.check(new.check, new.content.as_source(members.title(name or "")))
-        if isinstance(members, Deb):
-            repacked = archives.repack_deb(members, item.edits, self.jobs)
-        else:
-            repacked = archives.repack_wheel(members, item.edits, item.manifests, item.repacking)
-        self.problems += repacked.warnings
-        return repacked.new
+            self._transaction.check(new.check, new.content.as_source(archive.title(name or "")))
+        packed, warnings = archives.repack(archive, item.edits, item.manifests, item.repacking)
+        self.problems += warnings
+        return packed
 
     def _stage(self, item: Item) -> list[Problem]:
         package = item.package
@@ -201,17 +194,25 @@ def open_draft(
 
 
 def _item(package: Package, destination: Path, label: str | None, jobs: int | None) -> Item:
-    is_wheel = isinstance(package.members, wheel.Wheel)
-    epoch = arguments.source_date_epoch() if is_wheel else None
-    item = Item(package, destination, wheel.Repacking(epoch=epoch, jobs=jobs))
-    if label and isinstance(package.members, wheel.Wheel):
+    archive = package.archive
+    epoch = arguments.source_date_epoch() if archive and archive.takes_epoch else None
+    item = Item(package, destination, Repacking(epoch=epoch, jobs=jobs))
+    if label and isinstance(archive, Versioned):
         is_in_place = item.is_in_place
-        item.give_version(wheel.labelled(package.members.version, label))
+        item.give_version(_labelled(archive.version, label))
         if is_in_place and item.repacking.version:
             raise UsageError(
                 f"a local version gives {package.name} a new name; say where it goes with -w DIR"
             )
     return item
+
+
+def _labelled(version: str, label: str) -> str:
+    """With the label after any that it has."""
+    local = version.partition("+")[2]
+    if f".{local}".endswith(f".{label}"):
+        return version
+    return f"{version}{'.' if local else '+'}{label}"
 
 
 def _take_over(stack: ExitStack, root: Path) -> Sequence[Problem]:

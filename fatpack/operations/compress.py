@@ -11,7 +11,6 @@ from fatpack.api.report import Changes, distinct, status_of
 from fatpack.core.errors import RefusedError, UsageError
 from fatpack.core.model import Problem, Waiver
 from fatpack.core.pool import map_in_order
-from fatpack.drafting.added import digest_of
 from fatpack.drafting.draft import Draft, Item, open_draft
 from fatpack.drafting.reduced import check_can_rewrite, reduced
 from fatpack.formats.fatbin import cuda
@@ -25,6 +24,7 @@ from fatpack.manifests.schema import Reduction
 from fatpack.planning.donors import awaits_linking
 from fatpack.planning.refusals import licence_bar
 from fatpack.progress import Progress, silent
+from fatpack.rewrite.archives import digest_of
 from fatpack.rewrite.entries import Edit, edited
 from fatpack.runtime import COMPRESSION_FLOORS, ZSTD_DRIVER, Floor, Version, format_floor, linked_hip_major
 from fatpack.scan.inputs import Input
@@ -134,7 +134,9 @@ def _compress_input(
             used = tuple(sorted({Waiver.VENDOR_LICENSED}.intersection(waivers)))
             tools = {"fatpack": VERSION, "zstd": zstd().zstd_version}
             floors = report.min_runtime, report.min_driver
-            reduction = Reduction("compress", digest_of(file), (), report.compression, *floors, used, tools)
+            reduction = Reduction(
+                "compress", digest_of(file.source), (), report.compression, *floors, used, tools
+            )
             rewritten[index] = reduced(file, edits, reduction, draft.spool, draft.jobs)
     item.change(input, rewritten)
     total = CompressedFile(

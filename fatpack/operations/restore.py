@@ -15,13 +15,12 @@ from fatpack.api.report import Changes, distinct, status_of
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
 from fatpack.drafting.draft import Draft, Item, open_draft
-from fatpack.formats.archives.wheel import Wheel
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Source, sha256
 from fatpack.manifests.codec import encode_manifest
 from fatpack.manifests.schema import Manifest, WheelManifest
 from fatpack.progress import Progress, silent
-from fatpack.rewrite.archives import wheel_manifest
+from fatpack.rewrite.archives import package_manifest
 from fatpack.rewrite.compose import compose
 from fatpack.rewrite.entries import Edit, with_results
 from fatpack.rewrite.results import Rewritten, as_it_is
@@ -70,8 +69,7 @@ def restore(
 
 def _return_to_past(item: Item) -> WheelManifest | None:
     """A wheel gets its old version back only if it can have its old name too."""
-    members = item.package.members
-    past = wheel_manifest(members) if isinstance(members, Wheel) else None
+    past = package_manifest(item.package.members)
     if past and any(file.changes for file in past.files.values()):
         item.repacking = replace(item.repacking, epoch=None, stored_sizes=past.input.stored_sizes)
         if not item.is_in_place:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fatpack.core.target import Target
+from fatpack.formats.archives.kinds import KINDS
 from fatpack.formats.device.code_object import CodeObject, is_code_object, read_code_object
 from fatpack.formats.fatbin.model import Entry, Fatbin, Image
 from fatpack.formats.host.reader import HostElf
@@ -30,8 +31,7 @@ class FileKind(StrEnum):
     CODE_OBJECT = "code-object"
     CUBIN = "cubin"
     PTX = "ptx"
-    WHEEL = "wheel"
-    DEB = "deb"
+    vars().update({kind.name.upper(): kind.name for kind in KINDS})  # One for each package format.
     TREE = "directory"
 
 

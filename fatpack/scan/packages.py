@@ -1,4 +1,4 @@
-"""What a path names: one binary, or a wheel, Debian package or directory with binaries in it."""
+"""What a path names: one binary, or a package or directory with binaries in it."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ import re
 import stat
 from collections.abc import Container, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import translate
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
-from fatpack.formats.archives import ar
-from fatpack.formats.archives.package import Members
+from fatpack.core.target import Vendor
+from fatpack.formats.archives.kinds import kind_of
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
 from fatpack.scan.host import KpackError
@@ -23,10 +23,7 @@ from fatpack.scan.inputs import Input, scan_input
 from fatpack.scan.model import FileKind
 
 if TYPE_CHECKING:
-    from fatpack.scan.members import Contents
-
-_KIND_OF_MAGIC = {b"PK\x03\x04": FileKind.WHEEL, b"!<arch>\ndebian-binary": FileKind.DEB}
-_HEAD_SIZE = max(map(len, _KIND_OF_MAGIC))
+    from fatpack.formats.archives.package import Archive, Members
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +47,15 @@ class Package:
     def size(self) -> int:
         return self.source.size if self.source else sum(self.members.sizes.values() if self.members else ())
 
+    @property
+    def archive(self) -> Archive | None:
+        """Its members, if they are packed in one file."""
+        return cast("Archive | None", self.members) if self.source else None
+
+    @property
+    def vendors(self) -> set[Vendor]:
+        return {vendor for input in self.inputs for vendor in input.vendors}
+
     def stored_size(self, input: Input, span: range) -> int:
         return self.members.stored_size(input.path, span) if self.members and input.path else len(span)
 
@@ -66,17 +72,11 @@ class Exclusions:
         return bool(self._pattern and self._pattern.match(str(path)))
 
 
-def package_kind(path: Path) -> FileKind | None:
-    """None for a lone binary, and for what cannot be read."""
+def is_archive(path: Path) -> bool:
     if not path.is_file():
-        return FileKind.TREE if path.is_dir() else None
+        return False
     with path.open("rb") as stream:
-        head = stream.read(_HEAD_SIZE)
-    if path.suffix == ".deb" and head.startswith(
-        ar.MAGIC
-    ):  # If it is damaged, it is still no static archive.
-        return FileKind.DEB
-    return next((kind for magic, kind in _KIND_OF_MAGIC.items() if head.startswith(magic)), None)
+        return kind_of(path.name, stream) is not None
 
 
 @contextmanager
@@ -92,20 +92,17 @@ def open_package(
     mode = path.stat().st_mode  # Before opening it: opening a pipe would wait for a writer.
     if stat.S_ISDIR(mode):
         from fatpack.formats.archives.tree import read_tree
-        from fatpack.scan.members import scan_tree
 
         with closing(read_tree(path)) as tree:
-            yield _package(path, FileKind.TREE, None, scan_tree(tree, Exclusions(exclude)), tolerant)
+            yield _filled(Package(path, FileKind.TREE, (), None, tree), exclude, jobs, tolerant)
         return
     if not stat.S_ISREG(mode):
         raise InputError(f"{path}: this is not a regular file", "unsupported")
     with path.open("rb") as stream, closing(Spool()) as own_spool:
-        source = Source(os.fspath(path), stream)
-        if kind := package_kind(path):
-            from fatpack.scan.members import scan_archive
-
-            contents = scan_archive(source, kind, spool or own_spool, Exclusions(exclude), jobs)
-            yield _package(path, kind, source, contents, tolerant)
+        kind, source = kind_of(path.name, stream), Source(os.fspath(path), stream)
+        if kind:
+            archive = kind.read(source, spool or own_spool)
+            yield _filled(Package(path, FileKind(kind.name), (), source, archive), exclude, jobs, tolerant)
         else:
             yield _lone(path, source, tolerant)
 
@@ -120,10 +117,13 @@ def _lone(path: Path, source: Source, tolerant: bool) -> Package:
     return Package(path, input.kind, (input,), source)
 
 
-def _package(path: Path, kind: FileKind, source: Source | None, found: Contents, tolerant: bool) -> Package:
-    for error in found.unreadable:
+def _filled(package: Package, exclude: Sequence[str], jobs: int | None, tolerant: bool) -> Package:
+    from fatpack.scan.members import scan_members
+
+    assert package.members
+    excluded = Exclusions(exclude)
+    inputs, unreadable, notes = scan_members(package.members, excluded, jobs)
+    for error in unreadable:
         if not tolerant or error.code != "unsupported":
             raise InputError(f"{error}; --exclude leaves it out", error.code)
-    return Package(
-        path, kind, found.inputs, source, found.members, found.notes, found.unreadable, found.excluded
-    )
+    return replace(package, inputs=inputs, notes=notes, unreadable=unreadable, excluded=excluded)

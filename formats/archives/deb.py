@@ -6,14 +6,17 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
+from fatpack.core.model import Problem
+from fatpack.core.wording import first_of
 from fatpack.formats import streams
 from fatpack.formats.archives import ar, tar
 from fatpack.formats.archives.names import normal
-from fatpack.formats.archives.package import HEAD_SIZE, MemberEdits
+from fatpack.formats.archives.package import HEAD_SIZE, Archive, MemberEdits, Repacked, Repacking
 from fatpack.formats.fatbin.walk import Allowance
 from fatpack.formats.patchwork import Patchwork, part, window
-from fatpack.formats.source import Source, align_up
+from fatpack.formats.source import Source, align_up, sha256
 from fatpack.formats.spool import Spool
 from fatpack.formats.streams import Codec, Profile
 
@@ -35,26 +38,14 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Repacked:
-    content: Patchwork
-    tars: Mapping[str, Patchwork]  # What each member that was compressed anew must expand to.
-    signatures: tuple[str, ...]  # They were dropped.
-
-
-@dataclass(frozen=True)
-class Deb:
-    source: Source
+class Deb(Archive):
     members: tuple[ar.Member, ...]
     control: Part
     data: Part
-    spool: Spool
 
     @property
     def sizes(self) -> Mapping[str, int]:
         return self.data.tar.sizes
-
-    def title(self, member: str) -> str:
-        return f"{self.source.name}({member})"
 
     def head(self, member: str) -> bytes:
         content = self.data.tar.content(member)
@@ -75,18 +66,34 @@ class Deb:
             raise content.source.error(content.offset, f"{name} has more than {_MAX_CONTROL_FILE_SIZE} bytes")
         return content.read()
 
-    def wrong_md5sums(self) -> list[str]:
+    def stale_records(self, jobs: int | None) -> Problem | None:
         links = self.data.tar.hard_links()
         recorded = (match for match, _ in _md5_lines(self.control_file("md5sums") or b"") if match)
-        return [
+        wrong = [
             name
             for match in recorded
             if (file := links.get(name := _listed_name(match), name)) in self.sizes
             if _md5(self.data.tar.content(file).chunks()) != match[1].lower()
         ]
+        message = f"{self.source.name}: its md5sums do not match {first_of(wrong)}"
+        return Problem("stale-md5sums", message) if wrong else None
+
+    def repack(self, edits: MemberEdits, how: Repacking) -> Repacked:
+        texts = {"md5sums": _new_md5sums(self, edits), "control": _new_control(self, edits)}
+        control = MemberEdits({name: Patchwork.of(text) for name, text in texts.items() if text is not None})
+        tars, replacements = {}, {}
+        for each, changes in ((self.control, control), (self.data, edits)):
+            plain = tars[each.member.name] = tar.lay_out(each.tar, changes)
+            stored = (
+                self.spool.keep_all(streams.compress(plain, each.codec, how.jobs)) if each.codec else plain
+            )
+            replacements[each.member] = stored
+        signatures = tuple(it.name for it in self.members if it.name.startswith(_SIGNATURE_PREFIXES))
+        kept = tuple(member for member in self.members if member.name not in signatures)
+        return Repacked(ar.lay_out(kept, replacements), partial(_damaged, tars), signatures)
 
 
-def read_deb(source: Source, spool: Spool) -> Deb:
+def read(source: Source, spool: Spool) -> Deb:
     members = ar.read_members(source)
     names = [member.name for member in members]
     if len(set(names)) < len(names):
@@ -96,10 +103,10 @@ def read_deb(source: Source, spool: Spool) -> Deb:
     if part(members[0].content, 0, min(members[0].content.size, 2)).read() != b"2.":
         raise source.error(members[0].offset, "only Debian packages of format 2 can be read", "unsupported")
     control, data = (_read_part(source, members, stem, spool) for stem in ("control.tar", "data.tar"))
-    return Deb(source, members, control, data, spool)
+    return Deb(source, spool, members, control, data)
 
 
-def expanded(source: Source, member: ar.Member, profile: Profile) -> Iterator[bytes]:
+def _expanded(source: Source, member: ar.Member, profile: Profile) -> Iterator[bytes]:
     codec, stored = _CODECS[member.name.partition(".tar")[2]], member.content
     named = window(f"{source.name}({member.name})", stored).extent(0, stored.size, "a member")
     allowance, size = Allowance(), 0
@@ -109,19 +116,10 @@ def expanded(source: Source, member: ar.Member, profile: Profile) -> Iterator[by
         yield chunk
 
 
-def repack(deb: Deb, edits: MemberEdits, jobs: int | None) -> Repacked:
-    control = {"md5sums": _new_md5sums(deb, edits), "control": _new_control(deb, edits)}
-    control_edits = MemberEdits(
-        {name: Patchwork.of(text) for name, text in control.items() if text is not None}
-    )
-    tars, replacements = {}, {}
-    for each, changes in ((deb.control, control_edits), (deb.data, edits)):
-        plain = tars[each.member.name] = tar.lay_out(each.tar, changes)
-        stored = deb.spool.keep_all(streams.compress(plain, each.codec, jobs)) if each.codec else plain
-        replacements[each.member] = stored
-    signatures = tuple(it.name for it in deb.members if it.name.startswith(_SIGNATURE_PREFIXES))
-    kept = tuple(member for member in deb.members if member.name not in signatures)
-    return Repacked(ar.lay_out(kept, replacements), tars, signatures)
+def _damaged(tars: Mapping[str, Patchwork], written: Source) -> Iterator[str]:
+    for member in (it for it in ar.read_members(written) if it.name in tars):
+        if sha256(_expanded(written, member, Profile())) != sha256(tars[member.name].chunks()):
+            yield member.name
 
 
 def _read_part(source: Source, members: Iterable[ar.Member], stem: str, spool: Spool) -> Part:
@@ -132,7 +130,7 @@ def _read_part(source: Source, members: Iterable[ar.Member], stem: str, spool: S
     if (suffix := member.name.removeprefix(stem)) not in _CODECS:
         raise source.error(member.offset, f"{member.name!r} is compressed in an unknown way", "unsupported")
     codec = _CODECS[suffix]
-    plain = spool.keep_all(expanded(source, member, profile)) if codec else Patchwork.of(member.content)
+    plain = spool.keep_all(_expanded(source, member, profile)) if codec else Patchwork.of(member.content)
     return Part(member, codec, tar.read_tar(plain.as_source(f"{source.name}({member.name})")), profile)
 
 

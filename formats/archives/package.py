@@ -1,13 +1,16 @@
-"""What wheels, Debian packages and directories have in common."""
+"""What a directory and each package format must offer."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Protocol
 
+from fatpack.core.model import Problem
 from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Source
+from fatpack.formats.spool import Spool
 
 HEAD_SIZE = 64
 
@@ -32,10 +35,70 @@ class Members(Protocol):
 @dataclass(frozen=True)
 class MemberEdits:
     contents: Mapping[str, Patchwork] = field(default_factory=dict)
-    models: Mapping[str, str] = field(
-        default_factory=dict
-    )  # For each new member, whose mode and owner it has.
+    # For each new member, the one whose mode and owner it has.
+    models: Mapping[str, str] = field(default_factory=dict)
     removed: frozenset[str] = frozenset()
 
     def __bool__(self) -> bool:
         return bool(self.contents or self.removed)
+
+
+@dataclass(frozen=True)
+class Repacking:
+    version: str | None = None  # A new one, for a `Versioned` package.
+    epoch: int | None = None  # SOURCE_DATE_EPOCH.
+    jobs: int | None = None
+    # To give members the bytes that they once had, of these sizes. That takes one core.
+    stored_sizes: Mapping[str, int] | None = None
+
+
+@dataclass(frozen=True)
+class Repacked:
+    content: Patchwork
+    # Given what was written, the parts that were compressed anew and do not expand to what went in.
+    damaged: Callable[[Source], Iterable[str]]
+    signatures: tuple[str, ...]  # They were dropped.
+    warnings: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class Archive(Members, ABC):
+    """A package in one file."""
+
+    source: Source
+    spool: Spool
+    takes_epoch: ClassVar[bool] = False  # Whether `repack` obeys SOURCE_DATE_EPOCH.
+
+    def title(self, member: str) -> str:
+        return f"{self.source.name}({member})"
+
+    @abstractmethod
+    def repack(self, edits: MemberEdits, how: Repacking) -> Repacked:
+        """With its records of the members brought up to date."""
+
+    @abstractmethod
+    def stale_records(self, jobs: int | None) -> Problem | None:
+        """Where its own digests contradict its members."""
+
+
+class Versioned(Archive):
+    """A package that can take a local version. It keeps a manifest of its own, to get the old one back."""
+
+    @property
+    @abstractmethod
+    def version(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def landmark(self) -> str:
+        """A member of its metadata. The manifest lies beside it, and has its mode."""
+
+    @abstractmethod
+    def file_name(self, name: str, version: str) -> str: ...
+
+    @abstractmethod
+    def renamed(self, member: str, version: str | None) -> str: ...
+
+    @abstractmethod
+    def stored_sizes(self, edits: MemberEdits) -> dict[str, int]:
+        """Of each member that `repack` may compress anew."""

@@ -41,8 +41,11 @@ def encode_record(rows: Mapping[str, Row], line_ending: str) -> bytes:
     return text.getvalue().encode("utf-8", "surrogateescape")
 
 
-def contradicts(recorded: Row | None, actual: Row) -> bool:
-    """A digest of another kind is not compared."""
-    if recorded is None or not recorded[0]:
-        return True
-    return recorded[0].startswith("sha256=") and recorded[0].rstrip("=") != actual[0]
+def contradicted(recorded: Mapping[str, Row], actual: Mapping[str, Row]) -> list[str]:
+    """The files whose digest is missing or wrong. A digest of another kind is not compared."""
+    return [
+        name
+        for name, (digest, _) in actual.items()
+        if not (old := recorded.get(name, UNCHECKED)[0])
+        or (old.startswith("sha256=") and old.rstrip("=") != digest)
+    ]

@@ -7,12 +7,14 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
+from fatpack.core.model import Problem
 from fatpack.core.pool import map_in_order
+from fatpack.core.wording import first_of
 from fatpack.formats import streams
 from fatpack.formats.archives import record, zip
-from fatpack.formats.archives.package import HEAD_SIZE, MemberEdits
+from fatpack.formats.archives.package import HEAD_SIZE, MemberEdits, Repacked, Repacking, Versioned
 from fatpack.formats.patchwork import Patchwork, window
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
@@ -25,48 +27,27 @@ _MAX_METADATA_SIZE = 64 << 20
 
 
 @dataclass(frozen=True)
-class Repacking:
-    version: str | None = None  # A new one.
-    epoch: int | None = None  # SOURCE_DATE_EPOCH.
-    jobs: int | None = None
-    # To give members the bytes that they once had, of these sizes. That takes one core.
-    stored_sizes: Mapping[str, int] | None = None
-
-
-@dataclass(frozen=True)
-class Repacked:
-    content: Patchwork
-    rows: Mapping[str, record.Row]  # Of the members that were compressed anew.
-    stale: tuple[str, ...]  # The members that the old RECORD had wrong.
-    signatures: tuple[str, ...]  # They were dropped.
-
-
-@dataclass(frozen=True)
-class Wheel:
-    source: Source
+class Wheel(Versioned):
     members: Mapping[str, zip.Member]
     comment: bytes
     dist_info: str
-    spool: Spool
     _profiles: dict[str, Profile] = field(default_factory=dict)
+    takes_epoch = True
 
     @cached_property
     def sizes(self) -> dict[str, int]:
         return {name: it.size for name, it in self.members.items() if not it.is_directory and not it.is_link}
 
     @property
-    def record_name(self) -> str:
-        return f"{self.dist_info}/RECORD"
+    def landmark(self) -> str:
+        return f"{self.dist_info}/WHEEL"
 
     @property
     def version(self) -> str:
-        match = _VERSION_LINE.search(self.read(f"{self.dist_info}/METADATA"))
+        match = _VERSION_LINE.search(self._metadata())
         if match is None or not re.fullmatch(rb"[\w.!+-]+", match[2]):
             raise self.source.error(0, "its METADATA gives no valid version")
         return match[2].decode()
-
-    def title(self, member: str) -> str:
-        return f"{self.source.name}({member})"
 
     def head(self, member: str) -> bytes:
         head = b""
@@ -85,28 +66,13 @@ class Wheel:
         is_stored = self.members[member].codec is None
         return len(span if is_stored else self._profiles[member].stored_between(span.start, span.stop))
 
-    def read(self, member: str) -> bytes:
-        """A small member of .dist-info."""
-        if self.sizes.get(member, _MAX_METADATA_SIZE) >= _MAX_METADATA_SIZE:
-            raise self.source.error(
-                0, f"its {member} is missing, or has {_MAX_METADATA_SIZE >> 20} MiB or more"
-            )
-        return b"".join(zip.content(self.source, self.members[member]))
+    def stored_sizes(self, edits: MemberEdits) -> dict[str, int]:
+        names = (*edits.contents, self._record_name, self._metadata_name)
+        return {name: self.members[name].stored.size for name in names if name in self.members}
 
-    def recorded(self) -> tuple[dict[str, record.Row], str]:
-        has_record = self.record_name in self.sizes
-        return record.read_record(self.open(self.record_name)) if has_record else ({}, "\n")
-
-    def actual_rows(self, jobs: int | None, skipped: frozenset[str] = frozenset()) -> dict[str, record.Row]:
-        """The rows that RECORD should have, but for its own."""
-        unlisted = skipped | {self.record_name, *self.signatures}
-        listed = [it for name, it in self.members.items() if not it.is_directory and name not in unlisted]
-        rows = map_in_order(lambda it: (it.name, record.row_for(zip.content(self.source, it))), listed, jobs)
-        return dict(rows)
-
-    @property
-    def signatures(self) -> tuple[str, ...]:
-        return tuple(path for name in _SIGNATURES if (path := f"{self.dist_info}/{name}") in self.members)
+    def file_name(self, name: str, version: str) -> str:
+        fields = name.split("-")
+        return "-".join([fields[0], _escaped(version), *fields[2:]]) if len(fields) in (5, 6) else name
 
     def renamed(self, member: str, version: str | None) -> str:
         """The .dist-info and .data folders carry the version."""
@@ -116,8 +82,83 @@ class Wheel:
             return member
         return f"{stem.rpartition('-')[0]}-{_escaped(version)}.{suffix}{slash}{rest}"
 
+    def stale_records(self, jobs: int | None) -> Problem | None:
+        recorded = self._recorded()[0]
+        wrong = record.contradicted(recorded, self._actual_rows(jobs))
+        wrong += (name for name in recorded if name not in self.members)
+        message = f"{self.source.name}: its RECORD does not match {first_of(wrong)}"
+        return Problem("stale-record", message) if wrong else None
 
-def read_wheel(source: Source, spool: Spool) -> Wheel:
+    def repack(self, edits: MemberEdits, how: Repacking) -> Repacked:
+        contents = dict(edits.contents)
+        if how.version is not None:
+            text = _VERSION_LINE.sub(rb"\g<1>" + how.version.encode(), self._metadata(), 1)
+            contents[self._metadata_name] = Patchwork.of(text)
+
+        recorded, line_ending = self._recorded()
+        rows = self._actual_rows(how.jobs, frozenset(contents) | edits.removed)
+        stale = record.contradicted(recorded, rows)
+        rows |= map_in_order(lambda name: (name, record.row_for(contents[name].chunks())), contents, how.jobs)
+        rows[self._record_name] = record.UNCHECKED
+        listed = {self.renamed(name, how.version): rows[name] for name in (*recorded, *rows) if name in rows}
+        contents[self._record_name] = Patchwork.of(record.encode_record(listed, line_ending))
+        rows[self._record_name] = record.row_for(contents[self._record_name].chunks())
+
+        members, epoch = [], None if how.epoch is None else zip.dos_time(how.epoch)
+        for name, member in self._in_order(edits):
+            if name in contents:
+                member = _with_content(self.spool, name, member, contents[name], how)
+            if epoch is not None:
+                member = member.at_time(epoch if name in contents else min(epoch, member.time))
+            members.append(replace(member, name=self.renamed(name, how.version)))
+        damaged = partial(_damaged, {self.renamed(name, how.version): rows[name] for name in contents})
+        problem = f"its RECORD did not match {first_of(stale)}; the new one records them as they are"
+        warnings = (Problem("stale-record", f"{self.source.name}: {problem}"),) if stale else ()
+        return Repacked(zip.lay_out(members, self.comment), damaged, self._signatures, warnings)
+
+    @property
+    def _record_name(self) -> str:
+        return f"{self.dist_info}/RECORD"
+
+    @property
+    def _metadata_name(self) -> str:
+        return f"{self.dist_info}/METADATA"
+
+    @property
+    def _signatures(self) -> tuple[str, ...]:
+        return tuple(path for name in _SIGNATURES if (path := f"{self.dist_info}/{name}") in self.members)
+
+    def _metadata(self) -> bytes:
+        name = self._metadata_name
+        if self.sizes.get(name, _MAX_METADATA_SIZE) >= _MAX_METADATA_SIZE:
+            raise self.source.error(
+                0, f"its {name} is missing, or has {_MAX_METADATA_SIZE >> 20} MiB or more"
+            )
+        return b"".join(zip.content(self.source, self.members[name]))
+
+    def _recorded(self) -> tuple[dict[str, record.Row], str]:
+        has_record = self._record_name in self.sizes
+        return record.read_record(self.open(self._record_name)) if has_record else ({}, "\n")
+
+    def _actual_rows(self, jobs: int | None, skipped: frozenset[str] = frozenset()) -> dict[str, record.Row]:
+        """The rows that RECORD should have, but for its own."""
+        unlisted = skipped | {self._record_name, *self._signatures}
+        listed = [it for name, it in self.members.items() if not it.is_directory and name not in unlisted]
+        rows = map_in_order(lambda it: (it.name, record.row_for(zip.content(self.source, it))), listed, jobs)
+        return dict(rows)
+
+    def _in_order(self, edits: MemberEdits) -> Iterator[tuple[str, zip.Member]]:
+        """Each name with the member that it is like. New ones come before RECORD, which builders put last."""
+        new = [(name, self.members[model]) for name, model in edits.models.items()]
+        dropped = edits.removed | set(self._signatures)
+        for name, member in self.members.items():
+            yield from new if name == self._record_name else ()
+            yield from () if name in dropped else [(name, member)]
+        if self._record_name not in self.members:
+            yield from [*new, (self._record_name, self.members[self.landmark])]
+
+
+def read(source: Source, spool: Spool) -> Wheel:
     members, comment = zip.read_archive(source)
     folders = [match[1] for member in members if (match := _WHEEL_FILE.fullmatch(member.name))]
     if len(folders) != 1:
@@ -125,71 +166,27 @@ def read_wheel(source: Source, spool: Spool) -> Wheel:
             f"this zip archive is no wheel: it has {len(folders)} .dist-info/WHEEL files; unpack it first"
         )
         raise source.error(0, problem, "unsupported")
-    return Wheel(source, {member.name: member for member in members}, comment, folders[0], spool)
-
-
-def labelled(version: str, label: str) -> str:
-    """With the label after any that it has."""
-    local = version.partition("+")[2]
-    if f".{local}".endswith(f".{label}"):
-        return version
-    return f"{version}{'.' if local else '+'}{label}"
-
-
-def file_name(name: str, version: str) -> str:
-    fields = name.split("-")
-    return "-".join([fields[0], _escaped(version), *fields[2:]]) if len(fields) in (5, 6) else name
-
-
-def repack(wheel: Wheel, edits: MemberEdits, how: Repacking) -> Repacked:
-    contents, metadata = dict(edits.contents), f"{wheel.dist_info}/METADATA"
-    if how.version is not None:
-        text = _VERSION_LINE.sub(rb"\g<1>" + how.version.encode(), wheel.read(metadata), 1)
-        contents[metadata] = Patchwork.of(text)
-
-    recorded, line_ending = wheel.recorded()
-    rows = wheel.actual_rows(how.jobs, frozenset(contents) | edits.removed)
-    stale = tuple(name for name, row in rows.items() if record.contradicts(recorded.get(name), row))
-    rows |= map_in_order(lambda name: (name, record.row_for(contents[name].chunks())), contents, how.jobs)
-    rows[wheel.record_name] = record.UNCHECKED
-    listed = {wheel.renamed(name, how.version): rows[name] for name in (*recorded, *rows) if name in rows}
-    contents[wheel.record_name] = Patchwork.of(record.encode_record(listed, line_ending))
-    rows[wheel.record_name] = record.row_for(contents[wheel.record_name].chunks())
-
-    members, epoch = [], None if how.epoch is None else zip.dos_time(how.epoch)
-    for name, member in _in_order(wheel, edits):
-        member = _with_content(wheel, name, member, contents[name], how) if name in contents else member
-        if epoch is not None:
-            member = member.at_time(epoch if name in contents else min(epoch, member.time))
-        members.append(replace(member, name=wheel.renamed(name, how.version)))
-    new_rows = {wheel.renamed(name, how.version): rows[name] for name in contents}
-    return Repacked(zip.lay_out(members, wheel.comment), new_rows, stale, wheel.signatures)
+    return Wheel(source, spool, {member.name: member for member in members}, comment, folders[0])
 
 
 def _escaped(version: str) -> str:
     return version.replace("-", "_")
 
 
-def _in_order(wheel: Wheel, edits: MemberEdits) -> Iterator[tuple[str, zip.Member]]:
-    """Each name with the member that it is like. New ones come before RECORD, which builders put last."""
-    new = [(name, wheel.members[model]) for name, model in edits.models.items()]
-    dropped = edits.removed | set(wheel.signatures)
-    for name, member in wheel.members.items():
-        yield from new if name == wheel.record_name else ()
-        yield from () if name in dropped else [(name, member)]
-    if wheel.record_name not in wheel.members:
-        yield from [*new, (wheel.record_name, wheel.members[f"{wheel.dist_info}/WHEEL"])]
+def _damaged(rows: Mapping[str, record.Row], written: Source) -> list[str]:
+    members = {member.name: member for member in zip.read_archive(written)[0]}
+    return [name for name, row in rows.items() if record.row_for(zip.content(written, members[name])) != row]
 
 
 def _with_content(
-    wheel: Wheel, name: str, member: zip.Member, content: Patchwork, how: Repacking
+    spool: Spool, name: str, member: zip.Member, content: Patchwork, how: Repacking
 ) -> zip.Member:
     if member.codec is None:
         stored = content
     elif member.codec is Codec.DEFLATE and how.stored_sizes is not None:
-        stored = _deflate_as_before(wheel.spool, content, how.stored_sizes.get(name))
+        stored = _deflate_as_before(spool, content, how.stored_sizes.get(name))
     else:
-        stored = wheel.spool.keep_all(streams.compress(content, member.codec, how.jobs))
+        stored = spool.keep_all(streams.compress(content, member.codec, how.jobs))
     return replace(member, crc=streams.crc32(content.chunks()), size=content.size, stored=stored)
 
 

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fatpack import integrity
-from fatpack.api.arguments import PathLike
+from fatpack.api.arguments import PathLike, is_folder
 from fatpack.core.errors import RefusedError, UsageError
 from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.core.wording import counted
-from fatpack.drafting.added import digest_of
 from fatpack.drafting.draft import Draft
 from fatpack.drafting.images import Made, build_all
 from fatpack.execute.jobs import Runner
@@ -32,6 +30,7 @@ from fatpack.planning.donors import find_donors
 from fatpack.planning.refusals import CUDA_HOST_CODE, licence_bar
 from fatpack.recompile.ir.donors import why_not_compiled_for
 from fatpack.recompile.recipe import Ir, Policy, Recipe, Step
+from fatpack.rewrite.archives import digest_of
 from fatpack.rewrite.results import Rewritten
 from fatpack.scan.files import scan
 from fatpack.scan.model import FileKind, ScannedFile
@@ -86,9 +85,8 @@ def plan_ports(draft: Draft, wanted: Sequence[Target], policy: Policy, output: P
 
 
 def _names_the_bundle(output: PathLike, draft: Draft, ports: Sequence[Port]) -> bool:
-    is_folder = Path(output).is_dir() or os.fspath(output).endswith(("/", os.sep))
     is_lone = draft.items[0].package.members is None and ports[0].file.kind in _HOLD_ONLY_DEVICE_CODE
-    return len(ports) == 1 and not is_folder and (is_lone or Path(output).suffix == _SUFFIX)
+    return len(ports) == 1 and not is_folder(output) and (is_lone or Path(output).suffix == _SUFFIX)
 
 
 def _ports(draft: Draft, wanted: Sequence[Target], policy: Policy, folder: Path) -> Iterator[Port]:
@@ -132,8 +130,8 @@ def make_ports(draft: Draft, ports: Sequence[Port], runner: Runner) -> dict[Port
     )
     made = {port: [next(results) for _ in port.tasks] for port in ports}
     made = {port: images for port, images in made.items() if images[0].change.kernels} or made
-    digests = {id(file): digest_of(file) for file in {id(port.file): port.file for port in made}.values()}
-    bundles = {port: _bundle(images, digests[id(port.file)]) for port, images in made.items()}
+    digests = {source: digest_of(source) for source in {port.file.source for port in made}}
+    bundles = {port: _bundle(images, digests[port.file.source]) for port, images in made.items()}
     for port, new in bundles.items():
         draft.create(port.destination, new)
     return {port: (made[port], new.content.size) for port, new in bundles.items()}

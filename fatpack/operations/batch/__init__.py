@@ -20,13 +20,13 @@ from fatpack.execute import toolchain
 from fatpack.execute.cache import default_directory
 from fatpack.execute.cluster import run_on_cluster
 from fatpack.execute.workers import Workers
+from fatpack.formats.archives import kinds
 from fatpack.formats.archives.tree import read_tree
 from fatpack.operations.apply import NO_TARGETS, check_settings
 from fatpack.operations.batch.resume import REPORT_NAME, Ledger
 from fatpack.operations.batch.tasks import BatchedPackage, Task, failure, is_written, run_isolated
 from fatpack.progress import Progress, silent
 from fatpack.rewrite.journal import locked
-from fatpack.scan.members import PACKAGE_SUFFIXES
 from fatpack.scan.packages import Exclusions
 
 
@@ -87,7 +87,7 @@ def _find_packages(paths: Sequence[Path], out: Path, settings: Settings) -> dict
         root, names = path.parent, [path.name]
         if path.is_dir():
             tree = read_tree(path)
-            root, names = path, [it for it in (*tree.files, *tree.links) if it.endswith(PACKAGE_SUFFIXES)]
+            root, names = path, [it for it in (*tree.files, *tree.links) if it.endswith(kinds.SUFFIXES)]
         else:
             path.stat()
         if out.resolve() == root.resolve():

@@ -11,7 +11,6 @@ from fatpack.api.report import Changes, distinct, status_of
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem, Waiver
 from fatpack.core.wording import counted
-from fatpack.drafting.added import digest_of
 from fatpack.drafting.draft import Draft, Item, open_draft
 from fatpack.drafting.reduced import check_can_rewrite, reduced
 from fatpack.formats.fatbin.model import Entry, Fatbin, Image
@@ -22,6 +21,7 @@ from fatpack.planning import kernel_files, obstacles
 from fatpack.planning.refusals import foreign_targets, licence_bar
 from fatpack.planning.selection import Selection, make_selection
 from fatpack.progress import Progress, silent
+from fatpack.rewrite.archives import digest_of
 from fatpack.rewrite.entries import Edit
 from fatpack.scan.inputs import Input
 from fatpack.scan.loose import is_kernel_file
@@ -180,7 +180,7 @@ def _rewrite(
         if edits and not draft.dry_run:
             used = tuple(sorted({Waiver.VENDOR_LICENSED}.intersection(waivers)))
             reduction = Reduction(
-                "prune", digest_of(file), _removals(own), (), None, None, used, {"fatpack": VERSION}
+                "prune", digest_of(file.source), _removals(own), (), None, None, used, {"fatpack": VERSION}
             )
             rewritten[index] = reduced(file, edits, reduction, draft.spool, draft.jobs)
     item.change(input, rewritten)

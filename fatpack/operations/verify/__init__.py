@@ -13,11 +13,7 @@ from fatpack.api.report import Report, Status, distinct
 from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
 from fatpack.core.target import Target
-from fatpack.core.wording import first_of
 from fatpack.execute.jobs import Runner, open_runner
-from fatpack.formats.archives import record
-from fatpack.formats.archives.deb import Deb
-from fatpack.formats.archives.wheel import Wheel
 from fatpack.formats.device.code_object import EDITABLE_VERSIONS, read_code_object
 from fatpack.formats.device.cubin import is_cut_short, read_cubin
 from fatpack.formats.fatbin.model import Format, Image, ImageKind
@@ -92,15 +88,8 @@ def _known_faults(input: Input, survey: Survey, *, is_damaged: bool) -> list[Pro
 
 
 def _package_faults(package: Package, jobs: int | None) -> Iterator[Problem]:
-    members = package.members
-    if isinstance(members, Wheel):
-        recorded, actual = members.recorded()[0], members.actual_rows(jobs)
-        wrong = [name for name, row in actual.items() if record.contradicts(recorded.get(name), row)]
-        wrong += (name for name in recorded if name not in members.members)
-        if wrong:
-            yield Problem("stale-record", f"{package.name}: its RECORD does not match {first_of(wrong)}")
-    elif isinstance(members, Deb) and (wrong := members.wrong_md5sums()):
-        yield Problem("stale-md5sums", f"{package.name}: its md5sums do not match {first_of(wrong)}")
+    if package.archive and (stale := package.archive.stale_records(jobs)):
+        yield stale
     yield from (note for note in package.notes if note.code == "interrupted")
 
 

@@ -1,0 +1,44 @@
+"""The package formats. Each is a row here, and a module of that name whose `read` returns an `Archive`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+if TYPE_CHECKING:
+    from fatpack.formats.archives.package import Archive
+    from fatpack.formats.source import Source
+    from fatpack.formats.spool import Spool
+
+_HEAD_SIZE = 512
+
+
+class Kind(NamedTuple):
+    name: str  # As reports give it.
+    suffixes: tuple[str, ...]  # The usual one first.
+    recognises: Callable[[str, bytes], bool]  # From a file's name and its first bytes.
+
+    def read(self, source: Source, spool: Spool) -> Archive:
+        archive: Archive = import_module(f"{__package__}.{self.name}").read(source, spool)
+        return archive
+
+
+# The first that recognises a file has it.
+KINDS = (
+    Kind("wheel", (".whl",), lambda _, head: head.startswith(b"PK\x03\x04")),
+    Kind(
+        "deb",
+        (".deb", ".udeb", ".ddeb"),
+        # A damaged .deb is still no static archive.
+        lambda name, head: head.startswith(
+            b"!<arch>\n" if name.endswith(".deb") else b"!<arch>\ndebian-binary"
+        ),
+    ),
+)
+SUFFIXES = tuple(suffix for kind in KINDS for suffix in kind.suffixes)
+
+
+def kind_of(name: str, stream: BinaryIO) -> Kind | None:
+    head = stream.read(_HEAD_SIZE)
+    return next((kind for kind in KINDS if kind.recognises(name, head)), None)
