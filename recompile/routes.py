@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -37,49 +38,110 @@ class Route:
     def conditions(self) -> tuple[str, ...]:
         waiver = (f"only under --allow {self.waiver}",) if self.waiver else ()
         settings = (f"the GPU runs with {name} {'on' if on else 'off'}" for name, on in self.assumes.items())
-        return (*waiver, *settings, *(_table().conditions[check] for check in self.checks))
+        return (*waiver, *settings, *(table().conditions[check] for check in self.checks))
 
 
-class _Row(msgspec.Struct, forbid_unknown_fields=True, rename={"sources": "from", "destinations": "to"}):
+class _Ends(msgspec.Struct, forbid_unknown_fields=True, rename={"sources": "from", "destinations": "to"}):
+    """The file names families and generations. Once it is read, these are their processors."""
+
+    sources: tuple[str, ...]
+    destinations: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        self.sources, self.destinations = _processors_of(self.sources), _processors_of(self.destinations)
+
+    def joins(self, source: str, destination: str) -> bool:
+        return source in self.sources and destination in self.destinations
+
+
+class Row(_Ends):
+    basis: str
     method: Method = Method.RELABEL
-    sources: tuple[str, ...] = ()
-    destinations: tuple[str, ...] = ()
-    identical: tuple[str, ...] = ()
-    generic: bool = False
     checks: tuple[str, ...] = ()
     waiver: Waiver | None = None
     assumes: dict[str, bool] = {}
-    basis: str = ""
-    reason: str = ""
+
+    def route(self, source: str, destination: str) -> Route:
+        return Route(self.method, source, destination, self.checks, self.basis, self.waiver, self.assumes)
 
 
-class _Table(msgspec.Struct, forbid_unknown_fields=True):
+class _Chain(_Ends):
+    through: str
+
+
+class _DeadEnd(_Ends):
+    reason: str
+
+
+class Table(msgspec.Struct, forbid_unknown_fields=True):
     conditions: dict[str, str]
-    routes: list[_Row]
-    dead_ends: list[_Row]
+    routes: list[Row]
+    chains: list[_Chain]
+    dead_ends: list[_DeadEnd]
+
+    def __post_init__(self) -> None:
+        if unknown := {check for row in self.routes for check in row.checks} - self.conditions.keys():
+            raise ValueError(f"no check is named {min(unknown)}")
+        for chain in self.chains:
+            for source, destination in product(chain.sources, chain.destinations):
+                self.leg(source, chain.through)
+                self.leg(chain.through, destination)
+
+    def leg(self, source: str, destination: str) -> Route:
+        for row in self.routes:
+            if row.joins(source, destination) and "known-instructions" in row.checks and not row.waiver:
+                return row.route(source, destination)
+        raise ValueError(f"a chain needs a translation from {source} to {destination}, and no row has one")
+
+
+def read_table(text: str) -> Table:
+    return msgspec.convert(tomllib.loads(text), Table)
 
 
 @cache
-def _table() -> _Table:
-    text = Path(__file__).with_name("routes.toml").read_text("utf-8")
-    return msgspec.convert(tomllib.loads(text), _Table)
+def table() -> Table:
+    return read_table(Path(__file__).with_name("routes.toml").read_text("utf-8"))
+
+
+def _processors_of(groups: Iterable[str]) -> tuple[str, ...]:
+    names: list[str] = []
+    for group in groups:
+        members = [
+            it.name
+            for it in processors().values()
+            if group == it.family or (group == it.generation and not it.is_generic)
+        ]
+        if not members:
+            raise ValueError(f"no processor's family or generation is {group}")
+        names += members
+    return tuple(names)
 
 
 @cache
 def _routes_to(destination: str) -> tuple[Route, ...]:
-    """Two translations cost more than one, and serve only a source that has no other way."""
-    direct = _direct_routes_to(destination)
-    served = {destination, *(route.source for route in direct)}
-    chains: dict[str, Route] = {}
-    for second in filter(_crosses_over, direct):
-        for first in filter(_crosses_over, _direct_routes_to(second.source)):
-            if first.source not in served:
-                chains.setdefault(first.source, _chain(first, second))
-    return (*direct, *chains.values())
+    routes: dict[tuple[Method, str], Route] = {}
+    for route in _candidates(destination):
+        if route.method is Method.RELABEL and _ecc_differs(route.source, destination):
+            route = replace(route, checks=(*route.checks, "d16-loads"))
+        routes.setdefault((route.method, route.source), route)
+    return tuple(route for route in routes.values() if route.source != destination)
 
 
-def _crosses_over(route: Route) -> bool:
-    return "known-instructions" in route.checks and not route.waiver
+def _candidates(destination: str) -> Iterator[Route]:
+    known = processors()
+    if destination not in known:
+        return
+    kin = tuple(name for name, it in known.items() if it.family == known[destination].family)
+    generic = tuple(name for name, it in known.items() if destination in it.members)
+    for sources, basis in ((kin, _IDENTICAL_BASIS), (generic, _GENERIC_BASIS)):
+        yield from (Route(Method.RELABEL, source, destination, (), basis) for source in sources)
+    for row in table().routes:
+        if destination in row.destinations:
+            yield from (row.route(source, destination) for source in row.sources)
+    for chain in table().chains:
+        if destination in chain.destinations:
+            second = table().leg(chain.through, destination)
+            yield from (_chain(table().leg(source, chain.through), second) for source in chain.sources)
 
 
 def _chain(first: Route, second: Route) -> Route:
@@ -91,27 +153,6 @@ def _chain(first: Route, second: Route) -> Route:
         assumes={**first.assumes, **second.assumes},
         through=second.source,
     )
-
-
-@cache
-def _direct_routes_to(destination: str) -> tuple[Route, ...]:
-    routes: dict[tuple[Method, str], Route] = {}
-    for row in _table().routes:
-        for source, basis in _donors(row, destination):
-            checks_ecc = row.method is Method.RELABEL and _ecc_differs(source, destination)
-            checks = row.checks + (("d16-loads",) if checks_ecc else ())
-            route = Route(row.method, source, destination, checks, basis, row.waiver, row.assumes)
-            routes.setdefault((row.method, source), route)
-    return tuple(route for route in routes.values() if route.source != destination)
-
-
-def _donors(row: _Row, destination: str) -> Iterator[tuple[str, str]]:
-    if row.generic:
-        yield from ((name, _GENERIC_BASIS) for name, it in processors().items() if destination in it.members)
-    if destination in row.identical:
-        yield from ((name, _IDENTICAL_BASIS) for name in row.identical)
-    if destination in row.destinations:
-        yield from ((name, row.basis) for name in row.sources)
 
 
 def _ecc_differs(source: str, destination: str) -> bool:
@@ -134,8 +175,8 @@ def find_route(source: str, destination: str, method: Method | None = None) -> R
 
 
 def why_no_route(source: str, destination: str) -> str:
-    for row in _table().dead_ends:
-        if source in row.sources and destination in row.destinations:
+    for row in table().dead_ends:
+        if row.joins(source, destination):
             return row.reason
     known = processors()
     if source not in known:

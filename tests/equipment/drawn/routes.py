@@ -1,9 +1,7 @@
-"""The translation routes, as the rows of `routes.toml` and the chains of two of them."""
+"""The translation routes, as the rows and chains of `routes.toml`."""
 
-import tomllib
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from fatpack.core.gpus import processors
 from fatpack.core.model import Method
@@ -23,21 +21,16 @@ class Family:
         return "known-instructions" in self.routes[0].checks
 
 
-@cache
-def _rows():
-    table = tomllib.loads(Path(routes.__file__).with_name("routes.toml").read_text())
-    return [row for row in table["routes"] if row.get("method") == Method.TRANSLATE]
-
-
 def _row(source, destination):
-    return next(row for row in _rows() if source in row["from"] and destination in row["to"])
+    rows = (row for row in routes.table().routes if row.method is Method.TRANSLATE)
+    return next(row for row in rows if row.joins(source, destination))
 
 
 def _family_name(route):
     first = _row(route.source, route.through or route.destination)
     last = _row(route.through or route.source, route.destination)
     remark = f" via {route.through}" if route.through else f" ({route.waiver})" if route.waiver else ""
-    return f"{first['from'][0]} to {last['to'][0]}{remark}"
+    return f"{first.sources[0]} to {last.destinations[0]}{remark}"
 
 
 def _translations():
