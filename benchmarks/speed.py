@@ -1,7 +1,8 @@
 """Time fatpack beside the usual tools, on Debian's 1.3 GB rocSPARSE.
 
-    .venv/bin/python -m benchmarks.speed [--runs N] [--only inspect|extract|relabel|translate] [LIBRARY]
+    .venv/bin/python -m benchmarks.speed [--runs N] [--only start|inspect|extract|relabel|translate] [LIBRARY]
 
+`start` is `inspect` of a small library, beside a bare Python, and is run ten times as often.
 Runs are interleaved, with the library in the page cache. The exit status is 1 if a goal is missed.
 """
 
@@ -18,6 +19,7 @@ from tests.equipment.cache import cached_directory
 
 # hipcc's own dependencies are a whole compiler; the script needs only these.
 ROC_OBJ_LS_PACKAGES = ("hipcc", "libfile-which-perl", "liburi-encode-perl")
+START = Contest("start", [FATPACK, "inspect", "in.so"], "python -c pass", [sys.executable, "-c", "pass"], 5)
 
 
 def contests(donors):
@@ -39,15 +41,16 @@ def contests(donors):
             [FATPACK, "add-target", "in.so", "gfx1031", "-o", "out.so", "--no-cache"],
             "cp and sync",
             ["sh", "-c", "cp --reflink=never in.so out.so && sync out.so"],
-            3,
+            1.5,
         ),
         Contest(
             "translate",
             translation("gfx1100"),
             "llvm-objdump -d",
             ["llvm-objdump-22", "-d", *map(str, sorted(donors.iterdir()))],
-            2,
+            1,
             max_megabytes=1000,
+            max_of_released=0.5,
         ),
     ]
 
@@ -73,16 +76,22 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("library", nargs="?", type=Path, help="default: rocSPARSE, downloaded")
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--only", choices=["inspect", "extract", "relabel", "translate"])
+    parser.add_argument("--only", choices=["start", "inspect", "extract", "relabel", "translate"])
     arguments = parser.parse_args()
     library = (arguments.library or corpus.rocsparse()).resolve()
 
     print(f"{library.name}, {library.stat().st_size / 1e9:.2f} GB; median of {arguments.runs} runs\n")
     print(HEADING)
+    results = []
+    if arguments.only in (None, START.name):
+        results.append(
+            run_contest(START, corpus.file("gafime-rocm", "libgafime_rocm.so"), 10 * arguments.runs)
+        )
     with tempfile.TemporaryDirectory() as donors:
-        subprocess.run([FATPACK, "extract", library, "--target=gfx1030", "-o", donors, "--quiet"], check=True)
+        if arguments.only in (None, "translate"):
+            subprocess.run([FATPACK, "extract", library, "--target=gfx1030", "-o", donors, "-q"], check=True)
         chosen = (each for each in contests(Path(donors)) if arguments.only in (None, each.name))
-        results = [run_contest(contest, library, arguments.runs) for contest in chosen]
+        results += [run_contest(contest, library, arguments.runs) for contest in chosen]
     return 0 if all(results) else 1
 
 

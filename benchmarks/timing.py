@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from tests.equipment.cache import ROOT
@@ -15,7 +15,7 @@ from tests.equipment.cache import ROOT
 FATPACK = str(Path(sys.executable).with_name("fatpack"))
 # An installed fatpack has bytecode, and so must a checkout that is timed.
 ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
-HEADING = f"{'':28}{'wall s':>8}{'range':>14}{'CPU s':>8}{'peak MB':>9}"
+HEADING = f"{'':28}{'wall s':>8}{'range':>16}{'CPU s':>8}{'peak MB':>9}"
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Contest:
     max_megabytes: int = 300  # In any one process.
     statuses: tuple[int, ...] = (0,)
     before: Callable[[Path], None] | None = None  # Called with the input, before each run.
+    # If given, the released version runs too. This is the share of its CPU time allowed, in no more memory.
+    max_of_released: float | None = None
 
 
 @dataclass(frozen=True)
@@ -57,22 +59,44 @@ def measure(command, library, statuses=(0,), before=None):
     return Sample(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
+def typical(samples):
+    """The median times, and the peak memory."""
+    times, cpu_times, megabytes = zip(*map(astuple, samples), strict=True)
+    return Sample(statistics.median(times), statistics.median(cpu_times), max(megabytes))
+
+
 def summarise(name, samples):
     """Prints a row, and returns the median time."""
-    times = [sample.seconds for sample in samples]
-    cpu = statistics.median(sample.cpu_seconds for sample in samples)
-    peak = max(sample.megabytes for sample in samples)
-    median, spread = statistics.median(times), f"{min(times):.2f}-{max(times):.2f}"
-    print(f"{name:28}{median:8.2f}{spread:>14}{cpu:8.2f}{peak:9.0f}")
-    return median
+    times, row = [sample.seconds for sample in samples], typical(samples)
+    spread = f"{min(times):.3f}-{max(times):.3f}"
+    print(f"{name:28}{row.seconds:8.3f}{spread:>16}{row.cpu_seconds:8.2f}{row.megabytes:9.0f}")
+    return row.seconds
+
+
+def as_released(command):
+    from tests.equipment import released  # It imports pytest, and a child's peak memory starts at ours.
+
+    return ["env", f"PYTHONPATH={released.tree()}", *command]
 
 
 def run_contest(contest, library, runs):
-    commands, settings = (contest.ours, contest.rival), (library, contest.statuses, contest.before)
-    rounds = [[measure(command, *settings) for command in commands] for _ in range(runs + 1)]
-    ours, theirs = zip(*rounds[1:], strict=True)  # The first round warms the caches.
-    ratio = summarise(f"fatpack {contest.name}", ours) / summarise(contest.rival_name, theirs)
-    met = ratio <= contest.max_ratio and all(sample.megabytes < contest.max_megabytes for sample in ours)
-    goal = f"at most {contest.max_ratio}x, under {contest.max_megabytes} MB"
-    print(f"  {ratio:.2f}x; goal {goal}: {'met' if met else 'MISSED'}\n", flush=True)
-    return met
+    commands = {f"fatpack {contest.name}": contest.ours, contest.rival_name: contest.rival}
+    if contest.max_of_released:
+        commands["the released fatpack"] = as_released(contest.ours)
+    settings = library, contest.statuses, contest.before
+    rounds = [[measure(command, *settings) for command in commands.values()] for _ in range(runs + 1)]
+    samples = list(zip(*rounds[1:], strict=True))  # The first round warms the caches.
+    for name, found in zip(commands, samples, strict=True):
+        summarise(name, found)
+    ours, rival, *released = map(typical, samples)
+    goals = [
+        (f"x the wall time of {contest.rival_name}", ours.seconds / rival.seconds, contest.max_ratio),
+        (" MB", ours.megabytes, contest.max_megabytes),
+    ]
+    for old in released:
+        goals.append(("x the released CPU time", ours.cpu_seconds / old.cpu_seconds, contest.max_of_released))
+        goals.append(("x the released peak memory", ours.megabytes / old.megabytes, 1))
+    for unit, figure, goal in goals:
+        print(f"  {figure:.2f}{unit}; goal at most {goal}: {'met' if figure <= goal else 'MISSED'}")
+    print(flush=True)
+    return all(figure <= goal for _, figure, goal in goals)
