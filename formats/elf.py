@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import ClassVar, Self
 
+from fatpack.core.frozen import frozen
 from fatpack.formats.source import Source
 
 ELF_MAGIC = b"\x7fELF"
@@ -50,7 +50,7 @@ def pack_table(records: Iterable[Record]) -> bytes:
     return b"".join(record.pack() for record in records)
 
 
-@dataclass(frozen=True)
+@frozen
 class Header(Record):
     LAYOUT = struct.Struct("<16sHHIQQQIHHHHHH")
     ident: bytes
@@ -69,7 +69,7 @@ class Header(Record):
     section_names_index: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Segment(Record):
     LAYOUT = struct.Struct("<IIQQQQQQ")
     type: int
@@ -82,7 +82,7 @@ class Segment(Record):
     alignment: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Section(Record):
     LAYOUT = struct.Struct("<IIQQQQIIQQ")
     name_offset: int
@@ -104,7 +104,7 @@ class Section(Record):
         return bool(self.flags & SHF_ALLOC) and self.address <= address < self.address + self.size
 
 
-@dataclass(frozen=True)
+@frozen
 class Symbol(Record):
     LAYOUT = struct.Struct("<IBBHQQ")
     name_offset: int
@@ -119,7 +119,7 @@ class Symbol(Record):
         return self.info & 0xF
 
 
-@dataclass(frozen=True)
+@frozen
 class Relocation(Record):
     LAYOUT = struct.Struct("<QIIq")
     address: int

@@ -5,17 +5,17 @@ from __future__ import annotations
 import io
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
 from typing import BinaryIO, cast
 
+from fatpack.core.frozen import frozen
 from fatpack.formats.source import CHUNK_SIZE, Extent, Piece, Source
 
 _START, _END = attrgetter("offset"), attrgetter("end")
 
 
-@dataclass(frozen=True)
+@frozen
 class Patchwork:
     """`size` bytes: `pieces` in order and without overlap, and zeros between them."""
 

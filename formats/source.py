@@ -6,10 +6,10 @@ import io
 import struct
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from fatpack.core.errors import InputError
+from fatpack.core.frozen import frozen
 
 CHUNK_SIZE = 1 << 20
 
@@ -48,7 +48,7 @@ class Source:
         return layout.unpack(self.read(offset, layout.size, what))
 
 
-@dataclass(frozen=True)
+@frozen
 class Extent:
     """Bytes that stay in their source until they are needed."""
 
@@ -71,7 +71,7 @@ class Extent:
             yield self.source.read(start, min(CHUNK_SIZE, self.end - start))
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     """Content at an offset of an output. Later pieces overwrite earlier ones, and gaps are zero."""
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import click
 
-from fatpack.cli.app import program
+from fatpack.cli.commands import program
 
 _SECTIONS = {
     "ENVIRONMENT": {

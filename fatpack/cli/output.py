@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, is_dataclass
+from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
 from fatpack.api.report import Report
 from fatpack.cli import terminal
 from fatpack.core.errors import FatpackError
+from fatpack.core.frozen import frozen
 from fatpack.core.model import Problem
 from fatpack.progress import Progress, silent
 
@@ -18,7 +19,7 @@ JSON_SCHEMA = 1
 AnyReport = TypeVar("AnyReport", bound=Report[Any])
 
 
-@dataclass(frozen=True)
+@frozen
 class Output:
     json: bool = False
     verbose: bool = False

@@ -5,9 +5,10 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, TextIO
 
+from fatpack.core.frozen import frozen
 from fatpack.progress import Progress
 
 if TYPE_CHECKING:
@@ -17,13 +18,13 @@ _LEVEL_STYLES = {"warning": "bold yellow"}
 _QUARTERS = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     text: str
     style: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -77,7 +78,7 @@ def progress_bars() -> Iterator[Progress]:
         yield update
 
 
-@dataclass
+@frozen
 class ProgressLines:
     """For a log: a line as each stage starts and, when verbose, at each quarter of it."""
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from fatpack.core.frozen import frozen
+
 _Row = dict[str, Any]
+_TABLE = Path(__file__).with_name("gpus.toml")
 
 
-@dataclass(frozen=True)
+@frozen
 class Processor:
     """One row of the table, with the facts of its family. `gpus.toml` explains the fields."""
 
@@ -42,7 +45,7 @@ class Processor:
 
 @cache
 def processors() -> Mapping[str, Processor]:
-    return read_processors(Path(__file__).with_name("gpus.toml").read_text("utf-8"))
+    return read_processors(_TABLE.read_text("utf-8"))
 
 
 def read_processors(text: str) -> Mapping[str, Processor]:
@@ -87,5 +90,12 @@ def llvm_name(processor: str) -> str:
     return row.twin if row and row.twin else processor
 
 
-def processor_with_mach(mach: int) -> Processor | None:
-    return next((row for row in processors().values() if row.mach == mach), None)
+def name_of_mach(mach: int) -> str | None:
+    return _names_by_mach().get(mach)
+
+
+@cache
+def _names_by_mach() -> dict[int, str]:
+    """Found in the text, since parsing the table would add a tenth to the time of `inspect`."""
+    rows = re.findall(r"\n(gfx\S+) = .*mach = (\w+)", _TABLE.read_text("utf-8"))
+    return {int(mach, 0): name for name, mach in rows}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from enum import StrEnum
+
+from fatpack.core.frozen import frozen
 
 FEATURES = ("sramecc", "xnack")  # In the order that a target ID lists them.
 _TARGET_ID = re.compile(r"([a-z][a-z0-9_]*(?:-[a-z0-9]+)*)((?::(?:sramecc|xnack)[+-])*)")
@@ -16,7 +17,7 @@ class Vendor(StrEnum):
     NVIDIA = "NVIDIA"
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """A feature that is None is unset: the code runs with it on or off, or the processor lacks it."""
 

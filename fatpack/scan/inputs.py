@@ -21,7 +21,7 @@ _GPU_CODE_SIGNS = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Input:
     source: Source
     files: tuple[ScannedFile, ...]  # The file itself, or those of its members that have GPU code.

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from fatpack.core.frozen import frozen
 from fatpack.core.target import Target
 from fatpack.formats.archives.kinds import KINDS
 from fatpack.formats.device.code_object import CodeObject, is_code_object, read_code_object
@@ -38,7 +38,7 @@ class FileKind(StrEnum):
 LONE_IMAGES = (FileKind.CODE_OBJECT, FileKind.CUBIN, FileKind.PTX)
 
 
-@dataclass(frozen=True)
+@frozen
 class ScannedFile:
     """A file, or a member of an archive. It has a manifest of its own."""
 

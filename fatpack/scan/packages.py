@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from fatpack.formats.archives.package import Archive, Members
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Package:
     """A lone binary counts as a package of one."""
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fatpack.core.errors import InputError
+from fatpack.core.frozen import frozen
 from fatpack.formats.elf import Record
 from fatpack.formats.patchwork import Patchwork, part
 from fatpack.formats.source import Extent, Piece, Source, align_up
@@ -22,7 +23,7 @@ _NARROW_LIMIT = 1 << 32
 _SIZE_LIMIT = 10**10
 
 
-@dataclass(frozen=True)
+@frozen
 class _Header(Record):
     LAYOUT = struct.Struct("16s32s10s2s")
     name: bytes
@@ -31,7 +32,7 @@ class _Header(Record):
     end: bytes
 
 
-@dataclass(frozen=True)
+@frozen
 class Member:
     name: str
     header: _Header

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from fatpack.core.gpus import processor_with_mach, processors
+from fatpack.core.frozen import frozen
+from fatpack.core.gpus import name_of_mach, processors
 from fatpack.core.target import Target
 from fatpack.formats import elf
-from fatpack.formats.device.descriptor import Descriptor
-from fatpack.formats.device.notes import KernelMetadata, read_kernel_metadata
 from fatpack.formats.source import Extent, Source
+
+if TYPE_CHECKING:
+    from fatpack.formats.device.descriptor import Descriptor
+    from fatpack.formats.device.notes import KernelMetadata
 
 EDITABLE_VERSIONS, FIRST_WRITTEN_VERSION = (3, 4, 5, 6), 4
 _OSABI_HSA = 64
@@ -26,7 +29,7 @@ _FEATURE_BITS = {None: 1, False: 2, True: 3}
 _FEATURE_SETTINGS = {bits: setting for setting, bits in _FEATURE_BITS.items()}
 
 
-@dataclass(frozen=True)
+@frozen
 class Kernel:
     name: str
     max_workgroup_size: int
@@ -40,7 +43,7 @@ class Kernel:
         return self.descriptor_address + self.descriptor.entry_offset
 
 
-@dataclass(frozen=True)
+@frozen
 class CodeObject:
     """Only the ELF header is read at first. Any later read raises `InputError` on corrupt bytes."""
 
@@ -59,12 +62,11 @@ class CodeObject:
     def target(self) -> Target:
         """What the loader checks. A processor that the table lacks is named `mach0x..`."""
         mach = self.header.flags & _MACH_MASK
-        processor = processor_with_mach(mach)
-        name = processor.name if processor else f"mach{mach:#04x}"
+        name = name_of_mach(mach) or f"mach{mach:#04x}"
         if self.version < min(EDITABLE_VERSIONS):
             return Target(name)
         if self.version < FIRST_WRITTEN_VERSION:  # A set bit stands for code that runs either way.
-            features = processor.features if processor else ()
+            features = processors()[name].features if name in processors() else ()
             return Target(
                 name, **{it: False for it in features if not self.header.flags & _VERSION_3_BITS[it]}
             )
@@ -157,11 +159,15 @@ class CodeObject:
     @cached_property
     def kernel_metadata(self) -> tuple[KernelMetadata, ...]:
         """Cheaper than `kernels`, which reads the symbols and descriptors too."""
+        from fatpack.formats.device.notes import read_kernel_metadata
+
         notes = self.sections_of_type(elf.SHT_NOTE)
         return tuple(kernel for section in notes for kernel in read_kernel_metadata(self.content(section)))
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
+        from fatpack.formats.device.descriptor import Descriptor
+
         symbols = dict(self.symbols)
         kernels = []
         for metadata in self.kernel_metadata:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass
 from functools import cached_property
 
+from fatpack.core.frozen import frozen
 from fatpack.formats import elf
 from fatpack.formats.host.tables import STT_SECTION, ElfTables, read_tables
 from fatpack.formats.source import Source
@@ -20,7 +20,7 @@ _NEW_VIRTUAL, _NEW_VIRTUAL_OFFSET = struct.Struct("<H"), 26
 _ENTRY = 0x10  # In a symbol's st_other.
 
 
-@dataclass(frozen=True)
+@frozen
 class Cubin:
     source: Source
     tables: ElfTables

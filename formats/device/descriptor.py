@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 
+from fatpack.core.frozen import frozen
 from fatpack.formats.elf import Record
 
 
@@ -54,7 +55,7 @@ USER_SGPRS = {
 SYSTEM_SGPRS = (Field.WORKGROUP_ID_X, Field.WORKGROUP_ID_Y, Field.WORKGROUP_ID_Z, Field.WORKGROUP_INFO)
 
 
-@dataclass(frozen=True)
+@frozen
 class Descriptor(Record):
     LAYOUT = struct.Struct("<III4sq20sIIIHH4s")
     lds_size: int

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
+from fatpack.core.frozen import frozen
 from fatpack.formats.source import Extent, align_up
 
 _NOTE_HEADER = struct.Struct("<III")
@@ -47,7 +48,7 @@ class _KernelList(msgspec.Struct):
     kernels: list[KernelMetadata] = msgspec.field(name="amdhsa.kernels", default_factory=list)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Note:
     offset: int
     owner: bytes

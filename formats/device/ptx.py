@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from fatpack.core.frozen import frozen
 from fatpack.core.target import Target
 
 MAX_HEADER_SIZE = 1 << 16
 _BLANK = rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+"
-_HEADER = re.compile(
-    rb"(?:\xef\xbb\xbf)?%b\.version\s+(?P<version>(\d{1,3})\.(\d{1,3}))%b\.target\s+(?:\w+\s*,\s*)*?"
-    rb"(?P<target>(?:sm|compute)_(\d{2,3}[af]?))\b" % (_BLANK, _BLANK),
-    re.DOTALL,
+# `re` compiles these on first use. Most runs meet no PTX.
+_HEADER = (
+    rb"(?s)(?:\xef\xbb\xbf)?%b\.version\s+(?P<version>(\d{1,3})\.(\d{1,3}))%b\.target\s+(?:\w+\s*,\s*)*?"
+    rb"(?P<target>(?:sm|compute)_(\d{2,3}[af]?))\b" % (_BLANK, _BLANK)
 )
-_TOKEN = re.compile(rb'//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*+"|\.entry\b|\.func\b|[{};]', re.DOTALL)
-_NAME = re.compile(rb"\s*(?:\.attribute\s*\((?:[^()]|\([^()]*\))*\)\s*)?(?:\([^()]*\))?\s*([\w$%]+)")
+_TOKEN = rb'(?s)//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*+"|\.entry\b|\.func\b|[{};]'
+_NAME = rb"\s*(?:\.attribute\s*\((?:[^()]|\([^()]*\))*\)\s*)?(?:\([^()]*\))?\s*([\w$%]+)"
 
 
-@dataclass(frozen=True)
+@frozen
 class Header:
     version: tuple[int, int]
     target: Target
@@ -27,7 +27,7 @@ class Header:
     target_span: slice
 
 
-@dataclass(frozen=True)
+@frozen
 class Function:
     name: str
     is_kernel: bool
@@ -36,7 +36,7 @@ class Function:
 
 
 def read_header(text: bytes) -> Header | None:
-    match = _HEADER.match(text[:MAX_HEADER_SIZE])
+    match = re.match(_HEADER, text[:MAX_HEADER_SIZE])
     if match is None:
         return None
     version, target = (int(match[2]), int(match[3])), Target(f"sm_{match[5].decode()}")
@@ -46,13 +46,13 @@ def read_header(text: bytes) -> Header | None:
 def functions(text: bytes) -> Iterator[Function]:
     """Those that have a body."""
     depth, head, opened = 0, None, 0
-    for token in _TOKEN.finditer(text):
+    for token in re.finditer(_TOKEN, text):
         word = token[0]
         if word == b"{":
             depth, opened = depth + 1, opened if depth else token.end()
         elif word == b"}":
             depth -= 1
-            if depth == 0 and head and (name := _NAME.match(text, head.end())):
+            if depth == 0 and head and (name := re.compile(_NAME).match(text, head.end())):
                 yield Function(
                     name[1].decode(), head[0] == b".entry", head.start(), slice(opened, token.start())
                 )

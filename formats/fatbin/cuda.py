@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntFlag
 
+from fatpack.core.frozen import frozen
 from fatpack.core.target import Target
 from fatpack.formats.device import ptx
 from fatpack.formats.device.cubin import Cubin, end_of_tables
@@ -48,7 +49,7 @@ _CODEC_FLAGS = {PayloadCodec.LZ4: _Flag.LZ4, PayloadCodec.ZSTD: _Flag.ZSTD}
 _SUFFIX_FLAGS = {"a": _Flag.SPECIFIC, "f": _Flag.FAMILY}
 
 
-@dataclass(frozen=True)
+@frozen
 class _Header(Record):
     LAYOUT = struct.Struct("<HHIQIIHHIIIQQQ")
     kind: int
@@ -77,7 +78,7 @@ class _Header(Record):
         return next((it for it, flag in _CODEC_FLAGS.items() if self.flags & flag and not is_opaque), None)
 
 
-@dataclass(frozen=True)
+@frozen
 class PtxNotes:
     """What a PTX entry's header says about compiling it."""
 

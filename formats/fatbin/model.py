@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from fatpack.core.frozen import frozen
 from fatpack.core.target import Target, Vendor
 from fatpack.formats import elf
 from fatpack.formats.fatbin.payload import Payload, expand
@@ -47,7 +48,7 @@ _KIND_OF_MAGIC = {
 _MAGIC_SIZE = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """The bytes of a fat binary that belong to one name."""
 
@@ -60,7 +61,7 @@ class Entry:
         return self.offset + self.size
 
 
-@dataclass(frozen=True)
+@frozen
 class Label:
     """What a fat binary says about an image."""
 
@@ -68,7 +69,7 @@ class Label:
     target: Target | None  # The devices for which the runtime or the linker picks the image.
 
 
-@dataclass(frozen=True)
+@frozen
 class Image:
     """Device code in an entry."""
 
@@ -80,7 +81,7 @@ class Image:
     is_listed: bool = True  # Whether it is in the part of the table that the runtime reads.
 
 
-@dataclass(frozen=True)
+@frozen
 class Fatbin:
     """It keeps no content in memory: `open` gives that."""
 
@@ -124,7 +125,7 @@ class Fatbin:
         return Contents(self)
 
 
-@dataclass(frozen=True)
+@frozen
 class Contents:
     """A fat binary's bytes: in the file, or in memory once a compressed one is read."""
 

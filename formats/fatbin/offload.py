@@ -8,8 +8,9 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from fatpack.core.frozen import frozen
 from fatpack.core.target import Target
 from fatpack.formats.elf import Record, string_at
 from fatpack.formats.fatbin.model import Entry, Fatbin, Format, Image, Label, plain_image
@@ -28,7 +29,7 @@ _HAS_NO_IMAGE = 1  # A flag of version 2.
 _TRIPLES = ("amdgcn-amd-amdhsa", "nvptx64-nvidia-cuda")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Header(Record):
     LAYOUT = struct.Struct("<4sIQQQ")
     magic: bytes
@@ -38,7 +39,7 @@ class _Header(Record):
     entries: int  # In version 1 the size of the only one, and then their number.
 
 
-@dataclass(frozen=True)
+@frozen
 class _Description(Record):
     LAYOUT = struct.Struct("<HHIQQQQ")
     image_kind: int
@@ -50,7 +51,7 @@ class _Description(Record):
     image_size: int
 
 
-@dataclass(frozen=True)
+@frozen
 class _Part:
     """One image of an offload binary."""
 

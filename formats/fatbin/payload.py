@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import StrEnum
 
+from fatpack.core.frozen import frozen
 from fatpack.formats.patchwork import part, whole
 from fatpack.formats.source import Extent, Source
-from fatpack.formats.streams import zstd
 
 # With these levels the bytes are those of NVIDIA's fatbinary.
 _ZSTD_LEVEL, _LZ4_LEVEL = 5, 3
@@ -19,7 +18,7 @@ class PayloadCodec(StrEnum):
     ZSTD = "zstd"
 
 
-@dataclass(frozen=True)
+@frozen
 class Payload:
     """`stored_size` bytes at `offset` expand to `plain_size`. The image is `size` of those, from `start`."""
 
@@ -51,6 +50,8 @@ def expand(fatbin: Extent, payload: Payload) -> Extent:
 
 def compress(plain: bytes, codec: PayloadCodec, level: int | None = None) -> bytes:
     if codec is PayloadCodec.ZSTD:
+        from fatpack.formats.streams import zstd
+
         return bytes(zstd().compress(plain, level or _ZSTD_LEVEL))
     import lz4.block
 
@@ -59,6 +60,8 @@ def compress(plain: bytes, codec: PayloadCodec, level: int | None = None) -> byt
 
 
 def _decompress_zstd(stored: bytes, size: int) -> bytes | None:
+    from fatpack.formats.streams import zstd
+
     try:
         return bytes(zstd().ZstdDecompressor().decompress(stored, size + 1))
     except zstd().ZstdError:

@@ -7,8 +7,9 @@ then in the way move to the new segment.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from fatpack.core.frozen import frozen
 from fatpack.formats import elf
 from fatpack.formats.host.loader_tables import entries_for
 from fatpack.formats.host.tables import ElfTables, has_content, header_ranges
@@ -19,7 +20,7 @@ _SLIDE_ALIGNMENT = 16
 _MAX_TABLE_ALIGNMENT = 4096
 
 
-@dataclass(frozen=True)
+@frozen
 class Room:
     segments: tuple[elf.Segment, ...]  # The one that holds the table may have grown.
     slid: dict[int, int]  # How far each section slides, by section index.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass
 
+from fatpack.core.frozen import frozen
 from fatpack.formats import elf
 from fatpack.formats.host.loader_tables import DT_STRSZ
 from fatpack.formats.host.search import contains
@@ -31,7 +31,7 @@ _CUDA_SIGNATURE = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _IDENT_SIZE = 16
 
 
-@dataclass(frozen=True)
+@frozen
 class _Class:
     header: str  # e_shoff, e_shentsize, e_shnum, e_shstrndx
     section: str  # sh_name, sh_type, sh_offset, sh_size, sh_link

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from fatpack.core.frozen import frozen
 from fatpack.formats import elf
 from fatpack.formats.host.tables import DT_STRTAB, DynamicEntry, ElfTables
 
@@ -17,7 +16,7 @@ RELOCATION_TYPES = (elf.SHT_RELA, elf.SHT_REL, elf.SHT_RELR)
 _OTHER_RELOCATION_TAGS = (0x6000000F, 0x60000011, 0x6FFFE000, 0x40000026)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Table:
     section_types: tuple[int, ...]
     size_tag: int | None = None

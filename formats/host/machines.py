@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from fatpack.core.frozen import frozen
 from fatpack.formats.elf import EM_X86_64
 
 EM_PPC64, EM_AARCH64 = 21, 183
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     name: str
     page_size: int  # The largest that its Linux kernels use.

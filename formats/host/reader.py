@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+from fatpack.core.frozen import frozen
 from fatpack.formats import elf
 from fatpack.formats.host.hidden import (
     CUDA_RELOCATABLE_SECTION,
@@ -16,7 +18,6 @@ from fatpack.formats.host.hidden import (
 )
 from fatpack.formats.host.loader_tables import check_loader_tables
 from fatpack.formats.host.machines import MACHINES
-from fatpack.formats.host.references import References, find_references
 from fatpack.formats.host.tables import (
     SHN_LORESERVE,
     SHN_XINDEX,
@@ -28,13 +29,16 @@ from fatpack.formats.host.tables import (
 from fatpack.formats.host.wrappers import CUDA_WRAPPER_SECTION, WRAPPER_SECTION, Wrapper, read_wrappers
 from fatpack.formats.source import Extent, Source
 
+if TYPE_CHECKING:
+    from fatpack.formats.host.references import References
+
 _SECTIONS_OF_WRAPPERS = {
     WRAPPER_SECTION: (FATBIN_SECTION,),
     CUDA_WRAPPER_SECTION: (CUDA_RELOCATABLE_SECTION, CUDA_SECTION),
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class FatbinSection:
     """What a rewrite works on: the fat binary's section, and the wrappers that point into it."""
 
@@ -67,10 +71,12 @@ class FatbinSection:
     @cached_property
     def references(self) -> References:
         """Kept, because finding them reads all the host code."""
+        from fatpack.formats.host.references import find_references
+
         return find_references(self.tables, self.index, self.wrappers)
 
 
-@dataclass(frozen=True)
+@frozen
 class HostElf:
     source: Source
     tables: ElfTables | None = None  # None for a 32-bit or big-endian file.

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
+from fatpack.core.frozen import frozen
 from fatpack.formats import elf
 from fatpack.formats.host import x86
 from fatpack.formats.host.header_room import displaceable_sections
@@ -19,7 +19,7 @@ from fatpack.formats.host.wrappers import Wrapper
 _BLOCK_SIZE = 1 << 16
 
 
-@dataclass(frozen=True)
+@frozen
 class PlacedSymbol:
     offset: int  # Of its entry in the file.
     symbol: elf.Symbol
@@ -27,7 +27,7 @@ class PlacedSymbol:
     is_dynamic: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class References:
     stray: str | None  # A use of the fat binary that cannot be repointed.
     pinned: frozenset[int]  # Other sections that a relocation points at or writes to.

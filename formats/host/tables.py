@@ -5,11 +5,11 @@ from __future__ import annotations
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, takewhile
 from typing import Any
 
+from fatpack.core.frozen import frozen
 from fatpack.formats import elf
 from fatpack.formats.source import CHUNK_SIZE, Extent, Source
 
@@ -28,14 +28,14 @@ WORD = struct.Struct("<Q")
 DYNAMIC_ENTRY = struct.Struct("<QQ")
 
 
-@dataclass(frozen=True)
+@frozen
 class DynamicEntry:
     offset: int  # Of the entry in the file.
     tag: int
     value: int
 
 
-@dataclass(frozen=True)
+@frozen
 class ElfTables:
     source: Source
     header: elf.Header

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from fatpack.core.frozen import frozen
 from fatpack.formats import elf
 from fatpack.formats.host.loader_tables import relocation_sections
 from fatpack.formats.host.relocations import ADDEND_OFFSET, relocation_rows, signed
@@ -23,7 +24,7 @@ _POINTER_OFFSET = 8
 WRAPPER_SIGNATURE = struct.pack("<II", HIP_MAGIC, 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Wrapper:
     """Its pointer is `addend`, plus the value of `symbol` if it has one."""
 

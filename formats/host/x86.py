@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 
+from fatpack.core.frozen import frozen
 from fatpack.formats import elf
 from fatpack.formats.host.search import search_windows
 from fatpack.formats.host.tables import ElfTables
@@ -23,7 +23,7 @@ _LONGEST_INSTRUCTION = 15
 _OPERAND = rb"(?=(....))"
 
 
-@dataclass(frozen=True)
+@frozen
 class Form:
     """An instruction that ends in a 32-bit address, or in a distance from its own end."""
 
