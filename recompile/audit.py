@@ -75,6 +75,5 @@ def _instruction_faults(code: CodeObject, is_early: bool) -> Iterator[Fault]:
         if function in module.failures:
             yield Fault(function.name, "known-instructions", module.failures[function])
             continue
-        # One report for each erratum of a function is enough.
-        for erratum, each in dict(reversed(list(find_errata(function, code.target)))).items():
+        for erratum, each in find_errata(function, code.target):
             yield Fault(function.name, erratum, f"`{each.text}` is not protected from {erratum}")

@@ -1,21 +1,23 @@
-"""The passes that take one function from a source generation to a destination processor."""
+"""The steps that take one function from a source generation to a destination processor, in order."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, partial
 
 from fatpack.core.gpus import Processor, processors
 from fatpack.core.target import Target
-from fatpack.recompile.amdgpu.dialects import DIALECTS, Dialect
-from fatpack.recompile.amdgpu.hazards import errata
-from fatpack.recompile.amdgpu.isa.generations import Generation, llvm_features
+from fatpack.recompile.amdgpu.hazards.errata import Erratum, errata_of
+from fatpack.recompile.amdgpu.isa.generations import RDNA3, RDNA3_5, Generation, llvm_features
 from fatpack.recompile.amdgpu.passes import clauses, delays, entry, stack
-from fatpack.recompile.amdgpu.passes.context import Context
-from fatpack.recompile.amdgpu.passes.rewrite import Rewriter
-from fatpack.recompile.amdgpu.passes.temporaries import Demand, Temporaries
+from fatpack.recompile.amdgpu.passes.rewrite import ON_EVERY_ROUTE, Rewriter
+from fatpack.recompile.amdgpu.passes.temporaries import Temporaries
+from fatpack.recompile.amdgpu.passes.translation import SIBLINGS, Context, Step, Translation
 from fatpack.recompile.amdgpu.program import Function, aborting_block
+from fatpack.recompile.amdgpu.routes import translations
+from fatpack.recompile.amdgpu.rules.rule import Rule, Setting
 from fatpack.recompile.amdgpu.writing.encode import Encoder
+from fatpack.recompile.recipe import ASSEMBLED
 
 
 @dataclass(frozen=True)
@@ -28,65 +30,87 @@ class Pipeline:
     def processor(self) -> Processor:
         return processors()[self.target.processor]
 
-    @property
-    def changes_generation(self) -> bool:
-        return self.source is not self.destination
+    @cached_property
+    def translation(self) -> Translation:
+        """`SIBLINGS` if the destination reads the source's instructions alike."""
+        if self.source is self.destination or (self.source, self.destination) == (RDNA3, RDNA3_5):
+            return SIBLINGS
+        return translations()[self.source, self.destination]
+
+    @cached_property
+    def errata(self) -> list[Erratum]:
+        return errata_of(self.target)
+
+    @cached_property
+    def first_steps(self) -> dict[str, Step]:
+        """Every function takes these before any takes the last: a kernel must meet its callees' demand."""
+        return _named(*self.translation.before_rules, self.apply_rules)
+
+    @cached_property
+    def last_steps(self) -> dict[str, Step]:
+        translation, destination = self.translation, self.destination
+        return {
+            **_named(stack.make_room_below_stack, entry.add_prologue, *translation.after_rules),
+            **{it.name: partial(_work_around, it) for it in self.errata if callable(it.answer)},
+            **_named(
+                *translation.after_errata,
+                unalign_loops if destination.is_gcn else clauses.resize_clauses,
+                *[delays.add_delays] * (destination.has_delay_alu and translation is not SIBLINGS),
+            ),
+        }
 
     @property
-    def dialect(self) -> Dialect | None:
-        return DIALECTS[self.source, self.destination] if self.changes_generation else None
+    def checks(self) -> list[str]:
+        """For the manifest: what the steps ensure."""
+        known = ["known-instructions"] * (self.translation is not SIBLINGS)
+        answered = {erratum.name for erratum in self.errata}
+        return [*known, ASSEMBLED, "vgpr-budget", *filter(answered.__contains__, self.processor.errata)]
 
-    def rewrite(self, function: Function, context: Context) -> Demand:
-        """The first half of the work. Like the second, it raises `UnsupportedError`."""
-        for step in self.dialect.before_rules if self.dialect else ():
-            step(function, context)
-        temporaries = Temporaries(function, context.room, self.destination)
-        return _rewriter(self, function.wave_size).rewrite(function, temporaries)
-
-    def finish(self, function: Function, context: Context, demand: Demand) -> Demand:
-        """A kernel gets the descriptor that starts it, which must meet the `demand` of its callees too."""
-        dialect, room = self.dialect, context.room
-        if function.kernel:
-            demand |= Demand(scratch_size=stack.make_room_below_stack(function, demand.scratch_size))
-            demand |= entry.add_prologue(
-                function, self.source, self.destination, self.processor, room, demand
-            )
-        for step in dialect.after_rules if dialect else ():
-            step(function, context)
-        workarounds = errata.work_around(function, self.target)
-        for step in dialect.after_errata if dialect else ():
-            step(function, context)
-        if self.destination.is_gcn:
-            for block in function.blocks:
-                block.is_aligned = False  # Compilers do not align its loops, and every s_nop counts.
-        elif dialect or workarounds:
-            clauses.resize_clauses(function, self.destination.longest_clause)
-        if dialect and self.destination.has_delay_alu:
-            delays.add_delays(function)
-        # Before gfx10 the descriptor allocates SGPRs too, and the unnumbered ones after them.
-        recounts = self.destination.is_gcn and function.kernel
-        return demand | Demand(room.used | room.queue_pointer) if recounts else demand
+    def apply_rules(self, function: Function, context: Context) -> None:
+        _rewriter(self, function.wave_size).rewrite(
+            function, Temporaries(function, context.room, self.destination)
+        )
 
     def replace_by_trap(self, function: Function) -> None:
         function.blocks = [aborting_block()]
-        errata.work_around(function, self.target)
+        for erratum in self.errata:
+            erratum.work_around(function)
         if function.kernel:
             descriptor = entry.trap_descriptor(function.kernel.descriptor, self.destination, self.processor)
             function.kernel = replace(function.kernel, descriptor=descriptor)
 
     def encoder(self, wave_size: int) -> Encoder:
         generation = self.destination
-        if self.dialect and not self.dialect.shares_encodings:
-            features = llvm_features(generation.assembler_features, wave_size)
-            return _encoder(generation.assembler_processor, features, False)
-        return _encoder(self.processor.name, llvm_features(generation.decoder_features, wave_size), True)
+        if self.translation.shares_encodings:
+            return _encoder(self.processor.name, llvm_features(generation.decoder_features, wave_size), True)
+        return _encoder(
+            generation.assembler_processor, llvm_features(generation.assembler_features, wave_size), False
+        )
+
+
+def unalign_loops(function: Function, context: Context) -> None:
+    """Before gfx10 compilers do not align them, and every `s_nop` counts."""
+    for block in function.blocks:
+        block.is_aligned = False
+
+
+def _work_around(erratum: Erratum, function: Function, context: Context) -> None:
+    erratum.work_around(function)
+
+
+def _named(*steps: Step) -> dict[str, Step]:
+    return {step.__name__: step for step in steps}
 
 
 @cache
 def _rewriter(pipeline: Pipeline, wave_size: int) -> Rewriter:
-    dialect, processor = pipeline.dialect, pipeline.processor
-    rules = (*(dialect.rules_for(processor) if dialect else ()), *errata.rules_for(processor))
-    return Rewriter(rules, dialect.rename if dialect else None, wave_size)
+    translation = pipeline.translation
+    rules = [*translation.rules, *(it.answer for it in pipeline.errata if isinstance(it.answer, Rule))]
+    for lacked in pipeline.processor.lacks:
+        rules += translation.rules_if_lacking.get(lacked, ())
+    refusals = () if translation is SIBLINGS else (*translation.refusals, *ON_EVERY_ROUTE)
+    setting = Setting(pipeline.destination, wave_size, translation.rename, translation.hardware_bits)
+    return Rewriter(list(dict.fromkeys(rules)), refusals, setting)
 
 
 _encoder = cache(Encoder)

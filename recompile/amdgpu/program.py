@@ -1,35 +1,109 @@
-"""Decoded functions, as control-flow graphs that passes change in place."""
+"""Decoded functions, as control-flow graphs that steps change in place."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache, reduce
 from itertools import chain
+from operator import attrgetter, or_
 
 from fatpack.core.model import Problem
 from fatpack.formats.device.code_object import Kernel
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction, noted
+from fatpack.recompile.amdgpu.isa.opcodes import Opcode, opcode_named
+from fatpack.recompile.amdgpu.isa.registers import numbers
 
 ABORT = "s_trap 2"
+
+# For what is found out about one block. About half of a library's code is in blocks that it has twice.
+remembered = lru_cache(maxsize=1 << 12)
+
+_NUMBERED: list[Opcode] = []  # The opcodes met so far. A set of them has a bit for each.
+
+
+@cache
+def _bit(name: str) -> int:
+    _NUMBERED.append(opcode_named(name))
+    return 1 << len(_NUMBERED) - 1
+
+
+class Opcodes:
+    """Those that a step is about, by a pattern or a test. The step then skips each block that has none."""
+
+    def __init__(self, chosen: str | Callable[[Opcode], object]) -> None:
+        self._test = (lambda it: re.fullmatch(chosen, it.name)) if isinstance(chosen, str) else chosen
+        self._asked = self._chosen = 0
+
+    def among(self, present: int) -> int:
+        if new := present & ~self._asked:
+            self._chosen |= sum(1 << number for number in numbers(new) if self._test(_NUMBERED[number]))
+            self._asked |= new
+        return present & self._chosen
+
+    def __contains__(self, each: Instruction) -> bool:
+        return self.among(_bit(each.name)) != 0
+
+
+class Code(tuple[Instruction, ...]):
+    """The instructions of a block. It never changes, so nothing that is remembered about it goes stale."""
+
+    @cached_property
+    def opcodes(self) -> int:
+        return sum(map(_bit, {each.name for each in self}))
+
+    @cached_property
+    def registers(self) -> int:
+        used = 0
+        for each in self:
+            used |= each.reads | each.writes
+        return used
+
+    @classmethod
+    def of(cls, *lines: str) -> Code:
+        return cls(map(instruction, lines))
+
+    def replacing(self, index: int, *instructions: Instruction) -> Code:
+        return Code((*self[:index], *instructions, *self[index + 1 :]))
+
+
+Insertions = tuple[tuple[int, str], ...]  # Lines to put before the instructions at these indices, in order.
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Block:
     """Only the last instruction may leave it, apart from calls."""
 
-    instructions: list[Instruction]
+    code: Code
     next: Block | None = None  # Where it falls through to: always the next block of the function.
     jump: Block | None = None  # Where its last instruction branches to.
     is_aligned: bool = False  # The compiler put this loop head at the start of a cache line.
 
     @property
-    def successors(self) -> list[Block]:
-        return [block for block in (self.next, self.jump) if block is not None]
+    def successors(self) -> tuple[Block, ...]:
+        if self.jump is None:
+            return () if self.next is None else (self.next,)
+        return (self.jump,) if self.next is None else (self.next, self.jump)
 
-    def leaves_function_at(self, index: int) -> bool:
-        """Whether that instruction is a call, a return or a tail call."""
-        opcode = self.instructions[index].opcode
-        return opcode.is_call or (opcode.name == "s_setpc_b64" and self.jump is None)
+
+Place = tuple[Block, int]
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a function's expansions took, which every kernel that runs it must provide."""
+
+    registers: int = 0
+    scratch_size: int = 0
+    uses_reserved_data: bool = False
+
+    def __or__(self, other: Demand) -> Demand:
+        return Demand(
+            self.registers | other.registers,
+            max(self.scratch_size, other.scratch_size),
+            self.uses_reserved_data or other.uses_reserved_data,
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -40,25 +114,41 @@ class Function:
     kernel: Kernel | None = None  # None for a function that is called.
     blocks: list[Block] = field(default_factory=list)
     references: set[int] = field(default_factory=set)  # The functions whose address it takes.
+    demand: Demand = field(default_factory=Demand)
     warnings: list[Problem] = field(default_factory=list)
+    has_workarounds: bool = False
 
     def __iter__(self) -> Iterator[Instruction]:
-        return chain.from_iterable(block.instructions for block in self.blocks)
+        return chain.from_iterable([block.code for block in self.blocks])
 
     def registers_used(self) -> int:
-        used = 0
-        for each in set(self):
-            used |= each.reads | each.writes
-        return used
+        return reduce(or_, [block.code.registers for block in self.blocks])
 
-    def substitute(self, change: Callable[[Instruction], Sequence[Instruction] | None]) -> None:
-        """Wherever an instruction stands, put what `change` makes of it. None leaves it."""
-        changes = {each: new for each in set(self) if (new := change(each)) is not None}
-        for block in self.blocks if changes else ():
-            if not changes.keys().isdisjoint(block.instructions):
-                block.instructions = [
-                    new for each in block.instructions for new in changes.get(each, (each,))
-                ]
+    def has(self, opcodes: Opcodes) -> int:
+        return opcodes.among(reduce(or_, map(_OPCODES_OF, self.blocks)))
+
+    def blocks_with(self, opcodes: Opcodes) -> list[Block]:
+        chosen = self.has(opcodes)
+        return [block for block in self.blocks if block.code.opcodes & chosen] if chosen else []
+
+    def places(self, opcodes: Opcodes) -> list[Place]:
+        blocks = self.blocks_with(opcodes)
+        return [(block, index) for block in blocks for index in _indices(block.code, opcodes)]
+
+    def find(self, opcodes: Opcodes) -> list[Instruction]:
+        """Each once, in the order of their first places."""
+        return list(dict.fromkeys(block.code[index] for block, index in self.places(opcodes)))
+
+    def substitute(
+        self, opcodes: Opcodes, change: Callable[[Instruction], Sequence[Instruction] | None]
+    ) -> None:
+        """In place of each of those instructions, put what `change` makes of it. None leaves it."""
+        for block in self.blocks_with(opcodes):
+            code, is_changed = list(block.code), False
+            for index in reversed(_indices(block.code, opcodes)):
+                if (new := change(code[index])) is not None:
+                    code[index : index + 1], is_changed = new, True
+            block.code = Code(code) if is_changed else block.code
 
     def drop_unreachable_blocks(self) -> None:
         found, pending = set(), [self.blocks[0]]
@@ -70,5 +160,61 @@ class Function:
         self.blocks = [block for block in self.blocks if block in found]
 
 
+_OPCODES_OF = attrgetter("code.opcodes")
+LDS = Opcodes(lambda it: it.is_lds)
+HALF_LOADS = Opcodes(lambda it: "_d16" in it.name and it.results)
+TAKES_ADDRESS = Opcodes(r"s_getpc_b64")
+_TRAPS = Opcodes(r"s_trap")
+TRANSFERS = Opcodes(r"s_(swap|set)pc_b64")
+
+
+@remembered
+def _indices(code: Code, opcodes: Opcodes) -> list[int]:
+    names = _names(opcodes.among(code.opcodes))
+    return [index for index, each in enumerate(code) if each.name in names]
+
+
+@remembered
+def _names(opcodes: int) -> set[str]:
+    return {_NUMBERED[number].name for number in numbers(opcodes)}
+
+
+def lines_before(lines: Mapping[Place, str]) -> dict[Block, Insertions]:
+    by_block: dict[Block, list[tuple[int, str]]] = {}
+    for (block, index), line in lines.items():
+        by_block.setdefault(block, []).append((index, line))
+    return {block: tuple(sorted(found)) for block, found in by_block.items()}
+
+
+def insert(insertions: Mapping[Block, Insertions]) -> None:
+    for block, lines in insertions.items():
+        if lines:
+            block.code = _with_lines(block.code, lines)
+
+
+@remembered
+def _with_lines(code: Code, lines: Insertions) -> Code:
+    result = list(code)
+    for index, line in reversed(lines):
+        result.insert(index, instruction(line))
+    return Code(result)
+
+
+def note(places: Iterable[Place], found: object) -> None:
+    """Leave a note on the instruction at each place, for its rule."""
+    changed: dict[Block, list[Instruction]] = {}
+    for block, index in places:
+        code = changed.get(block) or changed.setdefault(block, list(block.code))
+        code[index] = noted(code[index], found)
+    for block, code in changed.items():
+        block.code = Code(code)
+
+
+def first_aborts(function: Function) -> list[Place]:
+    """In each block that has one."""
+    aborts = [(block, index) for block, index in function.places(_TRAPS) if block.code[index].text == ABORT]
+    return list(dict(reversed(aborts)).items())[::-1]
+
+
 def aborting_block() -> Block:
-    return Block([instruction(ABORT), instruction("s_endpgm")])
+    return Block(Code.of(ABORT, "s_endpgm"))

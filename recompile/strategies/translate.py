@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from operator import or_
 
 from fatpack.core.model import Waiver
 from fatpack.core.target import Target
@@ -16,26 +16,25 @@ from fatpack.recompile.amdgpu.analysis.calls import reachable_functions
 from fatpack.recompile.amdgpu.analysis.kernel_checks import over_vgpr_budget
 from fatpack.recompile.amdgpu.analysis.room import find_room
 from fatpack.recompile.amdgpu.hazards import alignment
-from fatpack.recompile.amdgpu.hazards.errata import errata_of
 from fatpack.recompile.amdgpu.isa.generations import generation_of
 from fatpack.recompile.amdgpu.isa.instruction import Reserved, UnsupportedError
 from fatpack.recompile.amdgpu.isa.occupancy import allocating, file_use, unnumbered_sgprs
 from fatpack.recompile.amdgpu.isa.registers import GCN_SGPRS, SGPRS, agpr_count, sgpr_count, vgpr_count
-from fatpack.recompile.amdgpu.passes.context import Context
-from fatpack.recompile.amdgpu.passes.scratch import uses_buffers
-from fatpack.recompile.amdgpu.passes.temporaries import Demand
+from fatpack.recompile.amdgpu.passes.buffers import BUFFER_ACCESSES
+from fatpack.recompile.amdgpu.passes.translation import SIBLINGS, Context, Step
 from fatpack.recompile.amdgpu.pipeline import Pipeline
-from fatpack.recompile.amdgpu.program import Function, aborting_block
+from fatpack.recompile.amdgpu.program import Demand, Function, aborting_block
 from fatpack.recompile.amdgpu.reading.module import Module, decode_module
 from fatpack.recompile.amdgpu.writing import layout
 from fatpack.recompile.amdgpu.writing.emit import Resources, emit
 from fatpack.recompile.collector import collector_paused
-from fatpack.recompile.recipe import ASSEMBLED, PARTIAL_ADVICE, Fault, Product, Recipe, TrappedKernel, refusal
+from fatpack.recompile.recipe import PARTIAL_ADVICE, Fault, Product, Recipe, TrappedKernel, refusal
 
 Callees = Mapping[Function, Sequence[Function]]
+Watcher = Callable[[str, Function], None]  # It is shown each function after each step, for developers.
 
 
-def translate(recipe: Recipe, donor: CodeObject) -> Product:
+def translate(recipe: Recipe, donor: CodeObject, watch: Watcher | None = None) -> Product:
     source, destination = generation_of(recipe.source.processor), generation_of(recipe.result.processor)
     assert source is not None and destination is not None  # There is a route.
     pipeline = Pipeline(source, destination, recipe.result)
@@ -44,15 +43,15 @@ def translate(recipe: Recipe, donor: CodeObject) -> Product:
         editor.retarget(recipe.result)
         return Product(editor.finish(), 0, ())
     with collector_paused():
-        return _translate_module(recipe, pipeline, decode_module(donor, source))
+        return _translate_module(recipe, pipeline, decode_module(donor, source), watch)
 
 
-def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Product:
+def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module, watch: Watcher | None) -> Product:
     for function in module.failures:
         function.blocks = [aborting_block()]
     callees = reachable_functions(module.functions)
-    demands = _run_passes(pipeline, recipe.source, module, callees)
-    bodies = _lay_out(pipeline, demands, module.failures)
+    translated = _run_steps(pipeline, recipe.source, module, callees, watch)
+    bodies = _lay_out(pipeline, translated, module.failures)
 
     faults = {kernel: fault for kernel in callees if (fault := _fault(kernel, callees, module.failures))}
     if faults and Waiver.PARTIAL not in recipe.waivers:
@@ -66,69 +65,75 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module) -> Pro
     fillers, _ = pipeline.encoder(pipeline.destination.usual_wave_size).encode(layout.FILLERS)
     ordered = {function: bodies[function] for function in module.functions}
     editor = Editor(module.code)
-    has_data = any(demand.uses_reserved_data for demand in demands.values())
+    has_data = any(function.demand.uses_reserved_data for function in translated)
     data_address = editor.reserve_zeros(Reserved.END.value) if has_data else 0
     code, places = layout.lay_out_section(
         ordered, editor.first_free_address, data_address, pipeline.destination, fillers
     )
     resources = {
-        kernel: _resources(pipeline, kernel, None if kernel in faults else demands[kernel])
+        kernel: _resources(pipeline, kernel, None if kernel in faults else kernel.demand)
         for kernel in callees
     }
     return Product(
         image=emit(editor, module, recipe.result, code, places, resources, pipeline.destination),
         kernel_count=len(callees),
-        checks=(
-            *(["known-instructions"] * pipeline.changes_generation),
-            ASSEMBLED,
-            "vgpr-budget",
-            *errata_of(recipe.result),
-        ),
-        warnings=tuple(dict.fromkeys(warning for function in demands for warning in function.warnings)),
+        checks=tuple(pipeline.checks),
+        warnings=tuple(dict.fromkeys(warning for function in translated for warning in function.warnings)),
         trapped=tuple(TrappedKernel(fault.function, fault.reason) for fault in faults.values()),
     )
 
 
-def _run_passes(
-    pipeline: Pipeline, source: Target, module: Module, callees: Callees
-) -> dict[Function, Demand]:
+def _run_steps(
+    pipeline: Pipeline, source: Target, module: Module, callees: Callees, watch: Watcher | None
+) -> list[Function]:
     """Translate each function that a kernel can reach. Those that fail are added to the module's failures."""
     for function, called in callees.items():
         alignment.avoid_misalignment_bug(function, called, pipeline.processor)
+    for function in module.functions:
+        if function.kernel and (problem := over_vgpr_budget(function.kernel, pipeline.processor)):
+            module.failures[function] = problem
+    contexts = _contexts(pipeline, source, callees)
+
+    def run(steps: Mapping[str, Step]) -> list[Function]:
+        for function in module.functions:
+            try:
+                for name, step in (
+                    steps.items() if function in contexts and function not in module.failures else ()
+                ):
+                    step(function, contexts[function])
+                    if watch:
+                        watch(name, function)
+            except UnsupportedError as error:
+                module.failures[function] = str(error)
+        return [it for it in module.functions if it in contexts and it not in module.failures]
+
+    run(pipeline.first_steps)
+    for function, called in callees.items():
+        function.demand = reduce(or_, (it.demand for it in called), function.demand)
+    return run(pipeline.last_steps)
+
+
+def _contexts(pipeline: Pipeline, source: Target, callees: Callees) -> dict[Function, Context]:
     rooms = find_room(callees, pipeline.processor, pipeline.destination)
     descriptors: dict[Function, list[Descriptor]] = {function: [] for function in rooms}
     for function, called in callees.items():
         assert function.kernel is not None
         for each in (function, *called):
             descriptors[each].append(function.kernel.descriptor)
-    buffer_users = {function for function in rooms if function.kernel is None and uses_buffers(function)}
-    contexts, demands = {}, {}
-    for function in module.functions:
-        if function.kernel and (problem := over_vgpr_budget(function.kernel, pipeline.processor)):
-            module.failures[function] = problem
-        if function in rooms and function not in module.failures:
-            callees_use_buffers = not buffer_users.isdisjoint(callees.get(function, buffer_users))
-            contexts[function] = Context(
-                source, pipeline.processor, rooms[function], tuple(descriptors[function]), callees_use_buffers
-            )
-            with _noting_failure(module, function):
-                demands[function] = pipeline.rewrite(function, contexts[function])
-    finished = {}
-    for function, own in demands.items():
-        demand = reduce(
-            Demand.__or__, (demands[it] for it in callees.get(function, ()) if it in demands), own
+    buffer_users = {it for it in rooms if it.kernel is None and it.has(BUFFER_ACCESSES)}
+    return {
+        function: Context(
+            source,
+            pipeline.target,
+            pipeline.source,
+            pipeline.destination,
+            room,
+            tuple(descriptors[function]),
+            callees_use_buffers=not buffer_users.isdisjoint(callees.get(function, buffer_users)),
+            changes_instructions=pipeline.translation is not SIBLINGS,
         )
-        with _noting_failure(module, function):
-            finished[function] = pipeline.finish(function, contexts[function], demand)
-    return finished
-
-
-@contextmanager
-def _noting_failure(module: Module, function: Function) -> Iterator[None]:
-    try:
-        yield
-    except UnsupportedError as error:
-        module.failures[function] = str(error)
+        for function, room in rooms.items()
+    }
 
 
 def _lay_out(

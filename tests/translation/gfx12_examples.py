@@ -60,15 +60,15 @@ RULES = {
     ),
     "IEEE mode bit": refusal("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 9, 1), 0", "may differ on gfx12"),
     "IEEE mode off": refusal("s_nop 0", "IEEE mode", directives={"ieee_mode": 0}),
-    "refuse_output_modifiers": refusal("v_add_f32 v0, v1, v2 mul:2", "output modifier"),
-    "CHECK_MESSAGES": refusal("s_sendmsg sendmsg(MSG_GS_ALLOC_REQ)", "message"),
+    "output modifier": refusal("v_add_f32 v0, v1, v2 mul:2", "output modifier"),
+    "a message for gfx12": refusal("s_sendmsg sendmsg(MSG_GS_ALLOC_REQ)", "message"),
     "NAME_THE_ACCUMULATOR": example("v_dot2acc_f32_f16 v0, v1, v2; v_fmac_dx9_zero_f32 v3, v4, v5"),
     "TRIM_HALF_LITERAL": example(".long 0x70000501, 0xffffb7ff", has="v_fmaak_f16 .*, 0xb7ff"),
     "BUFFER_OFFSET_IN_REGISTER": example(
         f"{BUFFER}; buffer_load_b32 v1, v30, s[4:7], 4 offen; buffer_store_b32 v2, v30, s[4:7], 0 offen"
     ),
     "SPELL_ZERO_OFFSET": example(".long 0xf400032e, 0xf8000000", has=r"s_load_b32 s12, s\[92:93\], 0x0"),
-    "REFUSE_GLOBAL_SHARE": refusal("ds_add_u32 v30, v1 gds", "global data share"),
+    "GDS on gfx12": refusal("ds_add_u32 v30, v1 gds", "GDS"),
     "float atomic": refusal("global_atomic_max_f32 v30, v1, s[92:93]", "NaNs"),
     "CONVERT_DUAL": example("v_dual_max_f32 v0, v1, v2 :: v_dual_min_f32 v1, v0, v3"),
     "a dual with an accumulator": example("v_dual_dot2acc_f32_f16 v0, v1, v2 :: v_dual_max_f32 v1, v0, v3"),

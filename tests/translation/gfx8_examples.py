@@ -160,7 +160,7 @@ MEMORY = {
     ),
     "SHORTEN_COUNT": example("s_waitcnt vmcnt(20)", has=r"vmcnt\(14\)"),
     "READ_APERTURE": example(f"{in_aperture('src_shared_base', 'v30')}; flat_load_dword v1, v[4:5] offset:4"),
-    "CONVERT_GFX8_REGISTER": example("s_getreg_b32 s12, hwreg(HW_REG_SH_MEM_BASES, 16, 16)"),
+    "LOAD_APERTURE_FIELD": example("s_getreg_b32 s12, hwreg(HW_REG_SH_MEM_BASES, 16, 16)"),
     "LOAD_PRIVATE_BASE": STACK_POINTER_OF_LLVM_15,
     "note_private_bases": STACK_POINTER_OF_LLVM_15,
     "another use of the stack's aperture": refusal(

@@ -37,7 +37,7 @@ EXAMPLES = {
     "a float dot that selects halves": example(
         "v_dot2_f32_f16 v0, v1, v2, 0 op_sel:[1,0,0] op_sel_hi:[0,0,1]"
     ),
-    "GCN_BARRIER_IN_MEMORY": GridBarrier(
+    "a grid barrier on gfx942": GridBarrier(
         "gfx90a", "gfx942", r"buffer_wbl2 sc0 sc1;[^;]*; global_load.*execnz \d+;[^;]*; buffer_inv"
     ),
     "a release of other waves' stores": example(
@@ -84,7 +84,7 @@ EXAMPLES = {
     ),
     "the short bf16 product": refusal("v_mfma_f32_16x16x8bf16 v[0:3], v4, v6, v[0:3]", "round differently"),
     "an atomic that flushes": refusal("global_atomic_add_f32 v30, v1, s[92:93]", "flushes denormals"),
-    "SCRATCH_WITHOUT_BUFFER": example(
+    "scratch on gfx942": example(
         "s_movk_i32 s13, 256; buffer_store_dword v1, off, s[0:3], s13 offset:100; v_mov_b32 v5, -4;"
         "s_movk_i32 s13, 256; buffer_load_dword v2, v5, s[0:3], s13 offen offset:104",
         directives={"private_segment_fixed_size": 256},
@@ -99,8 +99,8 @@ EXAMPLES = {
             f"{WAIT}; {RETURN}",
         ),
     ),
-    "CHECK_GFX942_REGISTER": refusal("s_getreg_b32 s12, hwreg(HW_REG_HW_ID)", "may differ on gfx942"),
-    "REFUSE_LOADS_INTO_LDS": refusal("global_load_dword v[28:29], off lds", "straight into LDS"),
+    "a hardware register on gfx942": refusal("s_getreg_b32 s12, hwreg(HW_REG_HW_ID)", "may differ on gfx942"),
+    "a load into LDS": refusal("global_load_dword v[28:29], off lds", "straight into LDS"),
     "gfx940-wait-states": example(
         "v_rcp_f32 v1, v0; v_add_f32 v2, v1, v1; v_cmp_eq_u32 vcc, v1, v2; v_cndmask_b32 v3, v3, v4, vcc"
     ),

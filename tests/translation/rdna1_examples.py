@@ -66,7 +66,7 @@ EXAMPLES = {
         f"{SCRATCH}; scratch_load_ubyte v2, v5, off offset:-3", has="offset:-4", lacks="offset:-3"
     ),
     "scratch without an address": example(f"{SCRATCH}; scratch_load_dword v2, off, off offset:8"),
-    "SPLIT_WIDE_LDS_ACCESS": too_large_for_one_cu(
+    "SPLIT_WIDE_ACCESS": too_large_for_one_cu(
         "ds_read_b64 v[0:1], v1 offset:4; ds_read_b64 v[2:3], v30;ds_write2_b64 v30, v[4:5], v[6:7] offset0:1"
     ),
     "wide flat accesses in doubt": too_large_for_one_cu(
@@ -113,7 +113,7 @@ EXAMPLES = {
     "clamped dots": example(CLAMPED_DOTS, lacks="v_dot"),
     "legacy fused multiply": refusal("v_fmac_legacy_f32 v0, v1, v2", "no fused form"),
     "clamped subtraction": refusal("global_atomic_csub v0, v30, v1, s[92:93] glc", "lacks it"),
-    "cycle counter": refusal("s_getreg_b32 s12, hwreg(HW_REG_SHADER_CYCLES)", "lacks this hardware"),
+    "cycle counter": refusal("s_getreg_b32 s12, hwreg(HW_REG_SHADER_CYCLES)", "hardware register"),
     **{
         f"a spill on gfx10.1 with {name}": example(
             "flat_load_dword v1, v[28:29] offset:8",

@@ -86,5 +86,5 @@ def test_verify_finds_it_although_every_digest_matches(gpu, erratum, tmp_path, m
 def test_llvm_finds_faults_in_rocrand_only_when_the_fix_up_is_off(monkeypatch, gpu):
     target, source = TRANSLATIONS[gpu]
     assert hazards.inserted(translate(rocrand_launches.source(source), target)) == []
-    monkeypatch.setattr(errata, "WORKAROUNDS", {})
+    monkeypatch.setattr(errata.Erratum, "work_around", lambda self, function: None)
     assert hazards.inserted(translate(rocrand_launches.source(source), target))

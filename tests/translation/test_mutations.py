@@ -2,49 +2,53 @@
 
 import importlib
 import pkgutil
-from dataclasses import replace
 
 import pytest
 
 from fatpack.core.errors import RefusedError
 from fatpack.recompile.amdgpu import pipeline, rules
-from fatpack.recompile.amdgpu.analysis.liveness import Liveness
-from fatpack.recompile.amdgpu.dialects import DIALECTS
+from fatpack.recompile.amdgpu.analysis import liveness
 from fatpack.recompile.amdgpu.hazards import errata
-from fatpack.recompile.amdgpu.passes import clauses, delays, entry, stack
-from fatpack.recompile.amdgpu.passes.temporaries import Demand
-from fatpack.recompile.amdgpu.rules import multiply
-from fatpack.recompile.amdgpu.rules.rule import Rule
+from fatpack.recompile.amdgpu.passes import clauses, delays, entry, ieee, stack
+from fatpack.recompile.amdgpu.routes import translations
+from fatpack.recompile.amdgpu.rules import dot_forms, lds, state
+from fatpack.recompile.amdgpu.rules.rule import Refusal, Rule
 from fatpack.recompile.amdgpu.writing import layout
 from tests.equipment.emulator import EmulationError
 from tests.translation.test_entry import check_entry
 from tests.translation.test_examples import EXAMPLES
 
 FAILURES = (AssertionError, EmulationError, RefusedError, pytest.fail.Exception)
-RULES = {
-    name: rule
+_DEFINED = {
+    name.upper(): value
     for module in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}.")
-    for name, rule in vars(importlib.import_module(module.name)).items()
-    if isinstance(rule, Rule)
+    for name, value in vars(importlib.import_module(module.name)).items()
+}
+RULES = {name: value for name, value in _DEFINED.items() if isinstance(value, Rule)}
+# Those with a condition, by their patterns. The opcode sweep lists the opcodes that are always refused.
+REFUSALS = {
+    refusal.opcodes
+    for route in translations().values()
+    for refusal in route.refusals
+    if refusal.applies is not Refusal.applies
 }
 STAGES = "before_rules", "after_rules", "after_errata"
-STEPS = {step.__name__: step for it in DIALECTS.values() for stage in STAGES for step in getattr(it, stage)}
+STEPS = {
+    step.__name__: step for it in translations().values() for stage in STAGES for step in getattr(it, stage)
+}
+WORKAROUNDS = [erratum.name for erratum in errata.ERRATA if callable(erratum.answer)]
 # The example that notices each breakage, unless it has the same name.
 RULE_WITNESSES = {
     "CONVERT_CACHE_POLICY": "dlc load",
     "BUFFER_TO_SCRATCH": "scratch",
     "SWAP_COMPARE_AND_DATA": "compare and swap",
-    "REFUSE_GDS": "GDS",
     "SEPARATE_MULTIPLY_ADD": "overlapping factor",
-    "CONVERT_HARDWARE_REGISTER": "wave ID",
+    "DROP_FLAT_SCRATCH_REGISTER": "wave ID",
     "READ_REAL_TIME": "real time",
-    "CHECK_MESSAGE": "message",
     "DROP_PREFETCH_HINT": "prefetch",
     "EXPAND_SDWA": "sdwa",
     "WIDEN_16_BIT_ENCODING": "upper registers",
-    "REFUSE_INLINE_PAIRS": "inline pair",
     "SIGNED_DOT": "signed dot",
-    "UNSIGNED_DOT": "negated dot",
     "FLOAT_DOT": "float dot",
     "SPLIT_DOT": "split dot",
     "EXPAND_DOT": "byte dots",
@@ -52,6 +56,14 @@ RULE_WITNESSES = {
     "ADDRESS_SCRATCH": "odd negative scratch offset",
     "CHECK_HARDWARE_REGISTER": "cycle counter",
     "REPLACE_PREFETCH_HINT": "prefetch that can hang",
+}
+REFUSAL_WITNESSES = {
+    lds.GLOBAL_SHARE.opcodes: "GDS",
+    lds.LOADS_INTO_LDS.opcodes: "a load into LDS",
+    dot_forms.INLINE_PAIRS.opcodes: "inline pair",
+    dot_forms.DOT_MODIFIERS.opcodes: "negated dot",
+    ieee.OUTPUT_MODIFIERS.opcodes: "output modifier",
+    state.messages_other_than().opcodes: "message",
 }
 WORKAROUND_WITNESSES = {
     "priv-enabled-trap2-nop-bug": "trap",
@@ -73,18 +85,10 @@ PASS_WITNESSES = {
 }
 STEP_WITNESSES = {"order_cache_invalidations": "invalidation", "check_scratch_use": "another buffer"}
 WITHOUT_EXPANSION = {
-    "REFUSE_GDS",
-    "CONVERT_HARDWARE_REGISTER",
-    "CHECK_MESSAGE",
+    "DROP_FLAT_SCRATCH_REGISTER",
     "DROP_PREFETCH_HINT",
-    "REFUSE_INLINE_PAIRS",
-    "UNSIGNED_DOT",
     "CHECK_HARDWARE_REGISTER",
     "REPLACE_PREFETCH_HINT",
-    "CHECK_MESSAGES",
-    "REFUSE_GLOBAL_SHARE",
-    "CHECK_GFX942_REGISTER",
-    "REFUSE_LOADS_INTO_LDS",
 }
 
 
@@ -100,16 +104,13 @@ def assert_noticed(example):
         EXAMPLES[example].check()
 
 
+def change(monkeypatch, frozen, **fields):
+    for name, value in fields.items():
+        monkeypatch.setitem(vars(frozen), name, value)
+
+
 def break_rule(monkeypatch, name, expand):
-    rule = RULES[name]
-    broken = replace(rule, expand=expand)
-    monkeypatch.setattr(multiply, name, broken, raising=False)
-    for route, dialect in DIALECTS.items():
-
-        def rules_for(processor, dialect=dialect):
-            return [broken if it is rule else it for it in dialect.rules_for(processor)]
-
-        monkeypatch.setitem(DIALECTS, route, replace(dialect, rules_for=rules_for))
+    change(monkeypatch, RULES[name], expand=expand)
 
 
 @pytest.mark.parametrize("name", RULES)
@@ -122,34 +123,41 @@ def test_without_a_rule(monkeypatch, name):
 @pytest.mark.parametrize("kept", [slice(1, None), slice(-1)], ids=["first", "last"])
 @pytest.mark.parametrize("name", sorted(RULES.keys() - WITHOUT_EXPANSION))
 def test_without_one_line_of_an_expansion(monkeypatch, name, kept):
-    def expand(each, setting):
-        lines = RULES[name].expand(each, setting)
+    def expand(each, setting, whole=RULES[name].expand):
+        lines = whole(each, setting)
         return lines and lines[kept]
 
     break_rule(monkeypatch, name, expand)
     assert_noticed(RULE_WITNESSES.get(name, name))
 
 
+@pytest.mark.parametrize("pattern", sorted(REFUSALS))
+def test_without_a_refusal(monkeypatch, pattern):
+    for route in translations().values():
+        change(monkeypatch, route, refusals=tuple(it for it in route.refusals if it.opcodes != pattern))
+    assert_noticed(REFUSAL_WITNESSES[pattern])
+
+
 # No translation sets two WMMAs side by side: only `verify` can meet that hazard.
-@pytest.mark.parametrize("name", sorted(errata.WORKAROUNDS.keys() - {"wmma-hazard"}))
+@pytest.mark.parametrize("name", [name for name in WORKAROUNDS if name != "wmma-hazard"])
 def test_without_a_workaround(monkeypatch, name):
-    monkeypatch.setitem(errata.WORKAROUNDS, name, lambda function: [])
+    change(monkeypatch, next(it for it in errata.ERRATA if it.name == name), find=lambda function: {})
     assert_noticed(WORKAROUND_WITNESSES.get(name, name))
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_without_a_step_of_a_dialect(monkeypatch, name):
-    for route, dialect in DIALECTS.items():
+def test_without_a_step_of_a_route(monkeypatch, name):
+    for route in translations().values():
         stages = {
-            stage: tuple(it for it in getattr(dialect, stage) if it is not STEPS[name]) for stage in STAGES
+            stage: tuple(it for it in getattr(route, stage) if it is not STEPS[name]) for stage in STAGES
         }
-        monkeypatch.setitem(DIALECTS, route, replace(dialect, **stages))
+        change(monkeypatch, route, **stages)
     assert_noticed(STEP_WITNESSES.get(name, name))
 
 
 @pytest.mark.parametrize(("module", "name"), PASS_WITNESSES)
 def test_without_a_pass(monkeypatch, module, name):
-    monkeypatch.setattr(module, name, lambda *arguments: Demand() if module is entry else None)
+    monkeypatch.setattr(module, name, lambda *arguments: None)
     assert_noticed(PASS_WITNESSES[module, name])
 
 
@@ -166,12 +174,10 @@ def test_without_lengthening_a_branch(monkeypatch):
 
 
 def test_without_liveness(monkeypatch):
-    monkeypatch.setattr(Liveness, "_solve_liveness", lambda self, function: None)
+    monkeypatch.setattr(liveness, "_either", lambda one, other: one)
     assert_noticed("a register that a later block needs is no temporary")
 
 
 def test_without_tracking_loads(monkeypatch):
-    monkeypatch.setattr(
-        Liveness, "_in_flight_before_each", lambda self, it: [(0, 0)] * (len(it.instructions) + 1)
-    )
+    monkeypatch.setattr(liveness, "_in_flight_before_each", lambda code, _: [(0, 0)] * (len(code) + 1))
     assert_noticed("a register that a load will write is no temporary")

@@ -21,9 +21,9 @@ EXAMPLES = {
         "v_mad_mix_f32 v0, v1, v2, v3 op_sel_hi:[1,0,0]; v_mad_mixhi_f16 v4, v5, v6, v7 op_sel_hi:[0,1,0]",
         has="v_mad_f32",
     ),
-    "EXPAND_GCN_DOT": example("v_dot4_i32_i8 v0, v1, s12, v0; v_dot8_u32_u4 v2, v3, v4, v5"),
+    "dots on gfx900": example("v_dot4_i32_i8 v0, v1, s12, v0; v_dot8_u32_u4 v2, v3, v4, v5"),
     "clamped dots on gfx900": example(CLAMPED_DOTS),
-    "EXPAND_GCN_FLOAT_DOT": example(FLOAT_DOTS, warns="dot-rounding"),
+    "float dots on gfx900": example(FLOAT_DOTS, warns="dot-rounding"),
     "a spill on gfx900": example("v_dot4_i32_i8 v0, v1, v2, v0", has="scratch_store", pressure=NO_REGISTER),
     "a spill on gfx900 with no scratch": example(
         "v_dot4_i32_i8 v0, v1, v2, v0",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from fatpack.recompile.amdgpu.analysis.values import Known, trace_values, values_in
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link
-from fatpack.recompile.amdgpu.program import Function
+from fatpack.recompile.amdgpu.program import TRANSFERS, Function
 
 _RETURN_ADDRESS = "s[30:31]"
 
@@ -32,10 +32,10 @@ def reachable_functions(functions: Sequence[Function]) -> dict[Function, list[Fu
 
 
 def _calls_through_pointer(function: Function) -> bool:
-    if not any(each.name in ("s_swappc_b64", "s_setpc_b64") for each in set(function)):
+    if not function.has(TRANSFERS):
         return False
     return any(
-        block.leaves_function_at(index) and not _is_direct_or_return(block.instructions[index], known)
+        block.code[index].leaves_function and not _is_direct_or_return(block.code[index], known)
         for block, index, known in trace_values(function)
     )
 

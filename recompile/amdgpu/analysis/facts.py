@@ -7,14 +7,14 @@ that they outlast a divergent branch, each lane mask in SGPRs has the facts that
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
-from heapq import heappop, heappush
-from typing import NamedTuple
 
+from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
-from fatpack.recompile.amdgpu.isa.registers import AGPRS, EXEC, SCALARS, numbers, registers_in
-from fatpack.recompile.amdgpu.program import Block, Function
+from fatpack.recompile.amdgpu.isa.operands import Operand
+from fatpack.recompile.amdgpu.isa.registers import AGPRS, EXEC, SCALARS, numbers
+from fatpack.recompile.amdgpu.program import Block, Code, Function, Place
 
 BITS, EVERY_FACT = 5, 0b11111
 _OF_SCALARS = (1 << BITS * SCALARS.bit_length()) - 1
@@ -23,13 +23,13 @@ _IN_NO_LANES = -1
 
 # From the facts before an instruction to those that it establishes.
 Derivation = Callable[[int], int]
+_Analysis = Callable[[Instruction], Derivation | None]
 _Masks = dict[int, int]  # By the registers that hold the mask.
 
 
-@lru_cache(maxsize=1 << 12)
-def position(operand: str) -> int:
+def position(operand: Operand) -> int:
     """Of the facts about the first register that it names."""
-    return BITS * next(numbers(registers_in(operand)))
+    return BITS * ((operand.registers & -operand.registers).bit_length() - 1)
 
 
 @lru_cache(maxsize=1 << 12)
@@ -37,55 +37,44 @@ def _all_about(registers: int) -> int:
     return sum(EVERY_FACT << BITS * number for number in numbers(registers & ~AGPRS))
 
 
-class _Step(NamedTuple):
-    forgets: int
-    derive: Derivation | None
-    scalars: int  # That it writes.
+@lru_cache(maxsize=1 << 16)
+def _step(each: Instruction, derivation_of: _Analysis) -> tuple[int, Derivation | None, int]:
+    """The facts that it keeps, those that it establishes, and the scalar registers that it writes."""
+    if each.opcode.is_call:
+        return 0, None, SCALARS
+    return ~_all_about(each.writes), derivation_of(each), each.writes & SCALARS
 
 
 def facts_before(
-    function: Function, derivation_of: Callable[[Instruction], Derivation | None], wanted: set[Instruction]
+    function: Function, derivation_of: _Analysis, wanted: Iterable[Place]
 ) -> Iterator[tuple[Block, int, int]]:
-    """Each place of the `wanted` instructions, with the facts that hold there on every path."""
-    steps = {
-        each: _Step(-1, None, SCALARS)
-        if each.opcode.is_call
-        else _Step(_all_about(each.writes), derivation_of(each), each.writes & SCALARS)
-        for each in set(function)
-    }
-    order = {block: number for number, block in enumerate(function.blocks)}
-    entering: dict[Block, tuple[int, _Masks]] = {function.blocks[0]: (0, {})}
-    found: dict[tuple[Block, int], int] = {}
-    pending, is_pending = [0], {0}
-    while pending:
-        is_pending.remove(pending[0])
-        block = function.blocks[heappop(pending)]
-        (facts, masks), lost = entering[block], 0
-        for index, each in enumerate(block.instructions):
-            if each in wanted:
-                found[block, index] = facts
-            forgets, derive, scalars = steps[each]
+    """Each of those places, with the facts that hold there on every path."""
+
+    def scan(code: Code, state: tuple[int, _Masks]) -> tuple[tuple[int, _Masks], list[int]]:
+        (facts, masks), lasting, found = state, -1, []
+        for each in code:
+            found.append(facts)
+            if not (each.writes or each.leaves_function):
+                continue
+            keeps, derive, scalars = _step(each, derivation_of)
             gained = derive(facts) if derive else 0
-            facts = facts & ~forgets | gained
-            lost |= forgets & ~gained
+            facts = facts & keeps | gained
+            lasting &= keeps | gained
             if scalars:
-                masks = {where: known & ~lost for where, known in masks.items()}
-                facts, lost = _follow_masks(each, scalars, facts, masks, function.wave_size), 0
-        masks = {where: known & ~lost for where, known in masks.items()}
-        for successor in block.successors:
-            merged = _meet(entering.get(successor), facts, masks)
-            if merged != entering.get(successor):
-                entering[successor] = merged
-                if order[successor] not in is_pending:
-                    is_pending.add(order[successor])
-                    heappush(pending, order[successor])
-    yield from ((block, index, facts) for (block, index), facts in found.items())
+                masks = {where: known & lasting for where, known in masks.items()}
+                facts, lasting = _follow_masks(each, scalars, facts, masks, function.wave_size), -1
+        return (facts, {where: known & lasting for where, known in masks.items()}), found
+
+    if places := list(wanted):
+        found = solve(function, (0, dict[int, int]()), scan, _meet)
+        yield from ((block, index, found[block][index]) for block, index in places)
 
 
-def _meet(old: tuple[int, _Masks] | None, facts: int, masks: _Masks) -> tuple[int, _Masks]:
-    if old is None:
-        return facts, masks
-    return old[0] & facts, {where: known & masks[where] for where, known in old[1].items() if where in masks}
+def _meet(one: tuple[int, _Masks], other: tuple[int, _Masks]) -> tuple[int, _Masks]:
+    masks = other[1]
+    return one[0] & other[0], {
+        where: known & masks[where] for where, known in one[1].items() if where in masks
+    }
 
 
 @cache
@@ -97,13 +86,13 @@ def _mask_operation(name: str, wave_size: int) -> tuple[str, bool]:
 def _follow_masks(each: Instruction, written: int, facts: int, masks: _Masks, wave_size: int) -> int:
     """Update `masks`, and return the facts under the new EXEC."""
 
-    def in_lanes_of(operand: str) -> int:
+    def in_lanes_of(operand: Operand) -> int:
         if operand == "0":
             return _IN_NO_LANES
         return (
             facts
             if operand == ("exec" if wave_size == 64 else "exec_lo")
-            else masks.get(registers_in(operand), 0)
+            else masks.get(operand.registers, 0)
         )
 
     operation, saves_exec = _mask_operation(each.name, wave_size)

@@ -1,32 +1,73 @@
-"""Carry a set of bits forward through a function. Where paths meet, a bit from either is set."""
+"""The one solver for what may or must hold at each block of a function."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from heapq import heappop, heappush
+from operator import or_
 from typing import TypeVar
 
-from fatpack.recompile.amdgpu.program import Block, Function
+from fatpack.recompile.amdgpu.program import Block, Code, Function
 
-T = TypeVar("T")
+State = TypeVar("State")
+Finding = TypeVar("Finding")
 
 
-def solve(function: Function, at_entry: int, scan: Callable[[Block, int], tuple[int, T]]) -> dict[Block, T]:
-    """`scan` gives the state after a block, and a finding. Returns each block's last finding."""
-    blocks = function.blocks
+def solve_by_block(
+    function: Function,
+    at_entry: State,
+    scan: Callable[[Block, State], tuple[State, Finding]],
+    join: Callable[[State, State], State] = or_,
+    backward: bool = False,
+) -> dict[Block, Finding]:
+    """Carry a state along every path until nothing changes. Returns the last finding for each block.
+
+    `scan` takes the state through a block, and `join` merges two where paths meet. Backward, every block
+    starts with `at_entry`, since a loop need have no exit.
+    """
+    blocks = function.blocks[::-1] if backward else function.blocks
     order = {block: number for number, block in enumerate(blocks)}
-    states, findings = dict.fromkeys(blocks, 0), {}
-    states[blocks[0]] = at_entry
-    pending = list(order.values())
-    is_pending = set(pending)
-    while pending:
-        is_pending.remove(pending[0])
-        block = blocks[heappop(pending)]
-        state, findings[block] = scan(block, states[block])
+    predecessors: dict[Block, list[Block]] = {}
+    for block in blocks if backward else ():
         for successor in block.successors:
-            if state & ~states[successor]:
-                states[successor] |= state
-                if order[successor] not in is_pending:
-                    is_pending.add(order[successor])
-                    heappush(pending, order[successor])
+            predecessors.setdefault(successor, []).append(block)
+    states = dict.fromkeys(blocks if backward else blocks[:1], at_entry)
+    pending, is_pending, findings = list(range(len(states))), set(states), {}
+    while pending:
+        block = blocks[heappop(pending)]
+        is_pending.remove(block)
+        state, findings[block] = scan(block, states[block])
+        for other in predecessors.get(block, ()) if backward else block.successors:
+            if other not in states:
+                states[other] = state
+            elif (known := states[other]) != state and (merged := join(known, state)) != known:
+                states[other] = merged
+            else:
+                continue
+            if other not in is_pending:
+                is_pending.add(other)
+                heappush(pending, order[other])
     return findings
+
+
+def solve(
+    function: Function,
+    at_entry: State,
+    scan: Callable[[Code, State], tuple[State, Finding]],
+    join: Callable[[State, State], State] = or_,
+) -> dict[Block, Finding]:
+    """For a scan that needs only the code, and so can be `remembered`."""
+    return solve_by_block(function, at_entry, lambda block, state: scan(block.code, state), join)
+
+
+def states_before(
+    function: Function,
+    at_entry: State,
+    through: Callable[[Code, State], State],
+    join: Callable[[State, State], State] = or_,
+    backward: bool = False,
+) -> dict[Block, State]:
+    """The state with which each block is entered, from its end if backward."""
+    return solve_by_block(
+        function, at_entry, lambda it, state: (through(it.code, state), state), join, backward
+    )

@@ -8,21 +8,22 @@ from functools import lru_cache
 
 from fatpack.recompile.amdgpu.analysis.facts import EVERY_FACT, Derivation, position
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.operands import Operand, number
 
 _Zeros = Callable[[int], int]  # From all the facts, to the low bits of one value that are zero.
 _REGISTER = re.compile(r"[sv](\d+|\[\d+:\d+\])")
-_NUMBER = re.compile(r"-?\d+|0x[0-9a-f]+")
 
 
 def zeros_of(value: int) -> int:
     return (value & -value) - 1 & EVERY_FACT
 
 
-def _read(operand: str) -> _Zeros:
+@lru_cache(maxsize=1 << 12)
+def _read(operand: Operand) -> _Zeros:
     if _REGISTER.fullmatch(operand):
         at = position(operand)
         return lambda facts: facts >> at & EVERY_FACT
-    zeros = zeros_of(int(operand, 0)) if _NUMBER.fullmatch(operand) else 0
+    zeros = 0 if operand.integer is None else zeros_of(operand.integer)
     return lambda facts: zeros
 
 
@@ -41,7 +42,7 @@ def _product(one: _Zeros, other: _Zeros) -> _Zeros:
 
 
 def _shifted_left(value: _Zeros, count: str) -> _Zeros:
-    return _product(value, _read(str(1 << int(count) % 32))) if count.isdigit() else value
+    return _product(value, _read(number(1 << int(count) % 32))) if count.isdigit() else value
 
 
 def _shifted_right(value: _Zeros, count: str) -> _Zeros:
@@ -73,7 +74,6 @@ def _formula(name: str) -> Callable[..., _Zeros] | None:
     return next((formula for pattern, formula in _FORMULAS.items() if re.fullmatch(pattern, name)), None)
 
 
-@lru_cache(maxsize=1 << 16)
 def derive_zeros(each: Instruction) -> Derivation | None:
     if each.modifiers or not (each.writes and each.operands) or not _REGISTER.fullmatch(each.operands[0]):
         return None
@@ -87,6 +87,6 @@ def derive_zeros(each: Instruction) -> Derivation | None:
     return lambda facts: zeros(facts) << at
 
 
-def is_multiple(facts: int, operand: str, offset: int, alignment: int) -> bool:
+def is_multiple(facts: int, operand: Operand, offset: int, alignment: int) -> bool:
     """Whether the operand's value plus the offset is."""
     return not ~(_read(operand)(facts) & zeros_of(offset)) & alignment - 1

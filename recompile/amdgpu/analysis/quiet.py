@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import struct
-from functools import lru_cache, reduce
+from functools import reduce
 
 from fatpack.recompile.amdgpu.analysis.facts import BITS, Derivation, position
-from fatpack.recompile.amdgpu.isa.instruction import DUAL_SEPARATOR, Instruction, instruction
-from fatpack.recompile.amdgpu.isa.registers import VGPRS, registers_in
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.operands import Operand
+from fatpack.recompile.amdgpu.isa.registers import VGPRS
 
 _LOW_HALF, _HIGH_HALF, _SINGLE, _DOUBLE_LOW, _DOUBLE_HIGH = 1, 2, 4, 8, 16
 _ARITHMETIC = re.compile(
@@ -25,7 +26,7 @@ _SIGNALLING = {
 }
 
 
-def _of_constant(operand: str) -> int:
+def _of_constant(operand: Operand) -> int:
     """As a double's operand, a literal is its high word."""
     text = operand.removeprefix("lit(").removesuffix(")")
     if re.fullmatch(r"-?\d\.\d+", text):
@@ -39,7 +40,7 @@ def _of_constant(operand: str) -> int:
     )
 
 
-def _needed(operand: str, bits: int, is_packed: bool) -> int:
+def _needed(operand: Operand, bits: int, is_packed: bool) -> int:
     if is_packed:
         return _LOW_HALF | _HIGH_HALF
     return {
@@ -49,9 +50,9 @@ def _needed(operand: str, bits: int, is_packed: bool) -> int:
     }[bits]
 
 
-def is_quiet(facts: int, operand: str, bits: int, is_packed: bool) -> bool:
+def is_quiet(facts: int, operand: Operand, bits: int, is_packed: bool) -> bool:
     needed = _needed(operand, bits, is_packed)
-    if registers_in(operand):
+    if operand.registers:
         return facts >> position(operand) & needed == needed
     if re.fullmatch(r"-?\d\.\d+", operand):
         return True
@@ -59,10 +60,9 @@ def is_quiet(facts: int, operand: str, bits: int, is_packed: bool) -> bool:
     return _of_constant(operand) & needed == needed
 
 
-@lru_cache(maxsize=1 << 16)
 def derive_quiet(each: Instruction) -> Derivation | None:
-    if DUAL_SEPARATOR in each.text:
-        x, y = (derive_quiet(instruction(half)) for half in each.text.split(DUAL_SEPARATOR))
+    if each.halves:
+        x, y = map(derive_quiet, each.halves)
         return (lambda facts: x(facts) | y(facts)) if x and y else x or y
     if each.crosses_lanes or not each.writes & VGPRS or not each.operands:
         return None
@@ -76,8 +76,8 @@ def derive_quiet(each: Instruction) -> Derivation | None:
     return lambda facts: made | facts & other_half
 
 
-def _copy(sources: tuple[str, ...], at: int) -> Derivation:
-    constants = (_of_constant(it) for it in sources if not registers_in(it))
+def _copy(sources: tuple[Operand, ...], at: int) -> Derivation:
+    constants = (_of_constant(it) for it in sources if not it.registers)
     known = reduce(int.__and__, constants, _LOW_HALF | _HIGH_HALF | _SINGLE)
-    places = [position(it) for it in sources if registers_in(it)]
+    places = [position(it) for it in sources if it.registers]
     return lambda facts: reduce(int.__and__, (facts >> place for place in places), known) << at

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import Field
 from fatpack.formats.source import align_up
-from fatpack.recompile.amdgpu.isa.generations import Generation
+from fatpack.recompile.amdgpu.analysis.stack import stack_start
+from fatpack.recompile.amdgpu.isa.generations import MOST_INITIAL_SGPRS, Generation
 from fatpack.recompile.amdgpu.isa.occupancy import allocated, most_vgprs, vgpr_budget, waves_per_simd
 from fatpack.recompile.amdgpu.isa.registers import (
     GCN_SGPRS,
@@ -20,10 +21,21 @@ from fatpack.recompile.amdgpu.isa.registers import (
     vgpr_count,
     vgprs,
 )
-from fatpack.recompile.amdgpu.passes.entry import MOST_INITIAL_SGPRS
-from fatpack.recompile.amdgpu.passes.stack import stack_start
-from fatpack.recompile.amdgpu.passes.temporaries import Room
 from fatpack.recompile.amdgpu.program import Function
+
+
+@dataclass(frozen=True)
+class Room:
+    """What a function may use, given every kernel that can run it."""
+
+    used: int  # The registers that those kernels and their callees have now.
+    cheap_vgprs: int  # Up to this count, no kernel loses occupancy.
+    most_vgprs: int  # Beyond this count, a workgroup would not start.
+    spill_offset: int | None  # In their scratch, or None if no place there is known to be free.
+    has_scratch: bool  # Each of those kernels sets it up.
+    sgprs: int = SGPRS  # Those that exist, and are not set aside.
+    queue_pointer: int = 0  # The pair that is set aside for it.
+    scratch_buffer: int = 0  # The four that are set aside to describe scratch, in case of a spill.
 
 
 def find_room(

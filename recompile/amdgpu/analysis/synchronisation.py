@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import IntFlag, auto
-from functools import lru_cache
+from functools import partial
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
-from fatpack.recompile.amdgpu.isa.waits import MEMORY_WAITS, counts_waited_for
-from fatpack.recompile.amdgpu.program import Block, Function
-
-Places = dict[Block, list[int]]
+from fatpack.recompile.amdgpu.program import Code, Function, Opcodes, Place, remembered
 
 
 class Past(IntFlag):
@@ -28,6 +25,14 @@ class Past(IntFlag):
 # As plain numbers, which are much faster.
 _STORED, _RUNNING, _AWAITED, _DIRTY, _LOADING, _HEARD = (flag.value for flag in Past)
 _STORES = _STORED | _RUNNING | _DIRTY
+_SYNCHRONISING = Opcodes(
+    lambda it: (
+        it.is_atomic
+        or it.name in ("s_swappc_b64", "s_setpc_b64", "s_sleep")
+        or (it.controls_caches and it.name != "buffer_gl0_inv")
+    )
+)
+_LOADS = Opcodes(lambda it: it.is_load)
 
 
 def is_shared_store(each: Instruction) -> bool:
@@ -46,16 +51,9 @@ def _hears_from_workgroup(each: Instruction) -> bool:
 
 
 def waits_for_stores(each: Instruction, is_gcn: bool) -> bool:
-    if is_gcn:
-        return _waits_for_loads(each)
-    return each.name.startswith(("s_waitcnt_vscnt", "s_wait_storecnt"))
+    return each.wait is not None and (each.wait.loads == 0 if is_gcn else each.wait.stores is not None)
 
 
-def _waits_for_loads(each: Instruction) -> bool:
-    return each.name in MEMORY_WAITS and counts_waited_for(each.text).get("vmcnt") == 0
-
-
-@lru_cache(maxsize=1 << 16)
 def _effect(each: Instruction, is_gcn: bool) -> tuple[int, int]:
     """The flags that it clears, and those that it sets."""
     if each.opcode.is_call:
@@ -66,48 +64,46 @@ def _effect(each: Instruction, is_gcn: bool) -> tuple[int, int]:
         return _DIRTY, 0
     if each.opcode.is_vmem:
         return 0, _LOADING if each.writes else 0
-    cleared = _RUNNING * waits_for_stores(each, is_gcn) | _LOADING * _waits_for_loads(each)
+    cleared = _RUNNING * waits_for_stores(each, is_gcn) | _LOADING * bool(each.wait and each.wait.loads == 0)
     return cleared, _HEARD * _hears_from_workgroup(each)
 
 
 def places(
     function: Function, is_gcn: bool, wanted: Callable[[Instruction], object], done: Past, not_done: int = 0
-) -> Places:
+) -> list[Place]:
     """Of the `wanted` instructions that some path reaches after `done`, and none after `not_done`."""
-    distinct = set(function)
-    candidates, needed = set(filter(wanted, distinct)), done.value
-    effects = {each: effect for each in distinct if (effect := _effect(each, is_gcn)) != (0, 0)}
-
-    def scan(block: Block, state: int) -> tuple[int, list[int]]:
-        found = []
-        for index, each in enumerate(block.instructions):
-            if each in candidates and state & needed and not state & not_done:
-                found.append(index)
-                state &= ~(needed & _RUNNING)  # The caller waits for it here.
-            if effect := effects.get(each):
-                state |= _AWAITED if state & effect[0] & _RUNNING else 0
-                state = state & ~effect[0] | effect[1]
-        return state, found
-
     at_entry = 0 if function.kernel else _STORES | _LOADING | _HEARD
-    return (
-        {block: found for block, found in solve(function, at_entry, scan).items() if found}
-        if candidates
-        else {}
-    )
+    found = solve(function, at_entry, partial(_scan, is_gcn, wanted, done.value, not_done))
+    return [(block, index) for block, indices in found.items() for index in indices]
 
 
-def _shows_synchronisation(each: Instruction) -> bool:
-    opcode = each.opcode
-    if opcode.is_load:  # With slc too, it only streams.
-        return "glc" in each.modifiers and "slc" not in each.modifiers
-    beyond_workgroup = opcode.controls_caches and opcode.name != "buffer_gl0_inv"
-    return opcode.is_atomic or opcode.is_call or beyond_workgroup or opcode.name in ("s_setpc_b64", "s_sleep")
+@remembered
+def _scan(
+    is_gcn: bool, wanted: Callable[[Instruction], object], done: int, not_done: int, code: Code, state: int
+) -> tuple[int, list[int]]:
+    found = []
+    for index, each, (clears, sets) in _events(code, is_gcn):
+        if state & done and not state & not_done and wanted(each):
+            found.append(index)
+            state &= ~(done & _RUNNING)  # The caller waits for it here.
+        state |= _AWAITED if state & clears & _RUNNING else 0
+        state = state & ~clears | sets
+    return state, found
+
+
+@remembered
+def _events(code: Code, is_gcn: bool) -> list[tuple[int, Instruction, tuple[int, int]]]:
+    return [
+        (index, each, _effect(each, is_gcn)) for index, each in enumerate(code) if not each.opcode.is_valu
+    ]
 
 
 def may_synchronise(function: Function, is_gcn: bool) -> bool:
     """Otherwise it waits for nobody and orders none of its stores, and its end publishes them."""
-    if function.kernel is None or any(map(_shows_synchronisation, set(function))):
+    if function.kernel is None or function.has(_SYNCHRONISING):
+        return True
+    # With slc too, a load only streams.
+    if any("glc" in each.modifiers and "slc" not in each.modifiers for each in function.find(_LOADS)):
         return True
     if places(function, is_gcn, is_shared_store, Past.STORE_WAS_AWAITED):
         return True

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 
 from fatpack.formats.device.descriptor import USER_SGPRS, Descriptor, Field
+from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link
-from fatpack.recompile.amdgpu.isa.registers import numbers, registers_in, sgprs
-from fatpack.recompile.amdgpu.program import Block, Function
+from fatpack.recompile.amdgpu.isa.operands import Operand
+from fatpack.recompile.amdgpu.isa.registers import SCALARS, numbers, sgprs
+from fatpack.recompile.amdgpu.program import Block, Code, Function, Place
 
 
 class Scratch(Enum):
@@ -43,34 +45,30 @@ _PLUS_CARRY = {Scratch.QUEUE_BUFFER_1: Scratch.WAVE_BUFFER_1, Scratch.QUEUE_FLAT
 _CALL_RESULTS = sgprs(4, 28)
 
 
-def values_in(known: Known, operand: str) -> tuple[Value | None, ...]:
-    return tuple(map(known.get, numbers(registers_in(operand))))
+def values_in(known: Known, operand: Operand) -> tuple[Value | None, ...]:
+    return tuple(map(known.get, numbers(operand.registers)))
 
 
 def trace_values(function: Function) -> Iterator[tuple[Block, int, Known]]:
     """Each instruction's place, with the values known before it."""
-    at_entry = _kernel_entry(function.kernel.descriptor) if function.kernel else dict(enumerate(WAVE_BUFFER))
-    known_in: dict[Block, Known] = {function.blocks[0]: at_entry}
-    pending = {function.blocks[0]: None}
-    while pending:
-        block, _ = pending.popitem()
-        known = known_in[block]
-        for each in block.instructions:
-            known = _after(each, known)
-        for successor in block.successors:
-            before = known_in.get(successor)
-            merged = known if before is None else dict(before.items() & known.items())
-            if merged != before:
-                known_in[successor] = merged
-                pending[successor] = None
+
+    def scan(code: Code, known: Known) -> tuple[Known, list[Known]]:
+        found = []
+        for each in code:
+            found.append(known)
+            if each.writes & SCALARS or each.leaves_function:
+                known = _after(each, known)
+        return known, found
+
+    at_entry: Known = (
+        _kernel_entry(function.kernel.descriptor) if function.kernel else dict(enumerate(WAVE_BUFFER))
+    )
+    found = solve(function, at_entry, scan, lambda one, other: dict(one.items() & other.items()))
     for block in function.blocks:
-        known = known_in.get(block, {})
-        for index, each in enumerate(block.instructions):
-            yield block, index, known
-            known = _after(each, known)
+        yield from ((block, index, known) for index, known in enumerate(found[block]))
 
 
-def wave_buffers(function: Function) -> dict[tuple[Block, int], int]:
+def wave_buffers(function: Function) -> dict[Place, int]:
     """Four SGPRs that describe the wave's scratch, before each instruction that has such."""
     return {
         (block, index): sgprs(first, 4)
@@ -94,8 +92,6 @@ def _kernel_entry(descriptor: Descriptor) -> dict[int, Value]:
 
 def _after(each: Instruction, known: Known) -> Known:
     written = each.writes | _CALL_RESULTS if each.opcode.is_call else each.writes
-    if not written & sgprs(0, 128):
-        return known
     after = {number: value for number, value in known.items() if not written >> number & 1}
     results = zip(numbers(each.writes), results_of(each, known), strict=False)
     after.update((number, value) for number, value in results if value is not None)

@@ -15,36 +15,27 @@ from fatpack.formats.device.descriptor import Field
 from fatpack.recompile.amdgpu.analysis.facts import facts_before
 from fatpack.recompile.amdgpu.analysis.kernel_checks import over_vgpr_budget
 from fatpack.recompile.amdgpu.analysis.multiples import derive_zeros, is_multiple
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, noted
-from fatpack.recompile.amdgpu.isa.operands import offset_of
-from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.rules.wide_accesses import IN_DOUBT, WIDE_ACCESS
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.program import Function, Place, note
+from fatpack.recompile.amdgpu.rules.rule import Note
+from fatpack.recompile.amdgpu.rules.wide_accesses import WIDE_ACCESS
 
 LDS_MISALIGNED = "lds-misaligned-bug"
 
 
-def _wide_accesses(
-    kernel: Function, callees: Sequence[Function], processor: Processor
-) -> dict[Function, set[Instruction]]:
-    """Those that the bug could reach."""
-    if (
-        LDS_MISALIGNED not in processor.errata
-        or not kernel.kernel
-        or not kernel.kernel.descriptor[Field.WGP_MODE]
-    ):
-        return {}
-    found = {it: {each for each in set(it) if WIDE_ACCESS.fullmatch(each.name)} for it in (kernel, *callees)}
-    return {function: accesses for function, accesses in found.items() if accesses}
+def _exposed(kernel: Function, callees: Sequence[Function], processor: Processor) -> list[Function]:
+    """The functions with accesses that the bug could reach."""
+    if LDS_MISALIGNED in processor.errata and kernel.kernel and kernel.kernel.descriptor[Field.WGP_MODE]:
+        return [function for function in (kernel, *callees) if function.has(WIDE_ACCESS)]
+    return []
 
 
-def _doubts(
-    kernel: Function, callees: Sequence[Function], processor: Processor
-) -> Iterator[tuple[Block, int]]:
-    for function, accesses in _wide_accesses(kernel, callees, processor).items():
-        for block, index, facts in facts_before(function, derive_zeros, accesses):
-            each = block.instructions[index]
+def _doubts(kernel: Function, callees: Sequence[Function], processor: Processor) -> Iterator[Place]:
+    for function in _exposed(kernel, callees, processor):
+        for block, index, facts in facts_before(function, derive_zeros, function.places(WIDE_ACCESS)):
+            each = block.code[index]
             alignment = 8 if each.name.endswith(("b64", "x2")) else 16
-            if not is_multiple(facts, each.operands[bool(each.writes)], offset_of(each), alignment):
+            if not is_multiple(facts, each.operands[each.address_index], each.offset, alignment):
                 yield block, index
 
 
@@ -52,15 +43,14 @@ def doubtful_access(
     kernel: Function, callees: Sequence[Function], processor: Processor
 ) -> Instruction | None:
     """One that the bug could reach, and that is not proven aligned."""
-    return next((block.instructions[index] for block, index in _doubts(kernel, callees, processor)), None)
+    return next((block.code[index] for block, index in _doubts(kernel, callees, processor)), None)
 
 
 def avoid_misalignment_bug(function: Function, callees: Sequence[Function], processor: Processor) -> None:
-    if function.kernel is None or not _wide_accesses(function, callees, processor):
+    if function.kernel is None or not _exposed(function, callees, processor):
         return
     in_cu_mode = replace(function.kernel, descriptor=function.kernel.descriptor.having(Field.WGP_MODE, 0))
     if over_vgpr_budget(in_cu_mode, processor) is None:
         function.kernel = in_cu_mode
-        return
-    for block, index in list(_doubts(function, callees, processor)):
-        block.instructions[index] = noted(block.instructions[index], IN_DOUBT)
+    else:
+        note(_doubts(function, callees, processor), Note.MAY_BE_MISALIGNED)

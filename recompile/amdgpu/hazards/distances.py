@@ -9,16 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
-from fatpack.recompile.amdgpu.isa.registers import (
-    AGPRS,
-    EVERY_REGISTER,
-    EXEC,
-    M0,
-    SCALARS,
-    VCC,
-    VGPRS,
-    registers_in,
-)
+from fatpack.recompile.amdgpu.isa.registers import AGPRS, EVERY_REGISTER, EXEC, M0, SCALARS, VCC, VGPRS
 
 _VECTORS = VGPRS | AGPRS
 _ANY = 1  # For a role that involves no register.
@@ -90,7 +81,7 @@ def _uses(each: Instruction) -> Iterator[tuple[int, int]]:
         elif name.startswith("v_div_fmas"):
             yield Role.DIVISION_FLAG, VCC
         elif name in ("v_readlane_b32", "v_writelane_b32"):
-            yield Role.LANE_NUMBER, registers_in(each.operands[2])
+            yield Role.LANE_NUMBER, each.operands[2].registers
         if "src_vccz" in each.text or "src_execz" in each.text:
             yield Role.ZERO_FLAG, VCC | EXEC
     elif opcode.is_vmem or opcode.controls_caches:
@@ -119,7 +110,7 @@ def _bans(each: Instruction, is_gfx942: bool) -> Iterator[Ban]:
         yield Ban(Role.EARLY_M0, each.writes & M0, 1)
         yield Ban(Role.HARDWARE_REGISTER, _ANY * each.name.startswith("s_setreg"), 2)
     elif opcode.is_vmem and not opcode.is_load:  # It reads more than 64 bits of data late.
-        wide = [it for it in map(registers_in, each.operands) if it & _VECTORS and it.bit_count() > 2]
+        wide = [it.registers for it in each.operands if it.registers & _VECTORS and len(it.words) > 2]
         for role in (Role.VALU_WRITE, Role.MATRIX_WRITE):
             yield from (Ban(role, data, 1 + is_gfx942) for data in wide)
 
@@ -127,13 +118,13 @@ def _bans(each: Instruction, is_gfx942: bool) -> Iterator[Ban]:
 def _gfx942_uses(each: Instruction) -> Iterator[tuple[int, int]]:
     opcode, name = each.opcode, each.name
     if _is_matrix(each):
-        yield Role.FACTOR, registers_in(" ".join(each.operands[1:3])) | EXEC
-        yield Role.ADDEND, registers_in(each.operands[3])
+        yield Role.FACTOR, each.operands[1].registers | each.operands[2].registers | EXEC
+        yield Role.ADDEND, each.operands[3].registers
     elif opcode.is_valu:
         yield Role.VALU_READ, each.reads
         yield Role.PLAIN_VALU_READ, 0 if opcode.is_transcendental else each.reads
         if name.startswith("v_dot"):
-            yield Role.DOT_FACTOR, registers_in(" ".join(each.operands[1:3]))
+            yield Role.DOT_FACTOR, each.operands[1].registers | each.operands[2].registers
         elif name.endswith("lane_b32"):
             yield Role.LANE_ACCESS, EXEC | (0 if name == "v_writelane_b32" else each.reads & VGPRS)
         elif name in ("v_fma_f64", "v_fmac_f64"):
@@ -187,7 +178,7 @@ def _matrix_bans(each: Instruction) -> Iterator[Ban]:
         valu = memory = passes + 2 + is_small
         overlapping, chained = passes + is_small, 2 * (passes == 2)
         for role in (Role.VALU_WRITE, Role.MEMORY_WRITE) if is_small else ():
-            yield Ban(role, registers_in(addend), passes - 1)
+            yield Ban(role, addend.registers, passes - 1)
     yield from (
         Ban(role, result, valu) for role in (Role.VALU_READ, Role.VALU_WRITE, Role.MEMORY_WRITE, Role.FACTOR)
     )

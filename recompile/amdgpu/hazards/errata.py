@@ -1,74 +1,100 @@
-"""The pass that answers each erratum and hazard of a destination."""
+"""Every erratum and hazard that the table of GPUs may name: how it is found, and what answers it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
-from fatpack.core.gpus import Processor, processors
+from fatpack.core.gpus import processors
 from fatpack.core.target import Target
-from fatpack.recompile.amdgpu.hazards import gfx9 as wait_states
-from fatpack.recompile.amdgpu.hazards import gfx10 as rdna1_hazards
-from fatpack.recompile.amdgpu.hazards import gfx11 as hazards
-from fatpack.recompile.amdgpu.hazards import gfx12 as gfx12_hazards
-from fatpack.recompile.amdgpu.hazards import traps
+from fatpack.recompile.amdgpu.analysis.kernel_checks import USER_SGPR_INIT16
+from fatpack.recompile.amdgpu.hazards import gfx9, gfx10, gfx11, gfx12, traps
+from fatpack.recompile.amdgpu.hazards.alignment import LDS_MISALIGNED
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
-from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.rules import multiply, rdna2_to_rdna1
+from fatpack.recompile.amdgpu.program import Block, Function, Insertions, Opcodes, insert, lines_before
+from fatpack.recompile.amdgpu.rules import addressing, multiply, scratch, state, wide_accesses
 from fatpack.recompile.amdgpu.rules.rule import Rule
-from fatpack.recompile.amdgpu.writing.layout import BAD_BRANCH_DISTANCE
 
-_MULTIPLY_ADD, _XNACK = "mad-intra-fwd-bug", "xnack-soft-clauses"
+BAD_BRANCH_DISTANCE = 0x3F  # In words. Offset3fBug: gfx10.1 gets such a branch wrong.
+_XNACK = "xnack-soft-clauses"
 
-# In the order that they run: one that adds a VALU or writes an SGPR comes before those that look at such.
-WORKAROUNDS: dict[str, Callable[[Function], list[Instruction]]] = {
-    "priv-enabled-trap2-nop-bug": traps.abort_after_traps,
-    "vcmpx-permlane-hazard": hazards.separate_compare_from_permlane,
-    "d16-write-vgpr32": hazards.wait_for_half_loads,
-    "valu-trans-use-hazard": hazards.wait_for_transcendentals,
-    "valu-partial-forwarding-hazard": hazards.wait_for_partial_forwarding,
-    "valu-mask-write-hazard": hazards.wait_after_mask_writes,
-    "smem-to-vector-write-hazard": rdna1_hazards.separate_scalar_loads_from_vector_writes,
-    "vmem-to-scalar-write-hazard": rdna1_hazards.wait_before_scalar_writes,
-    "vcmpx-exec-war-hazard": rdna1_hazards.wait_before_compares_into_exec,
-    "lds-branch-vmem-war-hazard": rdna1_hazards.wait_between_lds_and_memory,
-    "vmem-write-vgpr-out-of-order": gfx12_hazards.wait_between_loads_of_one_register,
-    "flat-write-vgpr-out-of-order": gfx12_hazards.wait_between_loads_of_one_register,
-    "wmma-hazard": gfx12_hazards.separate_matrix_products,
-    "valu-read-sgpr-hazard": gfx12_hazards.wait_for_sgpr_writes,
-    _XNACK: wait_states.break_soft_clauses,
-    "gcn-wait-states": wait_states.add_gcn_wait_states,
-    "gfx940-wait-states": wait_states.add_gfx942_wait_states,
-}
-# Rules and the layout answer these, and one instruction shows each.
-_AFFECTS: dict[str, Callable[[Instruction], bool]] = {
-    _MULTIPLY_ADD: multiply.has_overlap,
-    "flat-segment-offset-bug": rdna2_to_rdna1.has_flat_offset,
-    "negative-unaligned-scratch-offset-bug": rdna2_to_rdna1.has_bad_scratch_offset,
-    "inst-fwd-prefetch-bug": lambda each: each.name == "s_inst_prefetch",
-    "offset-3f-bug": lambda each: each.opcode.is_branch and int(each.operands[0], 0) == BAD_BRANCH_DISTANCE,
-}
+Findings = Mapping[Block, Insertions]  # Each affected place, with any line that belongs before it.
 
 
-def rules_for(processor: Processor) -> tuple[Rule, ...]:
-    return (multiply.SEPARATE_MULTIPLY_ADD,) if _MULTIPLY_ADD in processor.errata else ()
+@dataclass(frozen=True)
+class Erratum:
+    """`find` changes nothing, and `verify` calls it too.
+
+    The answer is a rule, or a step that is given the findings. The prologue or the layout sees to the rest.
+    """
+
+    name: str
+    find: Callable[[Function], Findings] = lambda function: {}
+    answer: Rule | Callable[[Function, Findings], None] | None = lambda function, found: insert(found)
+
+    def work_around(self, function: Function) -> None:
+        if callable(self.answer) and any((found := self.find(function)).values()):
+            self.answer(function, found)
+            function.has_workarounds = True
 
 
-def errata_of(target: Target) -> list[str]:
-    return [
-        name for name in processors()[target.processor].errata if name != _XNACK or target.xnack is not False
-    ]
+def _each(opcodes: str, is_affected: Callable[[Instruction], bool]) -> Callable[[Function], Findings]:
+    chosen = Opcodes(opcodes)
+    return lambda function: lines_before(
+        {(block, at): "" for block, at in function.places(chosen) if is_affected(block.code[at])}
+    )
 
 
-def work_around(function: Function, target: Target) -> list[tuple[str, Instruction]]:
-    """Run the passes. Returns each erratum that they found, with the instruction that it affects."""
-    errata = errata_of(target)
-    passes = ((name, workaround) for name, workaround in WORKAROUNDS.items() if name in errata)
-    return [(name, each) for name, workaround in passes for each in workaround(function)]
+# In the order of their steps: one that adds a VALU or writes an SGPR comes before those that look at such.
+ERRATA = (
+    Erratum(USER_SGPR_INIT16, answer=None),  # Its finder looks at the descriptor.
+    Erratum(LDS_MISALIGNED, answer=wide_accesses.split_wide_access),  # Its finder needs a kernel's callees.
+    Erratum(
+        "mad-intra-fwd-bug", _each(r"v_mad_.64_.32", multiply.has_overlap), multiply.separate_multiply_add
+    ),
+    Erratum(
+        "flat-segment-offset-bug", _each(r"flat_.*", addressing.has_flat_offset), addressing.add_flat_offset
+    ),
+    Erratum(
+        "negative-unaligned-scratch-offset-bug",
+        _each(r"scratch_.*", scratch.has_bad_scratch_offset),
+        scratch.address_scratch,
+    ),
+    Erratum("inst-fwd-prefetch-bug", _each(r"s_inst_prefetch", bool), state.replace_prefetch_hint),
+    Erratum(
+        "offset-3f-bug",
+        _each(r"s_c?branch.*", lambda each: each.operands[0].integer == BAD_BRANCH_DISTANCE),
+        None,
+    ),
+    Erratum("priv-enabled-trap2-nop-bug", traps.bare_traps, traps.abort_after_traps),
+    Erratum("vcmpx-permlane-hazard", gfx11.separate_compare_from_permlane),
+    Erratum("d16-write-vgpr32", gfx11.wait_for_half_loads),
+    Erratum("valu-trans-use-hazard", gfx11.wait_for_transcendentals),
+    Erratum("valu-partial-forwarding-hazard", gfx11.wait_for_partial_forwarding),
+    Erratum("valu-mask-write-hazard", gfx11.wait_after_mask_writes),
+    Erratum("smem-to-vector-write-hazard", gfx10.separate_scalar_loads_from_vector_writes),
+    Erratum("vmem-to-scalar-write-hazard", gfx10.wait_before_scalar_writes),
+    Erratum("vcmpx-exec-war-hazard", gfx10.wait_before_compares_into_exec),
+    Erratum("lds-branch-vmem-war-hazard", gfx10.wait_between_lds_and_memory),
+    Erratum("vmem-write-vgpr-out-of-order", gfx12.wait_between_loads_of_one_register),
+    Erratum("flat-write-vgpr-out-of-order", gfx12.wait_between_loads_of_one_register),
+    Erratum("wmma-hazard", gfx12.separate_matrix_products),
+    Erratum("valu-read-sgpr-hazard", gfx12.wait_for_sgpr_writes),
+    Erratum(_XNACK, gfx9.break_soft_clauses),
+    Erratum("gcn-wait-states", gfx9.add_gcn_wait_states),
+    Erratum("gfx940-wait-states", gfx9.add_gfx942_wait_states),
+)
+
+
+def errata_of(target: Target) -> list[Erratum]:
+    names = set(processors()[target.processor].errata) - ({_XNACK} if target.xnack is False else set())
+    if unknown := names.difference(erratum.name for erratum in ERRATA):
+        raise ValueError(f"the table of GPUs names errata that nothing answers: {sorted(unknown)}")
+    return [erratum for erratum in ERRATA if erratum.name in names]
 
 
 def find_errata(function: Function, target: Target) -> Iterator[tuple[str, Instruction]]:
-    """What finished code has left undone. This spoils `function`."""
-    distinct = dict.fromkeys(function)
-    for name in filter(_AFFECTS.__contains__, errata_of(target)):
-        yield from ((name, each) for each in filter(_AFFECTS[name], distinct))
-    yield from work_around(function, target)
+    """Each erratum that finished code is exposed to, with the first instruction that it affects."""
+    for erratum in errata_of(target):
+        for block, ((index, _), *_) in [it for it in erratum.find(function).items() if it[1]][:1]:
+            yield erratum.name, block.code[min(index, len(block.code) - 1)]

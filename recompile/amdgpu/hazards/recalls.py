@@ -6,14 +6,21 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from fatpack.formats.device.descriptor import Field
+from fatpack.recompile.amdgpu.analysis.alignment import WIDE_FLAT_ACCESS
 from fatpack.recompile.amdgpu.analysis.synchronisation import Past, is_shared_store, places, tells_workgroup
-from fatpack.recompile.amdgpu.isa.generations import CDNA3, GCN3, RDNA3, RDNA4, Generation
+from fatpack.recompile.amdgpu.isa.generations import (
+    APERTURE_OFFSETS,
+    CDNA3,
+    GCN3,
+    RDNA3,
+    RDNA3_5,
+    RDNA4,
+    Generation,
+)
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.registers import SGPR_COUNT, sgpr_count
 from fatpack.recompile.amdgpu.passes.guards import has_flat_scratch
 from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.rules.gfx8.alignment import WIDE_FLAT_ACCESS
-from fatpack.recompile.amdgpu.rules.gfx8.scalar import APERTURE_OFFSETS
 
 _LOADS_PRIVATE_BASE = re.compile(rf"s_load_dword .*, {APERTURE_OFFSETS['src_private_base']:#x}$")
 # From a kernel and the functions that it runs, itself first, to the instruction that is affected.
@@ -48,10 +55,8 @@ def _barrier_in_cu_mode(functions: Sequence[Function]) -> Instruction | None:
     kernel = functions[0].kernel
     for function in functions if kernel and not kernel.descriptor[Field.WGP_MODE] else ():
         running = Past.STORE_IS_RUNNING | Past.LOAD_IS_RUNNING
-        for block, indices in places(
-            function, False, lambda it: it.name == "s_barrier_signal", running
-        ).items():
-            return block.instructions[indices[0]]
+        for block, index in places(function, False, lambda it: it.name == "s_barrier_signal", running):
+            return block.code[index]
     return None
 
 
@@ -61,8 +66,8 @@ def _release_after_barrier(functions: Sequence[Function]) -> Instruction | None:
 
     if any(places(function, True, may_release, Past.HEARD_FROM_OTHERS) for function in functions):
         for function in functions:
-            for block, indices in places(function, True, tells_workgroup, Past.STORE_IS_RUNNING).items():
-                return block.instructions[indices[0]]
+            for block, index in places(function, True, tells_workgroup, Past.STORE_IS_RUNNING):
+                return block.code[index]
     return None
 
 
@@ -74,14 +79,16 @@ def _wide_stack_access(functions: Sequence[Function]) -> Instruction | None:
     kernel = functions[0].kernel
     makes_pointer = _first(functions, _LOADS_PRIVATE_BASE)
     is_exposed = kernel and has_flat_scratch(kernel.descriptor) and makes_pointer
-    return _first(functions, WIDE_FLAT_ACCESS) if is_exposed else None
+    return (
+        next((each for it in functions for each in it.find(WIDE_FLAT_ACCESS)), None) if is_exposed else None
+    )
 
 
 def _cut_private_base(functions: Sequence[Function]) -> Instruction | None:
     for block in (block for function in functions for block in function.blocks):
-        for at, each in enumerate(block.instructions):
+        for at, each in enumerate(block.code):
             if each.name == "s_lshr_b32" and each.operands[2] == "16":
-                before = block.instructions[max(at - 4, 0) : at]
+                before = block.code[max(at - 4, 0) : at]
                 if any(_LOADS_PRIVATE_BASE.match(it.text) and it.writes == each.reads for it in before):
                     return each
     return None
@@ -90,6 +97,7 @@ def _cut_private_base(functions: Sequence[Function]) -> Instruction | None:
 _NO_BARRIER = _wave_sync_unit, "needs a barrier between workgroups that HIP does not set up on this GPU"
 _RECALLS: dict[Generation, tuple[tuple[_Finder, str], ...]] = {
     RDNA3: (_NO_BARRIER,),
+    RDNA3_5: (_NO_BARRIER,),
     RDNA4: (
         (_scalar_accumulator, "may find its accumulator overwritten"),
         (_half_accumulator, "may find the other half of its result overwritten"),

@@ -6,8 +6,12 @@ from dataclasses import dataclass, replace
 
 from fatpack.core.gpus import processors
 
+MOST_INITIAL_SGPRS = 22
+# gfx8 has no registers for them, but amd_queue_t has the upper word of each aperture's base here.
+APERTURE_OFFSETS = {"src_shared_base": 0x40, "src_private_base": 0x44}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Generation:
     """Processors for which fatpack reads and writes the same instructions."""
 
@@ -61,6 +65,7 @@ RDNA3 = Generation(
     has_prefetch_size=True,
     cache_line=128,
 )
+RDNA3_5 = replace(RDNA3, name="gfx11.5")  # It adds scalar floats, and reads all of gfx11's code alike.
 RDNA4 = replace(
     RDNA3,
     name="gfx12",
@@ -70,15 +75,11 @@ RDNA4 = replace(
     has_ieee_mode=False,
 )
 
-# gfx8 and gfx9 share an encoding among unlike processors, so those are known by their own names.
-_BY_NAME = {
-    **{it.name: it for it in (GCN3, VEGA20, CDNA2, CDNA3, RDNA1, RDNA2, RDNA3, RDNA4)},
-    **dict.fromkeys(("gfx900", "gfx902", "gfx909", "gfx90c", "gfx9-generic"), VEGA10),
-}
+_BY_NAME = {it.name: it for it in (GCN3, VEGA10, VEGA20, CDNA2, CDNA3, RDNA1, RDNA2, RDNA3, RDNA3_5, RDNA4)}
 
 
 def generation_of(processor: str) -> Generation | None:
-    return _BY_NAME.get(processor) or _BY_NAME.get(processors()[processor].generation)
+    return _BY_NAME.get(processors()[processor].instruction_set or "")
 
 
 def llvm_features(features: str, wave_size: int) -> str:

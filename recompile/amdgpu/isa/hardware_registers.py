@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
 
 _OPERAND = re.compile(r"hwreg\((?:HW_REG_)?(\w+)(?:, (\d+), (\d+))?\)")
+_APERTURES = {range(16): "src_private_base", range(16, 32): "src_shared_base"}
 
 
 class HardwareField(NamedTuple):
@@ -22,9 +23,7 @@ def field_of(each: Instruction) -> HardwareField:
     return HardwareField(match[1], range(first, first + int(match[3] or 32)))
 
 
-def check_shared(each: Instruction, shared_bits: dict[str, int], destination: str) -> None:
-    """`shared_bits` says how many low bits of each register mean the same there."""
-    register, bits = field_of(each)
-    may_use = register in ("MODE", "TRAPSTS") or not each.name.startswith("s_setreg")
-    if not may_use or bits.stop > shared_bits.get(register, 0):
-        raise UnsupportedError.at(each, f"these bits of the hardware register may differ on {destination}")
+def aperture_read_by(each: Instruction) -> str | None:
+    """gfx9 to gfx11 keep the top 16 bits of each aperture's base in a hardware register."""
+    register, bits = field_of(each) if each.name == "s_getreg_b32" else ("", range(0))
+    return _APERTURES.get(bits) if register == "SH_MEM_BASES" else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 SGPR_COUNT, VGPR_COUNT = 106, 256
 _FIRST_TTMP, _FIRST_VGPR, _FIRST_AGPR = 108, 128, 384
@@ -42,7 +41,6 @@ _FIRST_OF_FILE = {"s": 0, "ttmp": _FIRST_TTMP, "v": _FIRST_VGPR, "a": _FIRST_AGP
 _REGISTER = re.compile(rf"\b(?:(s|v|a|ttmp)(?:(\d+)\b|\[(\d+):(\d+)\])|(?:{'|'.join(_NAMED)})\b)")
 
 
-@lru_cache(maxsize=1 << 14)
 def registers_in(operand: str) -> int:
     """The registers that an operand such as `-|v3|` or `s[4:5]` names."""
     mask = 0
@@ -71,11 +69,6 @@ def name_of(mask: int) -> str:
     file = "v" if mask & VGPRS else "a" if mask & AGPRS else "s"
     first, last = next(numbers(mask)) - _FIRST_OF_FILE[file], mask.bit_length() - 1 - _FIRST_OF_FILE[file]
     return f"{file}{first}" if first == last else f"{file}[{first}:{last}]"
-
-
-def words_of(operand: str) -> list[str]:
-    """Each register of an operand such as `v[2:3]`."""
-    return [name_of(1 << number) for number in numbers(registers_in(operand))]
 
 
 def vgpr_count(mask: int) -> int:

@@ -1,54 +1,89 @@
-"""What the wait instructions wait for."""
+"""What the wait instructions wait for, and how each is spelled.
+
+Rules and passes write the waits of gfx11 and before. For gfx12, a late step splits them by counter.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 
+AWAIT_LOADS = "s_waitcnt vmcnt(0)"  # Before gfx10, stores too.
+AWAIT_SCALAR_LOADS = "s_waitcnt lgkmcnt(0)"  # And LDS.
+AWAIT_EVERY_LOAD = "s_waitcnt vmcnt(0) lgkmcnt(0)"
+AWAIT_STORES = "s_waitcnt_vscnt null, 0x0"
+NO_WAIT = 63
+
 # The counters of s_waitcnt_depctr, as (lowest bit, width).
-_DEPENDENCY_FIELDS = {
+_DEPENDENCIES = {
     "va_vdst": (12, 4),
     "va_sdst": (9, 3),
     "vm_vsrc": (2, 3),
     "va_vcc": (1, 1),
     "sa_sdst": (0, 1),
 }
-_DEPENDENCY_WAITS = ("s_waitcnt_depctr", "s_wait_alu")
-# gfx12's waits, by the older counter that each byte of the operand stands for, lowest first.
-_SPLIT_WAITS = {
-    "s_wait_loadcnt": ("vmcnt",),
-    "s_wait_dscnt": ("lgkmcnt",),
-    "s_wait_loadcnt_dscnt": ("lgkmcnt", "vmcnt"),
-    "s_wait_storecnt_dscnt": ("lgkmcnt",),
-}
-MEMORY_WAITS = frozenset(("s_waitcnt", *_SPLIT_WAITS))
 _NAMED_COUNT = re.compile(r"(?:depctr_)?(\w+)\((\d+)\)")
+# The counter in each byte of the last operand, lowest first.
+_COUNTS_IN_BYTES = {
+    "s_waitcnt_vscnt": ("stores",),
+    "s_wait_loadcnt": ("loads",),
+    "s_wait_storecnt": ("stores",),
+    "s_wait_dscnt": ("lds",),
+    "s_wait_kmcnt": ("scalar_loads",),
+    "s_wait_loadcnt_dscnt": ("lds", "loads"),
+    "s_wait_storecnt_dscnt": ("lds", "stores"),
+}
+_ON_GFX12 = {counters: name for name, counters in _COUNTS_IN_BYTES.items() if name.startswith("s_wait_")}
+WAITS = frozenset(("s_waitcnt", "s_waitcnt_depctr", "s_wait_alu", *_COUNTS_IN_BYTES))
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """How many operations of each kind may still be running afterwards. None is any number."""
+
+    loads: int | None = None
+    stores: int | None = None
+    lds: int | None = None
+    scalar_loads: int | None = None
+    exports: int | None = None
+    awaits: frozenset[str] = frozenset()  # The dependency counters that it limits at all.
+    drains: frozenset[str] = frozenset()  # Those that must reach zero.
 
 
 @cache
-def counts_waited_for(text: str) -> Mapping[str, int]:
-    """The counters that a wait names, and the count of each."""
-    mnemonic, _, operands = text.partition(" ")
-    if counters := _SPLIT_WAITS.get(mnemonic):
-        return dict(zip(counters, int(operands, 0).to_bytes(2, "little"), strict=False))
-    if mnemonic in _DEPENDENCY_WAITS and operands[:1].isdigit():
-        value = int(operands, 0)
-        return {name: value >> at & (1 << width) - 1 for name, (at, width) in _DEPENDENCY_FIELDS.items()}
-    return {name: int(count) for name, count in _NAMED_COUNT.findall(operands)}
-
-
-def drains(text: str, counter: str) -> bool:
-    """Whether the instruction waits for that dependency counter to reach zero."""
-    return text.startswith(_DEPENDENCY_WAITS) and counts_waited_for(text).get(counter) == 0
-
-
-def waits_on(text: str, counter: str) -> bool:
-    """Whether the instruction waits for that dependency counter to reach any count."""
-    no_wait = (1 << _DEPENDENCY_FIELDS[counter][1]) - 1
-    return text.startswith(_DEPENDENCY_WAITS) and counts_waited_for(text).get(counter, no_wait) < no_wait
+def parse_wait(name: str, operands: str) -> Wait:
+    if counters := _COUNTS_IN_BYTES.get(name):
+        value = int(operands.rpartition(" ")[2], 0)
+        counts = dict(zip(counters, divmod(value, 256)[::-1] if counters[1:] else [value], strict=True))
+        return Wait(counts.get("loads"), counts.get("stores"), counts.get("lds"), counts.get("scalar_loads"))
+    counts = {counter: int(count) for counter, count in _NAMED_COUNT.findall(operands)}
+    if name == "s_waitcnt":
+        return Wait(
+            counts.get("vmcnt"), None, counts.get("lgkmcnt"), counts.get("lgkmcnt"), counts.get("expcnt")
+        )
+    most = {counter: (1 << width) - 1 for counter, (_, width) in _DEPENDENCIES.items()}
+    if operands[:1].isdigit():
+        counts = {
+            counter: int(operands, 0) >> at & most[counter] for counter, (at, _) in _DEPENDENCIES.items()
+        }
+    awaits = frozenset(counter for counter in most if counts.get(counter, most[counter]) < most[counter])
+    return Wait(awaits=awaits, drains=frozenset(counter for counter in awaits if not counts[counter]))
 
 
 def drain(*counters: str, mnemonic: str = "s_waitcnt_depctr") -> str:
-    fields = sum((1 << width) - 1 << at for at, width in map(_DEPENDENCY_FIELDS.__getitem__, counters))
+    fields = sum((1 << width) - 1 << at for at, width in map(_DEPENDENCIES.__getitem__, counters))
     return f"{mnemonic} {0xFFFF & ~fields:#x}"
+
+
+def with_load_count(text: str, count: int) -> str:
+    return re.sub(r"vmcnt\(\d+\)", f"vmcnt({count})", text)
+
+
+def gfx12_waits(counts: Mapping[str, int]) -> list[str]:
+    """From counts by the names of `Wait`'s fields."""
+    is_paired = "loads" in counts and "lds" in counts
+    lines = [f"s_wait_loadcnt_dscnt {counts['loads'] << 8 | counts['lds']:#x}"] if is_paired else []
+    alone = (counter for counter in counts if not is_paired or counter not in ("loads", "lds"))
+    return lines + [f"{_ON_GFX12[counter,]} {counts[counter]:#x}" for counter in alone]

@@ -5,8 +5,10 @@ from __future__ import annotations
 from itertools import takewhile
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
-from fatpack.recompile.amdgpu.program import Function
+from fatpack.recompile.amdgpu.passes.translation import Context
+from fatpack.recompile.amdgpu.program import Code, Function, Opcodes, remembered
 
+_CLAUSE = Opcodes(r"s_clause")
 _LENGTH_MASK = 0x3F
 
 
@@ -15,17 +17,20 @@ def _kind(each: Instruction) -> tuple[bool, bool] | None:
     return (each.opcode.is_smem, each.opcode.is_flat) if each.opcode.is_load else None
 
 
-def resize_clauses(function: Function, longest: int) -> None:
-    clauses = {each for each in set(function) if each.name == "s_clause"}
-    for block in function.blocks:
-        if clauses.isdisjoint(block.instructions):
-            continue
-        for index in reversed([at for at, each in enumerate(block.instructions) if each in clauses]):
-            length = min(longest, (int(block.instructions[index].operands[0], 0) & _LENGTH_MASK) + 1)
-            loads = _leading_loads(block.instructions[index + 1 : index + 1 + length])
-            block.instructions[index : index + 1] = (
-                [instruction(f"s_clause {loads - 1:#x}")] if loads > 1 else []
-            )
+def resize_clauses(function: Function, context: Context) -> None:
+    if context.changes_instructions or function.has_workarounds:
+        for block in function.blocks_with(_CLAUSE):
+            block.code = _resized(block.code, context.destination.longest_clause)
+
+
+@remembered
+def _resized(old: Code, longest: int) -> Code:
+    code = list(old)
+    for index in reversed([at for at, each in enumerate(code) if each.name == "s_clause"]):
+        length = min(longest, (int(code[index].operands[0], 0) & _LENGTH_MASK) + 1)
+        loads = _leading_loads(code[index + 1 : index + 1 + length])
+        code[index : index + 1] = [instruction(f"s_clause {loads - 1:#x}")] if loads > 1 else []
+    return Code(code)
 
 
 def _leading_loads(members: list[Instruction]) -> int:

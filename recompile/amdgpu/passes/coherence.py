@@ -7,13 +7,12 @@ Such a store is finished before its wave tells the workgroup anything, since ano
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 
 from fatpack.formats.device.descriptor import Field
 from fatpack.recompile.amdgpu.analysis.synchronisation import (
     Past,
-    Places,
     is_shared_store,
     may_synchronise,
     places,
@@ -21,17 +20,18 @@ from fatpack.recompile.amdgpu.analysis.synchronisation import (
     waits_for_stores,
 )
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction, spell
-from fatpack.recompile.amdgpu.passes.context import Context
-from fatpack.recompile.amdgpu.passes.remedies import insert_remedies
-from fatpack.recompile.amdgpu.program import Function
+from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD, AWAIT_LOADS, AWAIT_STORES
+from fatpack.recompile.amdgpu.passes.invalidation import OUTER_INVALIDATION
+from fatpack.recompile.amdgpu.passes.translation import Context
+from fatpack.recompile.amdgpu.program import Code, Function, Opcodes, Place, insert, lines_before
+from fatpack.recompile.amdgpu.rules.cache_policy import CACHE_BITS
 
-_BITS = ("glc", "slc", "dlc")
+_HAS_POLICY = Opcodes(lambda it: it.is_vmem or it.controls_caches or it.is_smem)
 _SYSTEM = "scope:SCOPE_SYS"
-_WAIT_FOR_STORES = "s_waitcnt_vscnt null, 0x0"
 _GFX12_FENCES = {
     "buffer_gl0_inv": ("global_inv scope:SCOPE_SE",),
     # It may belong to a fence that releases too, even what earlier kernels left in L2.
-    "buffer_gl1_inv": (f"global_wb {_SYSTEM}", _WAIT_FOR_STORES, f"global_inv {_SYSTEM}"),
+    "buffer_gl1_inv": (f"global_wb {_SYSTEM}", AWAIT_STORES, f"global_inv {_SYSTEM}"),
 }
 _GFX942_FENCES = {
     "buffer_wbinvl1": "buffer_inv sc1",
@@ -46,64 +46,59 @@ def widen_scopes_for_gfx12(function: Function, context: Context) -> None:
     # Code for WGP mode has such waits already.
     if synchronises and not all(descriptor[Field.WGP_MODE] for descriptor in context.descriptors):
         # An atomic that returns a value counts as a load.
-        for wait in ("s_waitcnt vmcnt(0)", _WAIT_FOR_STORES):
+        for wait in (AWAIT_LOADS, AWAIT_STORES):
             _put_before(places(function, False, tells_workgroup, Past.STORE_IS_RUNNING), wait)
     _drop_covered_invalidations(function)
-    function.substitute(lambda each: _for_gfx12(each, synchronises) if _has_policy(each) else None)
+    function.substitute(_HAS_POLICY, partial(_for_gfx12, synchronises))
 
 
 def widen_scopes_for_gfx942(function: Function, context: Context) -> None:
     synchronises = may_synchronise(function, is_gcn=True)
     if synchronises:
         _put_before(_releases(function), "buffer_wbl2")
-        _put_before(places(function, True, tells_workgroup, Past.STORE_IS_RUNNING), "s_waitcnt vmcnt(0)")
-    function.substitute(lambda each: _for_gfx942(each, synchronises) if _has_policy(each) else None)
+        _put_before(places(function, True, tells_workgroup, Past.STORE_IS_RUNNING), AWAIT_LOADS)
+    function.substitute(_HAS_POLICY, partial(_for_gfx942, synchronises))
 
 
-def _releases(function: Function) -> Places:
+_GCN_WAIT = partial(waits_for_stores, is_gcn=True)
+
+
+def _releases(function: Function) -> list[Place]:
     """A wait that has no load to wait for is all that gfx90a shows of one, unless it precedes a return."""
-    is_wait = partial(waits_for_stores, is_gcn=True)
-    found = places(function, True, is_wait, Past.STORED_SINCE_WRITE_BACK, Past.LOAD_IS_RUNNING.value)
-    return {
-        block: [
-            at for at in indices if at + 1 == len(block.instructions) or not block.leaves_function_at(at + 1)
-        ]
-        for block, indices in found.items()
-    }
+    found = places(function, True, _GCN_WAIT, Past.STORED_SINCE_WRITE_BACK, Past.LOAD_IS_RUNNING.value)
+    return [
+        (block, at)
+        for block, at in found
+        if not any(it.leaves_function for it in block.code[at + 1 : at + 2])
+    ]
 
 
-def _put_before(found: Places, line: str) -> None:
-    insert_remedies({block: [(index, line) for index in indices] for block, indices in found.items()})
-
-
-def _has_policy(each: Instruction) -> bool:
-    return each.opcode.is_vmem or each.opcode.controls_caches or each.opcode.is_smem
+def _put_before(found: Iterable[Place], line: str) -> None:
+    insert(lines_before(dict.fromkeys(found, line)))
 
 
 def _drop_covered_invalidations(function: Function) -> None:
     """One `global_inv` reaches every cache within its scope."""
-    outer = {each for each in set(function) if each.name == "buffer_gl1_inv"}
-    for block in function.blocks if outer else ():
-        code = block.instructions
-        if not outer.isdisjoint(code):
-            block.instructions = [
-                each
-                for at, each in enumerate(code)
-                if each.name != "buffer_gl0_inv" or outer.isdisjoint(code[max(at - 1, 0) : at + 2])
-            ]
+    for block in function.blocks_with(OUTER_INVALIDATION):
+        block.code = Code(
+            each
+            for at, each in enumerate(block.code)
+            if each.name != "buffer_gl0_inv"
+            or not any(it in OUTER_INVALIDATION for it in block.code[max(at - 1, 0) : at + 2])
+        )
 
 
 def _with_policy(each: Instruction, policy: Sequence[str]) -> Instruction:
-    others = [modifier for modifier in each.modifiers if modifier not in _BITS]
+    others = [modifier for modifier in each.modifiers if modifier not in CACHE_BITS]
     text = spell(each.name, each.operands, [*others, *policy], each.form)
     return each if text == each.text else instruction(text)
 
 
 @lru_cache(maxsize=1 << 16)
-def _for_gfx12(each: Instruction, synchronises: bool) -> Sequence[Instruction]:
+def _for_gfx12(synchronises: bool, each: Instruction) -> Sequence[Instruction]:
     if each.name in _GFX12_FENCES:
         return list(map(instruction, _GFX12_FENCES[each.name]))
-    glc, streams, dlc = (bit in each.modifiers for bit in _BITS)
+    glc, streams, dlc = (bit in each.modifiers for bit in CACHE_BITS)
     if each.opcode.is_atomic:
         hint = "_NT" * streams + "_RETURN" * glc
         return [_with_policy(each, [f"th:TH_ATOMIC{hint}" if hint else "", _SYSTEM])]
@@ -112,18 +107,18 @@ def _for_gfx12(each: Instruction, synchronises: bool) -> Sequence[Instruction]:
     is_volatile = dlc and not streams
     is_seen = is_volatile or (glc and not streams) or (synchronises and is_shared_store(each))
     # WaitsBeforeSystemScopeStores: only a volatile store must stay behind earlier accesses.
-    waits = ("s_waitcnt vmcnt(0) lgkmcnt(0)", _WAIT_FOR_STORES) if is_volatile else ()
+    waits = (AWAIT_EVERY_LOAD, AWAIT_STORES) if is_volatile else ()
     return [*map(instruction, waits), _with_policy(each, ["th:TH_STORE_NT" * streams, _SYSTEM * is_seen])]
 
 
 @lru_cache(maxsize=1 << 16)
-def _for_gfx942(each: Instruction, synchronises: bool) -> Sequence[Instruction] | None:
+def _for_gfx942(synchronises: bool, each: Instruction) -> Sequence[Instruction] | None:
     """Each of its dies has an L2 cache. Stores that are written through leave nothing there to release."""
     if each.name in _GFX942_FENCES:
         return [instruction(_GFX942_FENCES[each.name])]
     if each.opcode.is_smem:
         return None
-    glc, streams = (bit in each.modifiers for bit in _BITS[:2])
+    glc, streams = (bit in each.modifiers for bit in CACHE_BITS[:2])
     if each.opcode.is_atomic:
         return [_with_policy(each, ["sc0" * glc, "nt" * streams, "sc1"])]
     is_seen = (

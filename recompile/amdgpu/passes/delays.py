@@ -9,71 +9,86 @@ from functools import cache
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
 from fatpack.recompile.amdgpu.isa.registers import EXEC
-from fatpack.recompile.amdgpu.program import Function
+from fatpack.recompile.amdgpu.passes.translation import Context
+from fatpack.recompile.amdgpu.program import Code, Function, remembered
 
 # Cycles from issue to result, as in LLVM's gfx11 scheduling model.
 _VALU_LATENCY, _TRANS_LATENCY, _SALU_LATENCY = 5, 10, 2
 # A hint names its producer by how far back it is among its own kind.
-_FURTHEST_VALU, _FURTHEST_TRANS = 4, 3
-_VALU_DEP_0, _TRANS_DEP_0, _SALU_CYCLE_1 = 0, 4, 9
+_FURTHEST_TRANS = 3
+_VALU_DEP_1, _TRANS_DEP_0, _SALU_CYCLE_1 = 1, 4, 9
 _FURTHEST_SKIP = 5
 _SKIP_SHIFT, _SECOND_SHIFT = 4, 7
 
-_Recent = list[tuple[int, int]]  # The registers written and the cycle they are ready in, newest first.
 
-
-def add_delays(function: Function) -> None:
+def add_delays(function: Function, context: Context) -> None:
     for block in function.blocks:
-        if len(block.instructions) > 1 and (stalls := _find_stalls(block.instructions)):
-            _insert_hints(block.instructions, stalls)
+        block.code = _with_hints(block.code)
 
 
-def _find_stalls(instructions: list[Instruction]) -> list[tuple[int, int]]:
+def _find_stalls(code: Code) -> list[tuple[int, int]]:
     """The index of each instruction that would stall, and the code for what it waits for."""
     stalls = []
-    valus: _Recent = []
-    transcendentals: _Recent = []
-    pending = 0  # A superset of the registers in those lists.
+    # What the last four VALUs write, the latest first, and the cycle in which each is ready.
+    first = second = third = fourth = ready_first = ready_second = ready_third = ready_fourth = 0
+    transcendentals: list[tuple[int, int]] = []  # Likewise.
     scalar_result = cycle = 0
-    for index, each in enumerate(instructions):
+    for index, each in enumerate(code):
         opcode, reads = each.opcode, each.reads
         cycle += 1
-        if not (opcode.is_valu or opcode.is_salu):
+        is_valu = opcode.is_valu
+        if not (is_valu or opcode.is_salu):
             if not opcode.is_smem:  # It waits for every VALU result.
-                valus, transcendentals, pending = [], [], 0
+                ready_first = ready_second = ready_third = ready_fourth = 0
+                transcendentals = []
             scalar_result = 0
             continue
         stall = 0
-        if reads & pending:
-            for recent, base in ((transcendentals, _TRANS_DEP_0), (valus, _VALU_DEP_0)):
-                for distance, (written, ready) in enumerate(recent, 1):
-                    if written & reads and ready > cycle and not stall:
-                        stall, cycle = base + distance, ready
-        if not stall and (reads & scalar_result or (opcode.is_valu and scalar_result & EXEC)):
+        if transcendentals:
+            for distance, (written, ready) in enumerate(transcendentals, 1):
+                if ready > cycle and written & reads and not stall:
+                    stall, cycle = _TRANS_DEP_0 + distance, ready
+        if stall:
+            pass
+        elif ready_first > cycle and first & reads:
+            stall, cycle = _VALU_DEP_1, ready_first
+        elif ready_second > cycle and second & reads:
+            stall, cycle = _VALU_DEP_1 + 1, ready_second
+        elif ready_third > cycle and third & reads:
+            stall, cycle = _VALU_DEP_1 + 2, ready_third
+        elif ready_fourth > cycle and fourth & reads:
+            stall, cycle = _VALU_DEP_1 + 3, ready_fourth
+        elif scalar_result and (reads & scalar_result or (is_valu and scalar_result & EXEC)):
             stall, cycle = _SALU_CYCLE_1, cycle + _SALU_LATENCY - 1
         if stall and not opcode.is_branch:
             stalls.append((index, stall))
 
-        scalar_result = each.writes if opcode.is_salu else 0
+        scalar_result = 0 if is_valu else each.writes
         if opcode.is_transcendental:
             transcendentals = [(each.writes, cycle + _TRANS_LATENCY), *transcendentals[: _FURTHEST_TRANS - 1]]
-        elif opcode.is_valu:
-            valus = [(each.writes, cycle + _VALU_LATENCY), *valus[: _FURTHEST_VALU - 1]]
-        elif opcode.name == "s_waitcnt_depctr":
-            valus, transcendentals, pending = [], [], 0
-        if opcode.is_valu:
-            pending |= each.writes
+        elif is_valu:
+            fourth, third, second = third, second, first
+            ready_fourth, ready_third, ready_second = ready_third, ready_second, ready_first
+            first, ready_first = each.writes, cycle + _VALU_LATENCY
+        elif each.name == "s_waitcnt_depctr":
+            ready_first = ready_second = ready_third = ready_fourth = 0
+            transcendentals = []
     return stalls
 
 
-def _insert_hints(instructions: list[Instruction], stalls: list[tuple[int, int]]) -> None:
+@remembered
+def _with_hints(old: Code) -> Code:
     """One hint can serve a second instruction a little further on."""
+    if not (stalls := _find_stalls(old)):
+        return old
+    code = list(old)
     while stalls:
-        index, code = stalls.pop()
+        index, hint = stalls.pop()
         if stalls and index - stalls[-1][0] <= _FURTHEST_SKIP:
-            first_index, first_code = stalls.pop()
-            index, code = first_index, first_code | index - first_index << _SKIP_SHIFT | code << _SECOND_SHIFT
-        instructions.insert(index, _hint(code))
+            first_index, first_hint = stalls.pop()
+            index, hint = first_index, first_hint | index - first_index << _SKIP_SHIFT | hint << _SECOND_SHIFT
+        code.insert(index, _hint(hint))
+    return Code(code)
 
 
 @cache

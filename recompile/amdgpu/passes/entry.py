@@ -8,18 +8,19 @@ from dataclasses import replace
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import SYSTEM_SGPRS, USER_SGPRS, Descriptor, Field
 from fatpack.recompile.amdgpu.analysis.kernel_checks import fewest_user_sgprs
-from fatpack.recompile.amdgpu.isa.generations import GCN3, Generation
-from fatpack.recompile.amdgpu.isa.instruction import Reserved, UnsupportedError, instruction
-from fatpack.recompile.amdgpu.isa.registers import name_of, sgprs, vgprs, words_of
+from fatpack.recompile.amdgpu.analysis.room import Room
+from fatpack.recompile.amdgpu.isa.generations import APERTURE_OFFSETS, GCN3, MOST_INITIAL_SGPRS, Generation
+from fatpack.recompile.amdgpu.isa.instruction import Reserved, UnsupportedError
+from fatpack.recompile.amdgpu.isa.operands import operand
+from fatpack.recompile.amdgpu.isa.registers import name_of, sgprs, vgprs
+from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
+from fatpack.recompile.amdgpu.passes.buffers import SETTING_FLAT_SCRATCH, sets_flat_scratch
 from fatpack.recompile.amdgpu.passes.labels import link_reserved_data
-from fatpack.recompile.amdgpu.passes.scratch import sets_flat_scratch
-from fatpack.recompile.amdgpu.passes.temporaries import Demand, Room
-from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.rules.gfx8.scalar import APERTURE_OFFSETS
-from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS, address_of
+from fatpack.recompile.amdgpu.passes.translation import Context
+from fatpack.recompile.amdgpu.program import Block, Code, Demand, Function
+from fatpack.recompile.amdgpu.rules.sequences import address_of
 
 _SCRATCH_SGPRS = (Field.PRIVATE_SEGMENT_BUFFER, Field.FLAT_SCRATCH_INIT)
-MOST_INITIAL_SGPRS = 22
 _WORKITEM_ID_BITS = 10
 _IEEE_MODES = (Field.IEEE_MODE, Field.DX10_CLAMP)
 _WORKGROUP_IDS = {
@@ -54,23 +55,23 @@ def trap_descriptor(old: Descriptor, destination: Generation, processor: Process
     return _entry_descriptor(new.having(Field.FP16_OVERFLOW, 0), destination, processor)
 
 
-def add_prologue(
-    function: Function,
-    source: Generation,
-    destination: Generation,
-    processor: Processor,
-    room: Room,
-    demand: Demand,
-) -> Demand:
-    """Registers that the kernel and its callees never touch get no value. `demand` is of them all."""
-    assert function.kernel is not None
+def add_prologue(function: Function, context: Context) -> None:
+    """Registers that the kernel and its callees never touch get no value."""
+    if function.kernel is None:
+        return
+    source, destination, room, demand = (
+        context.source_generation,
+        context.destination,
+        context.room,
+        function.demand,
+    )
     old, used = function.kernel.descriptor, room.used
-    _check_understood(old, source, destination)
+    _check_understood(old, context)
     new, sets_up_scratch = old, demand.scratch_size and not destination.has_architected_scratch
     if sets_up_scratch:
         source_of_address = _SCRATCH_SGPRS[destination.has_scratch_instructions]
         new = new.having(Field.PRIVATE_SEGMENT, 1).having(source_of_address, 1)
-    new = _entry_descriptor(new, destination, processor)
+    new = _entry_descriptor(new, destination, context.processor)
     expected, given = _initial_sgprs(old, source), _initial_sgprs(new, destination)
     wanted = {key: register for key, register in expected.items() if used & sgprs(register)}
     lines: list[str] = []
@@ -78,9 +79,9 @@ def add_prologue(
         lines += _set_up_gfx8(given, room, demand)
     elif sets_up_scratch:
         # The code's own set-up may be from garbage, where it had no scratch.
-        function.substitute(lambda each: () if sets_flat_scratch(each) else None)
+        function.substitute(SETTING_FLAT_SCRATCH, lambda each: () if sets_flat_scratch(each) else None)
         lines += _set_up_flat_scratch(given, destination)
-    setting_up = Function("", 0, function.wave_size, blocks=[Block(list(map(instruction, lines)))])
+    setting_up = Code.of(*lines).registers
     lines += _move_sgprs({register: given[key] for key, register in wanted.items() if key in given})
     if destination.has_architected_workgroup_ids:
         lines += (
@@ -91,14 +92,16 @@ def add_prologue(
     if destination.packs_workitem_ids and not source.packs_workitem_ids:
         lines += _unpack_workitem_ids(old[Field.EXTRA_WORKITEM_IDS], used)
     if lines:
-        function.blocks.insert(0, Block(list(map(instruction, lines)), next=function.blocks[0]))
+        function.blocks.insert(0, Block(Code.of(*lines), next=function.blocks[0]))
     if demand.uses_reserved_data:
         link_reserved_data(function)
     function.kernel = replace(function.kernel, descriptor=new)
-    return Demand(setting_up.registers_used())
+    # Before gfx10 the descriptor allocates SGPRs too, and the unnumbered ones after them.
+    function.demand |= Demand(setting_up | (used | room.queue_pointer if destination.is_gcn else 0))
 
 
-def _check_understood(descriptor: Descriptor, source: Generation, destination: Generation) -> None:
+def _check_understood(descriptor: Descriptor, context: Context) -> None:
+    source, destination = context.source_generation, context.destination
     if descriptor[Field.USER_SGPR_COUNT] < sum(
         size for field, size in USER_SGPRS.items() if descriptor[field]
     ):
@@ -107,7 +110,7 @@ def _check_understood(descriptor: Descriptor, source: Generation, destination: G
         raise UnsupportedError("it preloads kernel arguments")
     if not source.is_gcn and descriptor[Field.SHARED_VGPR_BLOCKS]:
         raise UnsupportedError("it uses shared VGPRs")
-    if descriptor[Field.WORKGROUP_INFO] and source is not destination:
+    if descriptor[Field.WORKGROUP_INFO] and context.changes_instructions:
         raise UnsupportedError("it asks for the workgroup info SGPR, whose layout differs")
     if not destination.has_ieee_mode and not all(descriptor[field] for field in _IEEE_MODES):
         raise UnsupportedError(f"it turns IEEE mode or DX10 clamping off, which {destination.name} cannot")
@@ -142,12 +145,12 @@ def _copy_apertures(queue: str) -> Iterator[str]:
     """Every wave stores the same two words before it reads them, so no cache can hold anything older."""
     offset, first = min(APERTURE_OFFSETS.values()), MOST_INITIAL_SGPRS
     yield f"s_load_dwordx2 s[{first + 2}:{first + 3}], {queue}, {offset:#x}"
-    yield from address_of(Reserved.QUEUE_COPY, f"s[{first}:{first + 1}]")
+    yield from address_of(Reserved.QUEUE_COPY, operand(f"s[{first}:{first + 1}]"), GCN3)
     yield f"s_add_u32 s{first}, s{first}, {offset}"
-    yield WAIT_FOR_LOADS
+    yield AWAIT_EVERY_LOAD
     yield from (f"v_mov_b32_e32 v{4 + word}, s{first + word}" for word in range(4))
     yield "flat_store_dwordx2 v[4:5], v[6:7]"
-    yield WAIT_FOR_LOADS
+    yield AWAIT_EVERY_LOAD
 
 
 def _set_up_gfx8(given: _Places, room: Room, demand: Demand) -> Iterator[str]:
@@ -158,7 +161,7 @@ def _set_up_gfx8(given: _Places, room: Room, demand: Demand) -> Iterator[str]:
     elif demand.uses_reserved_data:
         yield from _copy_apertures(queue)
     if demand.scratch_size and room.scratch_buffer:
-        low, high, size, layout = words_of(name_of(room.scratch_buffer))
+        low, high, size, layout = operand(name_of(room.scratch_buffer)).words
         yield from (f"s_add_u32 {low}, s0, s{given[_WAVE_OFFSET]}", f"s_addc_u32 {high}, s1, 0")
         yield from (f"s_mov_b32 {size}, s2", f"s_mov_b32 {layout}, s3")
     if _WAVE_OFFSET in given and (start := given.get((Field.FLAT_SCRATCH_INIT, 0))) is not None:

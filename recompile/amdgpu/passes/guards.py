@@ -4,17 +4,12 @@ from __future__ import annotations
 
 from fatpack.core.model import Problem
 from fatpack.formats.device.descriptor import Descriptor, Field
+from fatpack.recompile.amdgpu.analysis.alignment import NEEDS_ALIGNMENT, WIDE_FLAT_ACCESS, requirement_of
 from fatpack.recompile.amdgpu.analysis.facts import facts_before
 from fatpack.recompile.amdgpu.analysis.multiples import derive_zeros, is_multiple
-from fatpack.recompile.amdgpu.isa.instruction import noted
-from fatpack.recompile.amdgpu.passes.context import Context
-from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.rules.gfx8.alignment import (
-    MAY_BE_MISALIGNED,
-    MAY_REACH_SCRATCH,
-    WIDE_FLAT_ACCESS,
-    requirement_of,
-)
+from fatpack.recompile.amdgpu.passes.translation import Context
+from fatpack.recompile.amdgpu.program import Function, note
+from fatpack.recompile.amdgpu.rules.rule import Note
 
 _GUARDED = Problem(
     "alignment-guard",
@@ -25,15 +20,14 @@ _GUARDED = Problem(
 
 def note_misalignment(function: Function, context: Context) -> None:
     """gfx8 silently rounds a misaligned address in LDS or scratch down. Most are proven aligned."""
-    requirements = {each: it for each in set(function) if (it := requirement_of(each))}
-    for block, index, facts in (
-        facts_before(function, derive_zeros, set(requirements)) if requirements else ()
-    ):
-        each = block.instructions[index]
-        address, offset, alignment, _ = requirements[each]
-        if not is_multiple(facts, address, offset, alignment):
-            block.instructions[index] = noted(each, MAY_BE_MISALIGNED)
-            function.warnings += [] if _GUARDED in function.warnings else [_GUARDED]
+    places = function.places(NEEDS_ALIGNMENT)
+    doubts = [
+        (block, index)
+        for block, index, facts in facts_before(function, derive_zeros, places)
+        if not is_multiple(facts, *requirement_of(block.code[index])[:3])
+    ]
+    note(doubts, Note.MAY_BE_MISALIGNED)
+    function.warnings += [_GUARDED] if doubts else []
 
 
 def has_flat_scratch(descriptor: Descriptor) -> bool:
@@ -42,6 +36,4 @@ def has_flat_scratch(descriptor: Descriptor) -> bool:
 
 def note_stack_pointers(function: Function, context: Context) -> None:
     if any(map(has_flat_scratch, context.descriptors)):
-        function.substitute(
-            lambda each: [noted(each, MAY_REACH_SCRATCH)] if WIDE_FLAT_ACCESS.fullmatch(each.name) else None
-        )
+        note(function.places(WIDE_FLAT_ACCESS), Note.MAY_REACH_SCRATCH)

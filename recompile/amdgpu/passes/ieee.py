@@ -7,41 +7,40 @@ from functools import lru_cache
 
 from fatpack.recompile.amdgpu.analysis.facts import facts_before
 from fatpack.recompile.amdgpu.analysis.quiet import derive_quiet, is_quiet
-from fatpack.recompile.amdgpu.isa.instruction import (
-    DUAL_SEPARATOR,
-    Instruction,
-    UnsupportedError,
-    instruction,
-    noted,
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.passes.translation import Context
+from fatpack.recompile.amdgpu.program import Function, Opcodes, Place, note
+from fatpack.recompile.amdgpu.rules.extremes import EXTREME
+from fatpack.recompile.amdgpu.rules.rule import Refusal
+
+_MAY_BE_EXTREME = Opcodes(rf"{EXTREME.pattern}|v_dual_.*")
+OUTPUT_MODIFIERS = Refusal(
+    r"v_.*",
+    "IEEE mode ignores its output modifier, and {} may not",
+    lambda each: each.modifiers and (each.modifier("mul") or each.modifier("div")),
 )
-from fatpack.recompile.amdgpu.passes.context import Context
-from fatpack.recompile.amdgpu.program import Function
-from fatpack.recompile.amdgpu.rules.gfx12.extremes import EXTREME
-
-
-def refuse_output_modifiers(function: Function, context: Context) -> None:
-    for each in sorted((it for it in set(function) if it.modifiers), key=lambda it: it.text):
-        if each.modifier("mul") or each.modifier("div"):
-            raise UnsupportedError.at(each, "IEEE mode ignores its output modifier, and gfx12 may not")
 
 
 def note_signalling_operands(function: Function, context: Context) -> None:
     """The notes are the numbers of the operands that are in doubt."""
-    wanted = set(filter(_exposed_operands, set(function)))
-    for block, index, facts in facts_before(function, derive_quiet, wanted) if wanted else ():
-        each = block.instructions[index]
-        exposed = _exposed_operands(each)
-        if doubts := [
-            at for at, bits, is_packed in exposed if not is_quiet(facts, each.operands[at], bits, is_packed)
-        ]:
-            block.instructions[index] = noted(each, *doubts)
+    wanted = [
+        (block, at) for block, at in function.places(_MAY_BE_EXTREME) if _exposed_operands(block.code[at])
+    ]
+    doubts: dict[int, list[Place]] = {}
+    for block, index, facts in facts_before(function, derive_quiet, wanted):
+        each = block.code[index]
+        for at, bits, is_packed in _exposed_operands(each):
+            if not is_quiet(facts, each.operands[at], bits, is_packed):
+                doubts.setdefault(at, []).append((block, index))
+    for at, places in doubts.items():
+        note(places, at)
 
 
 @lru_cache(maxsize=1 << 16)
 def _exposed_operands(each: Instruction) -> tuple[tuple[int, int, bool], ...]:
     """With the width of each, and whether it is packed."""
-    if DUAL_SEPARATOR in each.text:
-        x, y = map(instruction, each.text.split(DUAL_SEPARATOR))
+    if each.halves:
+        x, y = each.halves
         later = ((at + len(x.operands), bits, is_packed) for at, bits, is_packed in _exposed_operands(y))
         return (*_exposed_operands(x), *later)
     if (match := EXTREME.fullmatch(each.name)) is None:

@@ -6,64 +6,57 @@ A label is a line such as `1:`. A branch to `1f` goes to the next one, and to `1
 from __future__ import annotations
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link, Reserved, instruction, linked
-from fatpack.recompile.amdgpu.program import Block, Function
+from fatpack.recompile.amdgpu.program import TAKES_ADDRESS, Block, Code, Demand, Function, Opcodes
 
-
-def is_label(each: Instruction) -> bool:
-    return each.text.endswith(":")
-
-
-def _goes_to_label(each: Instruction) -> bool:
-    return each.opcode.is_branch and each.operands[0][:-1].isdigit() and each.operands[0][-1] in "fb"
+LABELS = Opcodes(r"\d:")
+_ADDITIONS = Opcodes(r"s_add.*_u32")
 
 
 def resolve_labels(function: Function) -> None:
-    marks = {each for each in set(function) if is_label(each) or _goes_to_label(each)}
-    if marks:
-        function.blocks = [
-            part
-            for block in function.blocks
-            for part in ([block] if marks.isdisjoint(block.instructions) else _split(block, marks))
-        ]
+    if marked := set(function.blocks_with(LABELS)):
+        function.blocks = [part for it in function.blocks for part in (_split(it) if it in marked else [it])]
 
 
-def _split(block: Block, marks: set[Instruction]) -> list[Block]:
-    code, exits, parts = block.instructions, (block.next, block.jump), [block]
-    block.instructions, block.jump = [], None
+def _split(block: Block) -> list[Block]:
+    exits, parts = (block.next, block.jump), {block: list[Instruction]()}
+    last, block.jump = block, None
     passed: dict[str, Block] = {}
     waiting: dict[str, list[Block]] = {}
-    for each in code:
-        last = parts[-1]
-        if each not in marks:
-            last.instructions.append(each)
-        elif is_label(each):
-            if last.instructions:
-                parts.append(Block([]))
-                last.next = parts[-1]
-            passed[each.text[:-1]] = parts[-1]
-            for branch in waiting.pop(each.text[:-1], ()):
-                branch.jump = parts[-1]
-        else:
-            label, direction = each.operands[0][:-1], each.operands[0][-1]
-            last.instructions.append(instruction(f"{each.name} 0"))
+
+    def start_part(is_entered: bool) -> Block:
+        part = Block(Code())
+        parts[part], last.next = [], part if is_entered else None
+        return part
+
+    for each in block.code:
+        if each.text[-1] == ":":
+            last = passed[each.text[0]] = start_part(True) if parts[last] else last
+            for branch in waiting.pop(each.text[0], ()):
+                branch.jump = last
+        elif each.opcode.is_branch and each.operands[0].integer is None:
+            label, direction = each.operands[0][0], each.operands[0][1]
+            parts[last].append(instruction(f"{each.name} 0"))
             if direction == "b":
                 last.jump = passed[label]
             else:
                 waiting.setdefault(label, []).append(last)
-            parts.append(Block([]))
-            last.next = None if each.opcode.never_falls_through else parts[-1]
+            last = start_part(not each.opcode.never_falls_through)
+        else:
+            parts[last].append(each)
     assert not waiting, f"no label {next(iter(waiting))} follows"
-    parts[-1].next, parts[-1].jump = exits
-    return parts
+    last.next, last.jump = exits
+    for part, code in parts.items():
+        part.code = Code(code)
+    return list(parts)
 
 
-def link_reserved_data(function: Function) -> bool:
-    """Returns whether the function uses any."""
-    links = {}
-    for each in set(function):
-        if "@" in each.text:
-            place, _, half = each.operands[2].partition("@")
-            links[each] = [linked(each, Link(Reserved[place], is_high_half=half == "hi"))]
-    if links:
-        function.substitute(links.get)
-    return bool(links)
+def link_reserved_data(function: Function) -> None:
+    def link(each: Instruction) -> list[Instruction] | None:
+        place, _, half = each.operands[2].partition("@")
+        if not half:
+            return None
+        function.demand |= Demand(uses_reserved_data=True)
+        return [linked(each, Link(Reserved[place], is_high_half=half == "hi"))]
+
+    if function.has(TAKES_ADDRESS):
+        function.substitute(_ADDITIONS, link)

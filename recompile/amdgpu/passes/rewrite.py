@@ -3,64 +3,93 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction, spell
-from fatpack.recompile.amdgpu.isa.operands import hides_float_constant
-from fatpack.recompile.amdgpu.isa.registers import TTMPS
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, parse, spell
 from fatpack.recompile.amdgpu.passes.labels import link_reserved_data, resolve_labels
-from fatpack.recompile.amdgpu.passes.temporaries import Demand, NoFreeSgprError, NoFreeVgprError, Temporaries
-from fatpack.recompile.amdgpu.program import Block, Function
+from fatpack.recompile.amdgpu.passes.temporaries import NoFreeSgprError, NoFreeVgprError, Temporaries
+from fatpack.recompile.amdgpu.program import Block, Code, Function, remembered
 from fatpack.recompile.amdgpu.reading.module import MEMO_LIMIT
-from fatpack.recompile.amdgpu.rules.rule import PLACEHOLDER, Rule, Setting
+from fatpack.recompile.amdgpu.rules.rule import Refusal, Rule, Setting
+
+_EXPANDS = parse("s_nop 0")  # It holds the place of an expansion.
+
+
+def _hides_float_constant(each: Instruction) -> bool:
+    """In a 16-bit integer operand, LLVM prints an inline float as a literal, which is another value."""
+    has_no_literal = len(each.encoding or b"") == (4 if each.form == "e32" else 8)
+    return has_no_literal and any(operand.startswith("0x") for operand in each.operands)
+
+
+ON_EVERY_ROUTE = (
+    Refusal(
+        r".*",
+        "the trap handler's registers hold other things on the destination",
+        lambda each: "ttmp" in each.text,
+    ),
+    Refusal(
+        r"v_.*_[iub]16.*",
+        "a float constant's bits are in doubt in an integer operation",
+        _hides_float_constant,
+    ),
+)
 
 
 class Rewriter:
     """Remembers the fate of each distinct instruction, for one route and wave size."""
 
-    def __init__(self, rules: Sequence[Rule], rename: Callable[[str], str] | None, wave_size: int) -> None:
-        """Without `rename`, source and destination share an instruction set."""
-        self._rules = rules
-        self._changes_generation = rename is not None
-        self._setting = Setting(wave_size, rename or str)
-        self._rule_for = cache(self._find_rule)
+    def __init__(self, rules: Sequence[Rule], refusals: Sequence[Refusal], setting: Setting) -> None:
+        self._rules, self._refusals, self._setting = rules, refusals, setting
+        self._plan_for = cache(self._find_plan)
+        self._without_expansions = remembered(self._rewrite_singly)
         self._single: dict[Instruction, Instruction] = {}
         self._several: dict[Instruction, tuple[str, ...]] = {}
 
-    def rewrite(self, function: Function, temporaries: Temporaries) -> Demand:
+    def rewrite(self, function: Function, temporaries: Temporaries) -> None:
         if len(self._single) > MEMO_LIMIT:
+            self._without_expansions.cache_clear()
             self._single.clear()
             self._several.clear()
-        rewritten = [self._rewrite_block(block, temporaries) for block in function.blocks]
-        for block, instructions in zip(function.blocks, rewritten, strict=True):
-            block.instructions = instructions
+        rewritten = []
+        for block in function.blocks:
+            code, expanding = self._without_expansions(block.code)
+            rewritten.append(self._expand_all(block, code, expanding, temporaries) if expanding else code)
+        for block, code in zip(function.blocks, rewritten, strict=True):
+            block.code = code
+        function.demand |= temporaries.demand
         resolve_labels(function)
-        return temporaries.demand | Demand(uses_reserved_data=link_reserved_data(function))
+        link_reserved_data(function)
 
-    def _rewrite_block(self, block: Block, temporaries: Temporaries) -> list[Instruction]:
-        single = self._single.get
+    def _rewrite_singly(self, code: Code) -> tuple[Code, list[int]]:
+        """With the indices of the instructions that stay for now, since they have expansions."""
+        single, expanding = self._single.get, []
+        result = [single(each) or self._learn(each) or _EXPANDS for each in code]
+        if _EXPANDS in result:
+            expanding = [index for index, each in enumerate(result) if each is _EXPANDS]
+        new = Code(result)
+        return code if new == code else new, expanding
+
+    def _expand_all(self, block: Block, code: Code, expanding: list[int], temporaries: Temporaries) -> Code:
         result: list[Instruction] = []
         # The last `s_mul_hi_u32` that an expansion made, while its result is still there to be used again.
-        offset_scaling: Instruction | None = None
-        for index, each in enumerate(block.instructions):
-            if (new := single(each) or self._learn(each)) is not None:
-                result.append(new)
-                if offset_scaling and (
-                    new.writes & (offset_scaling.reads | offset_scaling.writes) or new.opcode.is_call
-                ):
-                    offset_scaling = None
-                continue
+        scaling: Instruction | None = None
+        done = 0
+        for index in expanding:
+            between, done = code[done:index], index + 1
+            if scaling and any(
+                it.writes & (scaling.reads | scaling.writes) or it.opcode.is_call for it in between
+            ):
+                scaling = None
             expansion = self._expand(block, index, temporaries)
-            result += expansion[1:] if expansion and expansion[0] is offset_scaling else expansion
-            offset_scaling = (
-                expansion[0] if len(expansion) == 2 and expansion[0].name == "s_mul_hi_u32" else None
-            )
-        return result
+            result += between
+            result += expansion[1:] if expansion and expansion[0] is scaling else expansion
+            scaling = expansion[0] if len(expansion) == 2 and expansion[0].name == "s_mul_hi_u32" else None
+        return Code((*result, *code[done:]))
 
     def _expand(self, block: Block, index: int, temporaries: Temporaries) -> Sequence[Instruction]:
-        each = block.instructions[index]
+        each = block.code[index]
         try:
             return temporaries.fill_in(self._several[each], block, index, may_spill=False)
         except NoFreeSgprError:
@@ -74,33 +103,28 @@ class Rewriter:
         if each in self._several:
             return None
         lines = self._apply_rules(each, self._setting)
-        if len(lines) != 1 or PLACEHOLDER.search(lines[0]):
+        if len(lines) != 1 or "{" in lines[0]:
             self._several[each] = lines
             return None
-        new = each if lines[0] == each.text else instruction(lines[0])
+        new = each if lines[0] == each.text else parse(lines[0])
         new = self._single[each] = replace(new, link=each.link) if each.link else new
         return new
 
     def _apply_rules(self, each: Instruction, setting: Setting) -> tuple[str, ...]:
+        refusals, rule = self._plan_for(each.name, each.form)
+        for refusal in refusals:
+            if refusal.applies(each):
+                raise UnsupportedError.at(each, refusal.reason.format(setting.destination.name))
         try:
-            name = setting.rename(each.opcode.name)
+            setting.rename(each.name)
         except UnsupportedError as error:
             raise UnsupportedError.at(each, str(error)) from None
-        if self._changes_generation and (each.reads | each.writes) & TTMPS:
-            raise UnsupportedError.at(
-                each, "the trap handler's registers hold other things on the destination"
-            )
-        if self._changes_generation and hides_float_constant(each):
-            raise UnsupportedError.at(each, "a float constant's bits are in doubt in an integer operation")
-        rule = self._rule_for(each.opcode.name, each.form)
-        if rule is not None and (lines := rule.expand(each, setting)) is not None:
-            return tuple(lines)
-        return (
-            each.text if name == each.opcode.name else spell(name, each.operands, each.modifiers, each.form),
-        )
+        return tuple(rule.apply(each, setting)) if rule else setting.renamed(each)
 
-    def _find_rule(self, name: str, form: str) -> Rule | None:
+    def _find_plan(self, name: str, form: str) -> tuple[list[Refusal], Rule | None]:
         mnemonic = spell(name, (), form=form)
         matching = [rule for rule in self._rules if re.fullmatch(rule.mnemonics, mnemonic)]
         assert len(matching) <= 1, f"several rules match {mnemonic}"
-        return matching[0] if matching else None
+        return [it for it in self._refusals if re.fullmatch(it.opcodes, name)], matching[
+            0
+        ] if matching else None

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
-
 from fatpack.core.model import Problem
-from fatpack.recompile.amdgpu.passes.context import Context
-from fatpack.recompile.amdgpu.program import Function
+from fatpack.recompile.amdgpu.passes.translation import Context
+from fatpack.recompile.amdgpu.program import Function, Opcodes
 from fatpack.recompile.amdgpu.rules.dots import FLOAT_DOT
 
+_FLOAT_DOTS, _FLOAT_MATRICES = Opcodes(FLOAT_DOT), Opcodes(r"v_(wmma_b?f|mfma_f).*")
 _ROUNDING = Problem(
     "matrix-rounding",
     "some kernels multiply float matrices (WMMA or MFMA); AMD does not specify how those sums round, "
@@ -22,10 +21,10 @@ _EXPANDED = Problem(
 
 
 def warn_of_expanded_dots(function: Function, context: Context) -> None:
-    if "dot" in context.processor.lacks and any(re.fullmatch(FLOAT_DOT, each.name) for each in set(function)):
+    if "dot" in context.processor.lacks and function.has(_FLOAT_DOTS):
         function.warnings.append(_EXPANDED)
 
 
 def warn_of_rounding(function: Function, context: Context) -> None:
-    if any(each.name.startswith(("v_wmma_f", "v_wmma_bf", "v_mfma_f")) for each in set(function)):
+    if function.has(_FLOAT_MATRICES):
         function.warnings.append(_ROUNDING)

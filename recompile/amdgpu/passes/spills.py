@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from fatpack.recompile.amdgpu.isa.generations import Generation
 from fatpack.recompile.amdgpu.isa.registers import name_of, numbers
+from fatpack.recompile.amdgpu.isa.waits import AWAIT_LOADS
 from fatpack.recompile.amdgpu.rules.sequences import exec_mask
 
 SLOT = 4
 _LARGEST_OFFSET = 4095
-_RESTORED = "s_waitcnt vmcnt(0)"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class SpillArea:
     def enabled_lanes(self, registers: int, base: int) -> Loan:
         moves = [self._moves(name_of(1 << it), slot, base) for slot, it in enumerate(numbers(registers))]
         stores, loads = zip(*moves, strict=True)
-        return Loan(registers, [*self._point(base), *stores], [*loads, _RESTORED])
+        return Loan(registers, [*self._point(base), *stores], [*loads, AWAIT_LOADS])
 
     def every_lane(self, register: int, base: int, base_is_free: bool) -> Loan:
         """It takes the last slot. A base that is not free waits in M0 meanwhile."""
@@ -56,7 +56,7 @@ class SpillArea:
         return Loan(
             register,
             [*before, *self._in_every_lane([store]), *after],
-            [*before, *self._in_every_lane([load, _RESTORED]), *after],
+            [*before, *self._in_every_lane([load, AWAIT_LOADS]), *after],
         )
 
     def _point(self, base: int) -> list[str]:

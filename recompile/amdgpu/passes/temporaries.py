@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
+from fatpack.recompile.amdgpu.analysis.room import Room
 from fatpack.recompile.amdgpu.analysis.values import wave_buffers
-from fatpack.recompile.amdgpu.isa.generations import Generation
+from fatpack.recompile.amdgpu.isa.generations import GCN3, Generation
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.isa.operands import PLACEHOLDER
 from fatpack.recompile.amdgpu.isa.registers import EVERY_REGISTER, EXEC, M0, SGPRS, VCC, VGPRS, name_of, vgprs
-from fatpack.recompile.amdgpu.passes.labels import is_label
+from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
+from fatpack.recompile.amdgpu.passes.labels import LABELS
 from fatpack.recompile.amdgpu.passes.spills import SLOT, Loan, SpillArea, in_lanes
-from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.rules import rule
-from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS, address_of, keeping_scc
+from fatpack.recompile.amdgpu.program import Block, Demand, Function, Place
+from fatpack.recompile.amdgpu.rules.rule import APERTURES, QUEUE_POINTER, SCRATCH_BUFFER
+from fatpack.recompile.amdgpu.rules.sequences import address_of, keeping_scc
 
 _EVEN_REGISTERS = EVERY_REGISTER // 3
 _SPILL_BASE = "spill base"
@@ -24,36 +26,6 @@ _NO_ROOM = "no register is free for its expansion, and none can be spilled"
 
 Assignment = tuple[tuple[str, int], ...]  # Placeholders, and the registers of each.
 Lines = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Room:
-    """What a function may use, given every kernel that can run it."""
-
-    used: int  # The registers that those kernels and their callees have now.
-    cheap_vgprs: int  # Up to this count, no kernel loses occupancy.
-    most_vgprs: int  # Beyond this count, a workgroup would not start.
-    spill_offset: int | None  # In their scratch, or None if no place there is known to be free.
-    has_scratch: bool  # Each of those kernels sets it up.
-    sgprs: int = SGPRS  # Those that exist, and are not set aside.
-    queue_pointer: int = 0  # The pair that is set aside for it.
-    scratch_buffer: int = 0  # The four that are set aside to describe scratch, in case of a spill.
-
-
-@dataclass(frozen=True)
-class Demand:
-    """What a function's expansions took, which every kernel that runs it must provide."""
-
-    registers: int = 0
-    scratch_size: int = 0
-    uses_reserved_data: bool = False
-
-    def __or__(self, other: Demand) -> Demand:
-        return Demand(
-            self.registers | other.registers,
-            max(self.scratch_size, other.scratch_size),
-            self.uses_reserved_data or other.uses_reserved_data,
-        )
 
 
 class NoFreeSgprError(Exception):
@@ -71,7 +43,7 @@ class Temporaries:
         self._function = function
         self._room = room
         self._generation = generation
-        self._busy: dict[Block, list[tuple[int, int]]] = {}
+        self._busy: dict[Place, tuple[int, int]] = {}
         self._taken = self._scratch_size = 0
         self._with_spares: dict[Lines, Sequence[Instruction] | None] = {}
 
@@ -81,9 +53,9 @@ class Temporaries:
 
     def fill_in(self, lines: Lines, block: Block, index: int, may_spill: bool) -> Sequence[Instruction]:
         """The expansion of an instruction, with registers. The function must not have changed yet."""
-        if lines not in self._with_spares and rule.SCRATCH_BUFFER in "".join(lines):
+        if lines not in self._with_spares and SCRATCH_BUFFER in "".join(lines):
             buffer = name_of(self._spill_area(block, index, 0).buffer)
-            lines = tuple(line.replace(rule.SCRATCH_BUFFER, buffer) for line in lines)
+            lines = tuple(line.replace(SCRATCH_BUFFER, buffer) for line in lines)
             self._scratch_size = max(self._scratch_size, SLOT)  # So that the prologue sets it up.
         if lines not in self._with_spares:
             self._with_spares[lines] = self._fill_with_spares(_with_queue(lines, self._room.queue_pointer))
@@ -132,7 +104,7 @@ class Temporaries:
         return (self._usable_sgprs | (VCC if may_take_vcc else 0)) & ~self._busy_at(block, index)[0]
 
     def _borrow(self, lines: Lines, block: Block, index: int) -> list[Instruction]:
-        each, room = block.instructions[index], self._room
+        each, room = block.code[index], self._room
         scalar_widths, vector_widths = _placeholders(lines, self._function.wave_size)
         lenders = (room.used & VGPRS | self._usable_sgprs) & ~(each.reads | each.writes)
         # A second translation must still be able to follow the scratch buffer.
@@ -159,7 +131,7 @@ class Temporaries:
             )
         for loan in loans:
             body = [*map(instruction, loan.save), *body, *map(instruction, loan.restore)]
-        return [instruction(WAIT_FOR_LOADS), *body]  # A load into a lender may be in flight.
+        return [instruction(AWAIT_EVERY_LOAD), *body]  # A load into a lender may be in flight.
 
     def _lend_sgprs(
         self, lent: int, free: int, lenders: int, slot: int, block: Block, index: int
@@ -172,7 +144,7 @@ class Temporaries:
         bank, area = _lowest(lenders & VGPRS), self._spill_area(block, index, slot + 1)
         base = _lowest(free & SGPRS)
         if not bank or (area.needs_base and not base and in_enabled_lanes & M0):
-            raise UnsupportedError.at(block.instructions[index], _NO_ROOM)
+            raise UnsupportedError.at(block.code[index], _NO_ROOM)
         self._taken |= base
         self._scratch_size = max(self._scratch_size, area.end)
         return [in_lanes(lent, bank), area.every_lane(bank, base or _lowest(lent), bool(base))]
@@ -182,22 +154,22 @@ class Temporaries:
         buffer = (
             (self._room.scratch_buffer or self._own_buffers.get((block, index), 0)) if needs_buffer else 0
         )
-        if offset is None or (needs_buffer and not buffer) or buffer & block.instructions[index].writes:
-            raise UnsupportedError.at(block.instructions[index], _NO_ROOM)
+        if offset is None or (needs_buffer and not buffer) or buffer & block.code[index].writes:
+            raise UnsupportedError.at(block.code[index], _NO_ROOM)
         self._taken |= buffer
         return SpillArea(self._generation, self._function.wave_size, offset, slots, buffer)
 
     def _busy_at(self, block: Block, index: int) -> tuple[int, int]:
-        if block not in self._busy:
-            self._busy[block] = self._liveness.busy_registers(block)
-        return self._busy[block][index]
+        if (block, index) not in self._busy:
+            self._busy = {(block, index): self._liveness.busy_registers(block, index)}
+        return self._busy[block, index]
 
     @cached_property
     def _liveness(self) -> Liveness:
         return Liveness(self._function, self._room.used)
 
     @cached_property
-    def _own_buffers(self) -> dict[tuple[Block, int], int]:
+    def _own_buffers(self) -> dict[Place, int]:
         return wave_buffers(self._function) if self._generation.is_gcn and self._room.has_scratch else {}
 
     @cached_property
@@ -211,14 +183,14 @@ class Temporaries:
 def _lend(each: Instruction, loan: Loan, body: list[Instruction]) -> list[Instruction]:
     """VGPRs come back after their last use, since a later line may change EXEC."""
     uses = [at for at, line in enumerate(body) if (line.reads | line.writes) & loan.registers]
-    end = uses[-1] + 1 if uses and not any(map(is_label, body)) else len(body) if uses else 0
+    end = uses[-1] + 1 if uses and not any(line in LABELS for line in body) else len(body) if uses else 0
     if each.writes & EXEC and any(line.writes & EXEC for line in body[:end]):
         raise UnsupportedError.at(each, _NO_ROOM)
     return [*map(instruction, loan.save), *body[:end], *map(instruction, loan.restore), *body[end:]]
 
 
 def _is_indexing(block: Block, index: int) -> bool:
-    switches = (it.name for it in reversed(block.instructions[:index]) if it.name.startswith("s_set_gpr_idx"))
+    switches = (it.name for it in reversed(block.code[:index]) if it.name.startswith("s_set_gpr_idx"))
     return next(switches, "s_set_gpr_idx_off") != "s_set_gpr_idx_off"
 
 
@@ -230,10 +202,10 @@ def _lowest(registers: int) -> int:
 def _with_queue(lines: Lines, pair: int) -> Lines:
     result: list[str] = []
     for line in lines:
-        if rule.APERTURES in line and not pair:
-            result += keeping_scc(address_of(Reserved.QUEUE_COPY, rule.APERTURES))
-        line = line.replace(rule.QUEUE_POINTER, name_of(pair) if pair else "0")
-        result.append(line.replace(rule.APERTURES, name_of(pair)) if pair else line)
+        if APERTURES in line and not pair:
+            result += keeping_scc(address_of(Reserved.QUEUE_COPY, APERTURES, GCN3))
+        line = line.replace(QUEUE_POINTER, name_of(pair) if pair else "0")
+        result.append(line.replace(APERTURES, name_of(pair)) if pair else line)
     return tuple(result)
 
 
@@ -259,7 +231,7 @@ def _placeholders(lines: tuple[str, ...], wave_size: int) -> tuple[Assignment, A
     """The scalar and the vector temporaries that the lines need, and the width of each."""
     widths = {
         match["whole"]: int(match["width"]) or wave_size // 32
-        for match in rule.PLACEHOLDER.finditer("".join(lines))
+        for match in PLACEHOLDER.finditer("".join(lines))
     }
     widest_first = sorted(widths.items(), key=lambda item: (-item[1], item[0]))
     scalar, vector = (tuple(item for item in widest_first if item[0][0] == file) for file in "sv")
@@ -289,4 +261,4 @@ def _instantiate(lines: tuple[str, ...], assignment: Assignment) -> tuple[Instru
         mask = masks[match["whole"]]
         return name_of((mask & -mask) << int(match["word"]) if match["word"] else mask)
 
-    return tuple(instruction(rule.PLACEHOLDER.sub(registers, line)) for line in lines)
+    return tuple(instruction(PLACEHOLDER.sub(registers, line)) for line in lines)

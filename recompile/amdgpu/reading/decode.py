@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from dataclasses import replace
 from itertools import pairwise
 
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link, UnsupportedError, linked
-from fatpack.recompile.amdgpu.isa.registers import numbers, registers_in
-from fatpack.recompile.amdgpu.program import ABORT, Block, Function, aborting_block
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link, UnsupportedError, instruction, linked
+from fatpack.recompile.amdgpu.isa.registers import numbers
+from fatpack.recompile.amdgpu.program import ABORT, Block, Code, Function, aborting_block, remembered
 from fatpack.recompile.amdgpu.reading.splitter import UNDECODABLE, WORD, Splitter
 
 LOOP_ALIGNMENT = 64
 _WAITS = {"s_waitcnt_depctr", "s_wait_alu", "s_delay_alu", "s_nop"}
 _ADDS, _ADDS_WITH_CARRY = ("s_add_u32", "s_add_co_u32"), ("s_addc_u32", "s_add_co_ci_u32")
 _NOT_CODE = {UNDECODABLE, "s_code_end", "v_illegal"}
+_EMPTY = Code()
+_shared_code = remembered(Code)
 _UNKNOWN_IDIOM = "s_getpc_b64 is not followed by adding a constant with s_add_u32 and s_addc_u32"
 
 
@@ -57,7 +60,7 @@ class _Decoder:
 
     def _block_at(self, index: int) -> Block:
         if index not in self._blocks:
-            self._blocks[index] = Block([])
+            self._blocks[index] = Block(_EMPTY)
         return self._blocks[index]
 
     def _explore(self, start: int) -> list[int]:
@@ -116,6 +119,7 @@ class _Decoder:
             self._jumps[use_at] = self._index_at(offset, use)
             target = self._block_at(self._jumps[use_at])
             self._linked.add(use_at)
+            self._instructions[use_at] = replace(use, leaves_function=False)
         else:
             self._function.references.add(self._function.address + offset)
         self._linked.update(range(getpc_at + 1, high_at + 1))
@@ -138,12 +142,12 @@ class _Decoder:
 
     def _addend(self, at: int, names: tuple[str, ...], register: int) -> int:
         add = self._instructions[at]
-        if add.name in names and add.writes == registers_in(add.operands[1]) == register:
+        if add.name in names and add.writes == add.operands[1].registers == register:
             assert add.encoding is not None
             if len(add.encoding) > WORD:  # A literal may be printed as the float that has its bits.
                 return int.from_bytes(add.encoding[WORD:], "little")
-            if add.operands[2].lstrip("-").isdigit():
-                return int(add.operands[2]) & 0xFFFFFFFF
+            if (addend := add.operands[2].integer) is not None:
+                return addend & 0xFFFFFFFF
         raise UnsupportedError.at(add, _UNKNOWN_IDIOM)
 
     def _fill(self, start: int, limit: int) -> None:
@@ -153,13 +157,13 @@ class _Decoder:
             # Compilers let code run off the end only where it cannot be reached.
             if not self._is_sized:
                 raise UnsupportedError("its symbol has no size, and its code runs on into what follows")
-            block.instructions = aborting_block().instructions
+            block.code = aborting_block().code
             return
         last = self._last_of_block(start, limit)
-        block.instructions = self._instructions[start : last + 1]
-        final = block.instructions[-1]
+        block.code = _shared_code(tuple(self._instructions[start : last + 1]))
+        final = block.code[-1]
         if final.name in _NOT_CODE:
-            block.instructions[-1:] = aborting_block().instructions[1:]
+            block.code = block.code.replacing(last - start, instruction("s_endpgm"))
         if not final.opcode.never_falls_through:
             block.next = self._blocks[last + 1]
         if last in self._jumps:

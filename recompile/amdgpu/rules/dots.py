@@ -1,71 +1,58 @@
-"""Dot products, for a GPU that lacks them or their choice of halves."""
+"""Dot products, for a GPU that lacks them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import partial
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction, spell
-from fatpack.recompile.amdgpu.isa.operands import (
+from fatpack.recompile.amdgpu.isa.operands import Operand, number, temporary
+from fatpack.recompile.amdgpu.rules.mixed import split_mixed_precision
+from fatpack.recompile.amdgpu.rules.rule import PAIR_HIGH, PAIR_LOW, SGPR_B, VGPR_A, VGPR_B, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import (
     bits_of_half_constant,
-    flags,
-    is_literal,
-    is_vgpr,
-    negated,
+    for_long_encoding,
     refuse_lane_selection,
-    without_literal,
-)
-from fatpack.recompile.amdgpu.isa.registers import registers_in
-from fatpack.recompile.amdgpu.rules import mixed
-from fatpack.recompile.amdgpu.rules.rule import (
-    PAIR_HIGH,
-    PAIR_LOW,
-    SGPR_B,
-    VGPR_A,
-    VGPR_B,
-    Rule,
-    Setting,
-    vgpr_temporary,
 )
 
 _INTEGER_DOT = re.compile(r"v_dot(\d)c?_([iu])32_[iu]\d+")
+FLOAT_DOT = r"v_dot2c?_f32_f16.*"
 _PARTS = {2: "WORD", 4: "BYTE"}
 _HALF_SELECTORS = (0x0100, 0x0302)  # For v_perm_b32: the low and the high half of its second source.
-_SUM = vgpr_temporary("sum")
+_SUM = temporary("v", "sum")
 
 
 def halves_of(each: Instruction) -> list[tuple[int, int]]:
     """For the two packed sources, which half serves as the low element and which as the high."""
-    lows, highs = flags(each, "op_sel"), flags(each, "op_sel_hi", 1)
+    lows, highs = each.flags("op_sel"), each.flags("op_sel_hi", 1)
     if (lows[2], highs[2]) != (0, 1):
         raise UnsupportedError.at(each, "it selects a half of its 32-bit source")
     return list(zip(lows[:2], highs[:2], strict=True))
 
 
 def arrange_halves(
-    each: Instruction, is_gcn: bool, needs_registers: bool = False
+    each: Instruction, setting: Setting, needs_registers: bool = False
 ) -> tuple[list[str], Instruction]:
     """DOTOpSelHazard: the lines that put the halves in order, and the product that then selects none."""
     lines, operands = [], list(each.operands)
     for at, (low, high), into in zip((1, 2), halves_of(each), (PAIR_LOW, PAIR_HIGH), strict=True):
-        if (low, high) != (0, 1) or (needs_registers and not registers_in(operands[at])):
+        if (low, high) != (0, 1) or (needs_registers and not operands[at].registers):
             if not each.name.startswith("v_dot2"):
                 raise UnsupportedError.at(each, "it selects halves, and its elements are smaller")
-            source, selector = operands[at], f"{_HALF_SELECTORS[high] << 16 | _HALF_SELECTORS[low]:#x}"
-            if not is_vgpr(source):
+            source, selector = operands[at], number(_HALF_SELECTORS[high] << 16 | _HALF_SELECTORS[low])
+            if not source.is_vgpr:
                 lines.append(f"v_mov_b32_e32 {into}, {_bits_of(each, source, max(low, high))}")
                 source = into
-            loading, (selector,) = without_literal([selector], SGPR_B) if is_gcn else ([], [selector])
+            loading, (selector,) = for_long_encoding([selector], setting, SGPR_B)
             lines += [*loading, f"v_perm_b32 {into}, 0, {source}, {selector}"]
             operands[at] = into
     modifiers = [modifier for modifier in each.modifiers if not modifier.startswith("op_sel")]
     return lines, instruction(spell(each.name, operands, modifiers, each.form)) if lines else each
 
 
-def _bits_of(each: Instruction, factor: str, highest_half: int) -> str:
+def _bits_of(each: Instruction, factor: Operand, highest_half: int) -> Operand:
     """GPUs disagree on whether an inline constant is repeated in its upper half."""
-    if registers_in(factor) or factor == "0" or (is_literal(factor) and has_literal(each)):
+    if factor.registers or factor == "0" or (factor.is_literal and has_literal(each)):
         return factor
     if highest_half:
         raise UnsupportedError.at(each, "a constant may or may not be repeated in its upper half")
@@ -76,18 +63,18 @@ def has_literal(each: Instruction) -> bool:
     return len(each.encoding or b"") > (4 if "c_" in each.name or "fmac" in each.name else 8)
 
 
-def _operands(each: Instruction) -> tuple[str, ...]:
+def _operands(each: Instruction) -> tuple[Operand, ...]:
     """The result, the two factors and the addend."""
     return (*each.operands, each.operands[0])[:4]
 
 
-def _expand_integer_dot(each: Instruction, setting: Setting, is_gcn: bool) -> list[str]:
+@rule(r"v_dot\dc?_[iu]32.*")
+def expand_dot(each: Instruction, setting: Setting) -> list[str]:
     """Sums that wrap may be taken in any order."""
     refuse_lane_selection(each)
     match = _INTEGER_DOT.fullmatch(each.name)
     assert match is not None  # The rule's pattern says so.
-    if any(modifier.startswith("neg") for modifier in each.modifiers):
-        raise UnsupportedError.at(each, "it negates an integer")
+    _refuse_negation(each)
     count, sign, (result, *factors, addend) = int(match[1]), match[2], _operands(each)
     if count == 2:
         factors = [
@@ -101,13 +88,15 @@ def _expand_integer_dot(each: Instruction, setting: Setting, is_gcn: bool) -> li
         return list(terms(places, sign, factors, addend, result))
     lines = list(terms(places, sign, factors, "0", VGPR_A))
     if (count, sign) == (2, "u"):  # Even the two products' sum may overflow.
-        return [*lines[:-1], *saturating_sum(result, (VGPR_A, VGPR_B), addend, sign, is_gcn)]
-    return [*lines, *saturating_sum(result, (VGPR_A,), addend, sign, is_gcn)]
+        return [*lines[:-1], *saturating_sum(result, (VGPR_A, VGPR_B), addend, sign, setting)]
+    return [*lines, *saturating_sum(result, (VGPR_A,), addend, sign, setting)]
 
 
-def saturating_sum(result: str, terms: tuple[str, ...], addend: str, sign: str, is_gcn: bool) -> list[str]:
+def saturating_sum(
+    result: str, terms: tuple[str, ...], addend: str, sign: str, setting: Setting
+) -> list[str]:
     """It changes the first term."""
-    total, carryless = terms[0], "" if is_gcn else "_nc"
+    total, carryless = terms[0], "" if setting.destination.is_gcn else "_nc"
     if sign == "i":  # The products' sum may be 2**31, whose negative still fits.
         return [
             f"v_sub{carryless}_i32 {total}, 0, {total}",
@@ -118,59 +107,80 @@ def saturating_sum(result: str, terms: tuple[str, ...], addend: str, sign: str, 
 
 
 def _selected_terms(
-    places: list[tuple[int, int]], sign: str, factors: list[str], addend: str, result: str
+    places: list[tuple[int, int]], sign: str, factors: list[Operand], addend: str, result: str
 ) -> Iterator[str]:
     """SDWA picks a byte or a half of each factor, if they are in VGPRs."""
     operands, part = [], _PARTS[len(places)]
     for factor, copy in zip(factors, (PAIR_LOW, PAIR_HIGH), strict=True):
-        yield from () if is_vgpr(factor) else [f"v_mov_b32_e32 {copy}, {factor}"]
-        operands.append(("sext({})" if sign == "i" else "{}").format(factor if is_vgpr(factor) else copy))
-    for number, (left, right) in enumerate(places):
+        yield from () if factor.is_vgpr else [f"v_mov_b32_e32 {copy}, {factor}"]
+        operands.append(("sext({})" if sign == "i" else "{}").format(factor if factor.is_vgpr else copy))
+    for step, (left, right) in enumerate(places):
         selection = f"dst_sel:DWORD dst_unused:UNUSED_PAD src0_sel:{part}_{left} src1_sel:{part}_{right}"
-        product = VGPR_B if number else VGPR_A
+        product = VGPR_B if step else VGPR_A
         yield f"v_mul_{sign}32_{sign}24_sdwa {product}, {', '.join(operands)} {selection}"
-        if number == len(places) - 1:
+        if step == len(places) - 1:
             yield f"v_add3_u32 {result}, {VGPR_A}, {VGPR_B}, {addend}"
-        elif number:
+        elif step:
             yield f"v_add3_u32 {VGPR_A}, {VGPR_A}, {VGPR_B}, 0"
 
 
 def _extracted_terms(
-    places: list[tuple[int, int]], sign: str, factors: list[str], addend: str, result: str
+    places: list[tuple[int, int]], sign: str, factors: list[Operand], addend: str, result: str
 ) -> Iterator[str]:
     width = 32 // len(places)
-    for number in range(len(places)):
+    for step in range(len(places)):
         for factor, copy in zip(factors, (PAIR_LOW, PAIR_HIGH), strict=True):
-            yield f"v_bfe_{sign}32 {copy}, {factor}, {number * width}, {width}"
-        total = result if number == len(places) - 1 else VGPR_A
-        yield f"v_mad_{sign}32_{sign}24 {total}, {PAIR_LOW}, {PAIR_HIGH}, {VGPR_A if number else addend}"
+            yield f"v_bfe_{sign}32 {copy}, {factor}, {step * width}, {width}"
+        total = result if step == len(places) - 1 else VGPR_A
+        yield f"v_mad_{sign}32_{sign}24 {total}, {PAIR_LOW}, {PAIR_HIGH}, {VGPR_A if step else addend}"
 
 
-def _expand_float_dot(each: Instruction, setting: Setting, is_gcn: bool) -> list[str]:
+@rule(FLOAT_DOT)
+def expand_float_dot(each: Instruction, setting: Setting) -> list[str]:
     """Two multiply-adds, as a native build has. AMD's device library expects `clamp` to do nothing."""
     refuse_lane_selection(each)
     (result, *factors, addend), halves, lines = _operands(each), halves_of(each), []
     for at, into in enumerate((PAIR_LOW, PAIR_HIGH)):
-        if not is_vgpr(factors[at]):
+        if not factors[at].is_vgpr:
             lines.append(f"v_mov_b32_e32 {into}, {_bits_of(each, factors[at], max(halves[at]))}")
             factors[at] = into
-    if is_literal(addend):
+    if addend.is_literal:
         lines.append(f"v_mov_b32_e32 {_SUM}, {addend}")
         addend = _SUM
-    negations = flags(each, "neg_lo"), flags(each, "neg_hi")
+    negations = each.flags("neg_lo"), each.flags("neg_hi")
     if negations[0][2] != negations[1][2]:
         raise UnsupportedError.at(each, "it negates half of its 32-bit source")
-    steps = ((_SUM, negated(addend, negations[0][2])), (result, _SUM))
+    steps = ((_SUM, addend.negated(negations[0][2])), (result, _SUM))
     for (to, plus), negates, left, right in zip(steps, negations, *halves, strict=True):
         sources = ("-" * negates[at] + factors[at] for at in range(2))
         selection = f"op_sel:[{left},{right},0]" if left or right else "", "op_sel_hi:[1,1,0]"
         step = spell("v_fma_mix_f32", (to, *sources, plus), selection)
-        lines += mixed.split(instruction(step), setting) if is_gcn else [step]
+        is_gcn = setting.destination.is_gcn  # There v_fma_mix comes only with the dot products.
+        lines += split_mixed_precision.apply(instruction(step), setting) if is_gcn else [step]
     return lines
 
 
-FLOAT_DOT = r"v_dot2c?_f32_f16.*"
-EXPAND_DOT = Rule(r"v_dot\dc?_[iu]32.*", partial(_expand_integer_dot, is_gcn=False))
-EXPAND_GCN_DOT = Rule(EXPAND_DOT.mnemonics, partial(_expand_integer_dot, is_gcn=True))
-EXPAND_FLOAT_DOT = Rule(FLOAT_DOT, partial(_expand_float_dot, is_gcn=False))
-EXPAND_GCN_FLOAT_DOT = Rule(FLOAT_DOT, partial(_expand_float_dot, is_gcn=True))
+def _refuse_negation(each: Instruction) -> None:
+    if any(modifier.startswith("neg") for modifier in each.modifiers):
+        raise UnsupportedError.at(each, "it negates an integer")
+
+
+@rule(r"v_dot2_(i32_i16|u32_u16)")
+def split_dot(each: Instruction, setting: Setting) -> list[str]:
+    """gfx11 has no dot product of 16-bit integers, so each pair takes a multiply-add."""
+    _refuse_negation(each)
+    lines, each = arrange_halves(each, setting, needs_registers=True)
+    result, left, right, addend = each.operands
+    name, high_halves = each.name.replace("v_dot2_", "v_mad_"), "op_sel:[1,1,0,0]"
+    if "clamp" not in each.modifiers:
+        return [
+            *lines,
+            spell(name, (VGPR_A, left, right, addend)),
+            spell(name, (result, left, right, VGPR_A), [high_halves]),
+        ]
+    lines.append(spell(name, (VGPR_A, left, right, "0")))
+    if name.endswith("u16"):
+        lines.append(spell(name, (VGPR_B, left, right, "0"), [high_halves]))
+        return [*lines, *saturating_sum(result, (VGPR_A, VGPR_B), addend, "u", setting)]
+    lines.append(spell(name, (VGPR_A, left, right, VGPR_A), [high_halves]))
+    return [*lines, *saturating_sum(result, (VGPR_A,), addend, "i", setting)]

@@ -6,14 +6,13 @@ import re
 from collections.abc import Callable, Sequence
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction, spell
-from fatpack.recompile.amdgpu.rules.rule import vgpr_temporary
+from fatpack.recompile.amdgpu.isa.operands import temporary
+from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
+from fatpack.recompile.amdgpu.rules.rule import Refusal, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import insert_half
 
-_LOADED = vgpr_temporary("loaded")
-
-
-def insert_half(register: str, half: int, source: str) -> str:
-    selection = f"dst_sel:WORD_{half} dst_unused:UNUSED_PRESERVE src0_sel:WORD_0"
-    return f"v_mov_b32_sdwa {register}, {source} {selection}"
+HALF_FORMATS = Refusal(r".*_format_d16.*", "ECC changes what it does to the register's other half")
+_LOADED = temporary("v", "loaded")
 
 
 def load_and_insert(each: Instruction, access: Callable[[Instruction], Sequence[str]]) -> list[str]:
@@ -21,5 +20,13 @@ def load_and_insert(each: Instruction, access: Callable[[Instruction], Sequence[
     name = re.sub(r"_d16(_hi)?", "", each.name).replace("_short", "_ushort")
     plain = instruction(spell(name, (_LOADED, *each.operands[1:]), each.modifiers))
     # Both counters, since an earlier load of either kind may still be writing the register.
-    wait = "s_waitcnt vmcnt(0) lgkmcnt(0)"
-    return [*access(plain), wait, insert_half(each.operands[0], int(each.name.endswith("_hi")), _LOADED)]
+    return [
+        *access(plain),
+        AWAIT_EVERY_LOAD,
+        insert_half(each.operands[0], int(each.name.endswith("_hi")), _LOADED),
+    ]
+
+
+@rule(r".*_(load|read)_.*_d16.*")
+def keep_other_half(each: Instruction, setting: Setting) -> list[str]:
+    return load_and_insert(each, lambda plain: [plain.text])

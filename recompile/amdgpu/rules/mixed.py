@@ -3,46 +3,32 @@
 from __future__ import annotations
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
-from fatpack.recompile.amdgpu.isa.operands import (
-    bits_of_half_constant,
-    flags,
-    is_vgpr,
-    result_modifiers,
-    undecorate,
-)
-from fatpack.recompile.amdgpu.rules.half_loads import insert_half
-from fatpack.recompile.amdgpu.rules.rule import (
-    LANE_MASK,
-    SGPR,
-    VGPR_A,
-    VGPR_B,
-    VGPR_C,
-    Rule,
-    Setting,
-    vgpr_temporary,
-)
+from fatpack.recompile.amdgpu.isa.operands import Operand, temporary
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, VGPR_B, VGPR_C, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import bits_of_half_constant, insert_half
 
-_SIGN = vgpr_temporary("sign")
+_SIGN = temporary("v", "sign")
 _DENORMALS = 0x90  # For v_cmp_class.
 
 
-def split(each: Instruction, setting: Setting) -> list[str]:
+@rule(r"v_(fma|mad)_mix.*")
+def split_mixed_precision(each: Instruction, setting: Setting) -> list[str]:
     """The unfused kind flushes denormals, of 16 bits too."""
-    result, *sources = each.operands
+    result, sources = each.operands[0], list[str](each.operands[1:])
     is_fused = each.name.startswith("v_fma")
     lines, temporaries = [] if is_fused else [f"s_movk_i32 {SGPR}, {_DENORMALS:#x}"], [VGPR_C, VGPR_B, VGPR_A]
     for at, (is_half, is_high) in enumerate(
-        zip(flags(each, "op_sel_hi")[:3], flags(each, "op_sel"), strict=False)
+        zip(each.flags("op_sel_hi")[:3], each.flags("op_sel"), strict=False)
     ):
         if is_half:
-            (before, value, after), into = undecorate(sources[at]), temporaries.pop()
+            (before, value, after), into = each.operands[1 + at].parts, temporaries.pop()
             sources[at] = f"{before}{into}{after}"
             lines += _widen(each, into, value, is_high, is_fused)
     name = "v_fma_f32" if is_fused else "v_mad_f32"
     if each.name.endswith("_f32"):
-        return [*lines, spell(name, (result, *sources), result_modifiers(each))]
+        return [*lines, spell(name, (result, *sources), each.result_modifiers)]
     lines += [
-        spell(name, (VGPR_A, *sources), result_modifiers(each)),
+        spell(name, (VGPR_A, *sources), each.result_modifiers),
         f"v_cvt_f16_f32_e32 {VGPR_A}, {VGPR_A}",
     ]
     return [
@@ -60,14 +46,11 @@ def _flush(register: str) -> list[str]:
     ]
 
 
-def _widen(each: Instruction, into: str, value: str, is_high: int, is_fused: bool) -> list[str]:
+def _widen(each: Instruction, into: str, value: Operand, is_high: int, is_fused: bool) -> list[str]:
     if is_fused and not is_high:
         return [f"v_cvt_f32_f16_e32 {into}, {value}"]
-    if is_fused and is_vgpr(value):
+    if is_fused and value.is_vgpr:
         return [f"v_cvt_f32_f16_sdwa {into}, {value} dst_sel:DWORD dst_unused:UNUSED_PAD src0_sel:WORD_1"]
     lines = [f"v_mov_b32_e32 {into}, {bits_of_half_constant(each, value)}"]
     lines += [f"v_lshrrev_b32_e32 {into}, 16, {into}"] * is_high
     return [*lines, *([] if is_fused else _flush(into)), f"v_cvt_f32_f16_e32 {into}, {into}"]
-
-
-SPLIT_MIXED_PRECISION = Rule(r"v_(fma|mad)_mix.*", split)

@@ -1,47 +1,55 @@
-"""The shape of a rewrite rule."""
+"""The shape of a rewrite rule, and the temporaries and notes that rules share."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
 
+from fatpack.recompile.amdgpu.isa.generations import Generation
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.operands import temporary
+
+VGPR_A, VGPR_B, VGPR_C = (temporary("v", name) for name in "abc")
+VGPR_PAIR = temporary("v", "pair", 2)
+PAIR_LOW, PAIR_HIGH = VGPR_PAIR.words
+SGPR, SGPR_B = (temporary("s", name) for name in "ab")
+SGPR_PAIR = temporary("s", "pair", 2)
+LANE_MASK = temporary("s", "mask", 0)
+QUEUE_POINTER = temporary("s", "queue", 2)  # No temporary: the prologue leaves it there. It may be null.
+SCRATCH_BUFFER = temporary("s", "scratch", 4)  # No temporary either, and only on gfx8.
+APERTURES = temporary("s", "apertures", 2)  # The queue, or a copy that has only its apertures.
 
 
-def vgpr_temporary(name: str, width: int = 1) -> str:
-    """A placeholder, which the rewriting pass replaces with free registers."""
-    return f"{{v_{name}_{width}}}"
+class Note(Enum):
+    """What a step has found out about one place, for the rule of the instruction there."""
 
-
-def sgpr_temporary(name: str, width: int = 1) -> str:
-    return f"{{s_{name}_{width}}}"
-
-
-def word(temporary: str, index: int) -> str:
-    return f"{temporary[:-1]}_{index}}}"
-
-
-PLACEHOLDER = re.compile(r"\{(?P<whole>(?P<file>[sv])_[a-z]+_(?P<width>\d))(?:_(?P<word>\d))?\}")
-VGPR_A, VGPR_B, VGPR_C = map(vgpr_temporary, "abc")
-VGPR_PAIR = vgpr_temporary("pair", 2)
-PAIR_LOW, PAIR_HIGH = word(VGPR_PAIR, 0), word(VGPR_PAIR, 1)
-SGPR, SGPR_B = map(sgpr_temporary, "ab")
-SGPR_PAIR = sgpr_temporary("pair", 2)
-LANE_MASK = sgpr_temporary("mask", 0)  # As wide as the wave.
-QUEUE_POINTER = sgpr_temporary("queue", 2)  # No temporary: the prologue leaves it there. It may be null.
-SCRATCH_BUFFER = sgpr_temporary("scratch", 4)  # No temporary either, and only on gfx8.
-APERTURES = sgpr_temporary("apertures", 2)  # The queue, or a copy that has only its apertures.
+    NOT_SCRATCH = auto()  # A buffer access goes to some other buffer.
+    MAY_BE_MISALIGNED = auto()
+    MAY_REACH_SCRATCH = auto()  # Through a flat address.
+    MAKES_PRIVATE_BASE = auto()
+    M0_IS_IN_USE = auto()
+    MAY_FLUSH = auto()  # The kernel may flush 32-bit denormals.
 
 
 @dataclass(frozen=True)
 class Setting:
     """All that a rule knows beyond its instruction, so that its result can be remembered."""
 
+    destination: Generation
     wave_size: int
     rename: Callable[[str], str]  # From an opcode of the source to the destination's name for it.
+    hardware_bits: Mapping[str, int]  # How many low bits of each hardware register mean the same there.
     has_free_sgpr: bool = True
     has_free_vgpr: bool = True
+
+    def renamed(self, each: Instruction) -> tuple[str]:
+        name = self.rename(each.name)
+        return (each.text if name == each.name else name + each.text[len(each.name) :],)
+
+
+Expand = Callable[[Instruction, Setting], Sequence[str] | None]
 
 
 @dataclass(frozen=True)
@@ -54,4 +62,21 @@ class Rule:
     """
 
     mnemonics: str  # A pattern. No two rules of a route may match the same mnemonic.
-    expand: Callable[[Instruction, Setting], Sequence[str] | None]
+    expand: Expand
+
+    def apply(self, each: Instruction, setting: Setting) -> Sequence[str]:
+        lines = self.expand(each, setting)
+        return setting.renamed(each) if lines is None else lines
+
+
+def rule(mnemonics: str) -> Callable[[Expand], Rule]:
+    return partial(Rule, mnemonics)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Instructions that the destination cannot be given. Refusals come before rules, and may overlap."""
+
+    opcodes: str  # A pattern.
+    reason: str = "there is no rule for this instruction"  # `{}` stands for the destination.
+    applies: Callable[[Instruction], object] = lambda each: True

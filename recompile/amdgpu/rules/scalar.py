@@ -1,38 +1,71 @@
-"""Rules for hardware registers, messages and hints, from gfx10.3 to gfx11."""
+"""Scalar arithmetic that the destination lacks."""
 
 from __future__ import annotations
 
-from fatpack.recompile.amdgpu.isa.hardware_registers import check_shared, field_of
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
-from fatpack.recompile.amdgpu.rules.rule import Rule, Setting
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
+from fatpack.recompile.amdgpu.isa.operands import number, temporary
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, SGPR_B, VGPR_A, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import keeping_scc, without_literal
 
-_SHARED_BITS = {"MODE": 24, "TRAPSTS": 9, "SH_MEM_BASES": 32, "SHADER_CYCLES": 32}
-
-
-def _convert_hardware_register(each: Instruction, setting: Setting) -> list[str] | None:
-    register, bits = field_of(each)
-    if each.name == "s_setreg_b32" and register.startswith("FLAT_SCR_") and len(bits) == 32:
-        return []  # gfx11 sets it up itself.
-    check_shared(each, _SHARED_BITS, "gfx11")
-    return None
+_SAVED = temporary("s", "saved")
 
 
-def _read_real_time(each: Instruction, setting: Setting) -> list[str]:
-    """The same clock, returned through the same counter."""
-    return [f"s_sendmsg_rtn_b64 {each.operands[0]}, sendmsg(MSG_RTN_GET_REALTIME)"]
+@rule(r"s_mul_hi_[iu]32")
+def multiply_in_one_lane(each: Instruction, setting: Setting) -> list[str]:
+    """That lane may be disabled and hold a value, and EXEC may be empty."""
+    result, *factors = each.operands
+    lines, (left, right) = without_literal(factors)
+    return [
+        *lines,
+        f"v_readlane_b32 {_SAVED}, {VGPR_A}, 0",
+        f"v_writelane_b32 {VGPR_A}, {right}, 0",
+        f"s_mov_b64 {LANE_MASK}, exec",
+        "s_mov_b64 exec, 1",
+        f"{each.name.replace('s_', 'v_', 1)} {VGPR_A}, {left}, {VGPR_A}",
+        f"s_mov_b64 exec, {LANE_MASK}",
+        f"v_readlane_b32 {result}, {VGPR_A}, 0",
+        f"v_writelane_b32 {VGPR_A}, {_SAVED}, 0",
+    ]
 
 
-def _check_message(each: Instruction, setting: Setting) -> None:
-    if each.operands != ("sendmsg(MSG_INTERRUPT)",):
-        raise UnsupportedError.at(each, "gfx11 numbers its messages differently")
+@rule(r"s_lshl\d_add_u32")
+def shift_then_add(each: Instruction, setting: Setting) -> list[str]:
+    """SCC says whether either step overflowed."""
+    (result, value, addend), count = each.operands, int(each.name.removeprefix("s_lshl")[0])
+    return [
+        f"s_lshr_b32 {SGPR_B}, {value}, {32 - count}",
+        f"s_lshl_b32 {SGPR}, {value}, {count}",
+        f"s_add_u32 {result}, {SGPR}, {addend}",
+        f"s_addc_u32 {SGPR_B}, {SGPR_B}, 0",
+        f"s_cmp_lg_u32 {SGPR_B}, 0",
+    ]
 
 
-def _drop_hint(each: Instruction, setting: Setting) -> list[str]:
-    """The prefetch distance was chosen for the old size of a loop, in 64-byte lines."""
-    return []
+@rule(r"s_pack_.*")
+def pack_scalars(each: Instruction, setting: Setting) -> list[str]:
+    (result, low, high), halves = each.operands, each.name.split("_")[2]
+    return keeping_scc(
+        [
+            f"s_mov_b32 {SGPR}, {low}",
+            f"s_and_b32 {SGPR}, {SGPR}, 0xffff" if halves[0] == "l" else f"s_lshr_b32 {SGPR}, {SGPR}, 16",
+            f"s_mov_b32 {SGPR_B}, {high}",
+            f"s_lshl_b32 {SGPR_B}, {SGPR_B}, 16"
+            if halves[1] == "l"
+            else f"s_and_b32 {SGPR_B}, {SGPR_B}, 0xffff0000",
+            f"s_or_b32 {result}, {SGPR}, {SGPR_B}",
+        ]
+    )
 
 
-CONVERT_HARDWARE_REGISTER = Rule(r"s_(get|set)reg_.*", _convert_hardware_register)
-READ_REAL_TIME = Rule(r"s_memrealtime", _read_real_time)
-CHECK_MESSAGE = Rule(r"s_sendmsg", _check_message)
-DROP_PREFETCH_HINT = Rule(r"s_inst_prefetch", _drop_hint)
+@rule(r"s_cmpk_.*")
+def compare_with_literal(each: Instruction, setting: Setting) -> list[str]:
+    register, constant = each.operands
+    value = int.from_bytes((int(constant, 0) & 0xFFFF).to_bytes(2), signed=each.name.endswith("i32"))
+    return [spell(each.name.replace("cmpk", "cmp"), (register, number(value)))]
+
+
+@rule(r"s_getpc_b64")
+def extend_program_counter(each: Instruction, setting: Setting) -> list[str]:
+    """gfx12 fills its top 16 bits with zeros, and gfx11 with the sign."""
+    _, high = each.operands[0].words
+    return [each.text, f"s_sext_i32_i16 {high}, {high}"]

@@ -6,8 +6,9 @@ import re
 from dataclasses import dataclass
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.isa.registers import registers_in
-from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, VGPR_A, VGPR_B, Rule, Setting
+from fatpack.recompile.amdgpu.isa.operands import Operand, operand
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, VGPR_A, VGPR_B, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import exec_mask
 
 # As (lowest bit, width).
 _PARTS = {
@@ -25,7 +26,7 @@ _ZERO_BYTE, _FIRST_SOURCE_BYTE = 0x0C, 4  # Selectors of v_perm_b32.
 
 @dataclass(frozen=True)
 class _Source:
-    value: str
+    value: Operand
     before: str  # Float modifiers, which apply after the selection.
     after: str
     lowest_bit: int
@@ -41,10 +42,11 @@ class _Source:
         )
 
 
-def expand(each: Instruction, setting: Setting) -> list[str]:
+@rule(r".*_sdwa")
+def expand_sdwa(each: Instruction, setting: Setting) -> list[str]:
     if "movrel" in each.name:
         raise UnsupportedError.at(each, "an indexed move cannot be split")
-    results, operands = each.opcode.results, list(each.operands)
+    results, operands = each.opcode.results, list[str](each.operands)
     is_compare = each.name.startswith("v_cmp")
     part = _PARTS[each.modifier("dst_sel") or "DWORD"]
     fill = each.modifier("dst_unused") if part[1] < 32 else "UNUSED_PAD"
@@ -56,7 +58,7 @@ def expand(each: Instruction, setting: Setting) -> list[str]:
         if (selection := each.modifier(f"src{number}_sel"))
     }
     extracted = {at: it for at, it in sources.items() if it.lowest_bit or it.width < _source_bits(each)}
-    homes = dict(zip(extracted, (VGPR_A, VGPR_B), strict=False))
+    homes: dict[int, str] = dict(zip(extracted, (VGPR_A, VGPR_B), strict=False))
     # The result register can hold the last source to be extracted, unless something still needs it.
     whole_values = [source.value for at, source in sources.items() if at not in extracted]
     if extracted and not is_compare and not keeps_rest and operands[0] not in whole_values:
@@ -69,8 +71,7 @@ def expand(each: Instruction, setting: Setting) -> list[str]:
     modifiers = [modifier for modifier in each.modifiers if not _SDWA_MODIFIER.match(modifier)]
     if name.startswith("v_cmpx_"):  # EXEC changes last, so that a borrowed VGPR can be put back first.
         compare = spell(name.replace("v_cmpx_", "v_cmp_"), (LANE_MASK, *operands), modifiers, "e64")
-        exec_mask = "exec_lo" if setting.wave_size == 32 else "exec"
-        return [*lines, compare, f"s_mov_b{setting.wave_size} {exec_mask}, {LANE_MASK}"]
+        return [*lines, compare, f"s_mov_b{setting.wave_size} {exec_mask(setting.wave_size)}, {LANE_MASK}"]
     if is_compare:
         return [*lines, spell(name, operands, modifiers, "e64")]
     result = VGPR_A if keeps_rest else operands[0]
@@ -79,13 +80,13 @@ def expand(each: Instruction, setting: Setting) -> list[str]:
     return lines + _place(operands[0], result, part[0], min(part[1], _result_bits(each)), fill)
 
 
-def _read_source(each: Instruction, operand: str, selection: str) -> _Source:
-    match = _OPERAND.fullmatch(operand)
+def _read_source(each: Instruction, text: str, selection: str) -> _Source:
+    match = _OPERAND.fullmatch(text)
     if match is None:
-        raise UnsupportedError.at(each, f"the operand {operand} is not understood")
+        raise UnsupportedError.at(each, f"the operand {text} is not understood")
     lowest_bit, width = _PARTS[selection]
-    value = match["value"]
-    is_float_constant = not registers_in(value) and not value.lstrip("-").isdigit()
+    value = operand(match["value"])
+    is_float_constant = not value.registers and not value.lstrip("-").isdigit()
     if is_float_constant and _source_bits(each) == 16 and (lowest_bit or width < 16):
         raise UnsupportedError.at(each, "it selects part of a 16-bit float constant")
     return _Source(value, match["before"], match["after"], lowest_bit, width, bool(match["sext"]))
@@ -113,6 +114,3 @@ def _place(destination: str, result: str, lowest_bit: int, width: int, fill: str
     for byte in range(width // 8):
         selectors[lowest_bit // 8 + byte] = _FIRST_SOURCE_BYTE + byte
     return [f"v_perm_b32 {destination}, {result}, {destination}, {int.from_bytes(selectors, 'little'):#x}"]
-
-
-EXPAND_SDWA = Rule(r".*_sdwa", expand)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Iterator, Sequence
 
-from fatpack.recompile.amdgpu.isa.instruction import Reserved
-from fatpack.recompile.amdgpu.isa.registers import words_of
-from fatpack.recompile.amdgpu.rules.rule import sgpr_temporary, word
+from fatpack.recompile.amdgpu.isa.generations import RDNA4, Generation
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved, UnsupportedError
+from fatpack.recompile.amdgpu.isa.operands import Operand, number, temporary
+from fatpack.recompile.amdgpu.rules.rule import SGPR, Setting
 
-SAVED_SCC = sgpr_temporary("saved")
-WAIT_FOR_LOADS = "s_waitcnt vmcnt(0) lgkmcnt(0)"
+SAVED_SCC = temporary("s", "saved")
 
 
 def keeping_scc(lines: Sequence[str]) -> list[str]:
@@ -20,13 +21,52 @@ def exec_mask(wave_size: int) -> str:
     return "exec_lo" if wave_size == 32 else "exec"
 
 
-def address_of(place: Reserved, pair: str, rename: Callable[[str], str] = str) -> list[str]:
-    """It changes SCC. `rename` gives the destination's names for gfx11's."""
-    low, high = words_of(pair) or (word(pair, 0), word(pair, 1))
-    is_gfx12 = rename("s_add_u32") != "s_add_u32"
+def address_of(place: Reserved, pair: Operand, generation: Generation) -> list[str]:
+    """It changes SCC."""
+    (low, high), is_gfx12 = pair.words, generation is RDNA4
     return [
         f"s_getpc_b64 {pair}",
         *[f"s_sext_i32_i16 {high}, {high}"] * is_gfx12,
-        f"{rename('s_add_u32')} {low}, {low}, {place.name}@lo",
-        f"{rename('s_addc_u32')} {high}, {high}, {place.name}@hi",
+        f"{'s_add_co_u32' if is_gfx12 else 's_add_u32'} {low}, {low}, {place.name}@lo",
+        f"{'s_add_co_ci_u32' if is_gfx12 else 's_addc_u32'} {high}, {high}, {place.name}@hi",
     ]
+
+
+def without_literal(operands: Sequence[Operand], into: Operand = SGPR) -> tuple[list[str], list[Operand]]:
+    """The lines that load it, and the new operands."""
+    lines = [f"s_mov_b32 {into}, {it}" for it in dict.fromkeys(operands) if it.is_literal]
+    return lines, [into if it.is_literal else it for it in operands]
+
+
+def for_long_encoding(
+    operands: Sequence[Operand], setting: Setting, into: Operand = SGPR
+) -> tuple[list[str], list[Operand]]:
+    """Before gfx10, those take no literal."""
+    return without_literal(operands, into) if setting.destination.is_gcn else ([], list(operands))
+
+
+def refuse_lane_selection(each: Instruction) -> None:
+    if each.form in ("dpp", "e64_dpp", "sdwa"):
+        raise UnsupportedError.at(each, "its replacement has no DPP or SDWA form")
+
+
+def apply_sign(register: str, decoration: str, sign: int) -> Iterator[str]:
+    """Do in place what the float modifiers before a value would do."""
+    if "|" in decoration:
+        yield f"v_and_b32_e32 {register}, {sign - 1:#x}, {register}"
+    if decoration.startswith(("-", "neg")):
+        yield f"v_xor_b32_e32 {register}, {sign:#x}, {register}"
+
+
+def bits_of_half_constant(each: Instruction, constant: Operand) -> Operand:
+    """The 32 bits that gfx9 gives a 16-bit operation for an inline constant. A register stays as it is."""
+    if "." not in constant:
+        return constant
+    if not each.name.endswith("f16") and "_mix" not in each.name:
+        raise UnsupportedError.at(each, "a float constant's bits are in doubt in an integer operation")
+    return number(int.from_bytes(struct.pack("<e", float(constant)), "little"))
+
+
+def insert_half(register: str, half: int, source: str) -> str:
+    selection = f"dst_sel:WORD_{half} dst_unused:UNUSED_PRESERVE src0_sel:WORD_0"
+    return f"v_mov_b32_sdwa {register}, {source} {selection}"

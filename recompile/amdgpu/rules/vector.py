@@ -1,89 +1,151 @@
-"""Rules for vector arithmetic, from gfx10.3 to gfx11."""
+"""32-bit vector arithmetic that the destination lacks. On gfx8, every addition writes a carry."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.isa.operands import is_vgpr
-from fatpack.recompile.amdgpu.isa.registers import registers_in, vgprs
-from fatpack.recompile.amdgpu.rules import dots
-from fatpack.recompile.amdgpu.rules.rule import VGPR_A, VGPR_B, Rule, Setting
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction, spell
+from fatpack.recompile.amdgpu.isa.operands import operand
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, VGPR_B, Note, Setting, rule
+from fatpack.recompile.amdgpu.rules.sdwa import expand_sdwa
+from fatpack.recompile.amdgpu.rules.sequences import (
+    apply_sign,
+    bits_of_half_constant,
+    refuse_lane_selection,
+    without_literal,
+)
 
-_UPPER_VGPRS = vgprs(128, 128)
-_BOTH_SIGNED = "neg_lo:[1,1,0]"
+_ADD, _OR = f"v_add_u32_e64 {{0}}, {{{LANE_MASK}}}, {{1}}, {{2}}", "v_or_b32_e64 {0}, {1}, {2}"
+_SHIFT = "v_lshlrev_b32_e64 {0}, {2}, {1}"
+_STEPS = {
+    "v_add3_u32": (_ADD, _ADD),
+    "v_add_lshl_u32": (_ADD, _SHIFT),
+    "v_lshl_add_u32": (_SHIFT, _ADD),
+    "v_lshl_or_b32": (_SHIFT, _OR),
+    "v_and_or_b32": ("v_and_b32_e64 {0}, {1}, {2}", _OR),
+    "v_or3_b32": (_OR, _OR),
+    "v_xad_u32": ("v_xor_b32_e64 {0}, {1}, {2}", _ADD),
+}
+_CARRYLESS, _TRIGONOMETRIC = r"v_(add|sub|subrev)_[iu]32", r"v_(sin|cos)_f\d\d"
+F32_EXTREME = r"v_(min3?|max3?|med3)_f32"
+_SMALLEST, _LARGEST = 0x8000_0000, 0x7FFF_FFFF
+_LARGEST_ANGLE = 0x43800000  # 256 turns.
 
 
-def _widen_encoding(each: Instruction, setting: Setting) -> list[str] | None:
-    """In gfx11's short encodings, a 16-bit operand numbered 128 or more is the upper half of a lower VGPR."""
-    if not (each.reads | each.writes) & _UPPER_VGPRS:
-        return None
-    if each.name in (
-        "v_fmaak_f16",
-        "v_fmamk_f16",
-    ):  # They have no long form, and their operands are in order.
-        return [spell("v_fma_f16", each.operands)]
-    form = "e64_dpp" if each.form == "dpp" else "e64"
-    return [spell(setting.rename(each.name), each.operands, each.modifiers, form)]
+def _saturate(each: Instruction) -> Iterator[str]:
+    """gfx8 saturates only unsigned sums, so the second operand is first limited to what cannot overflow."""
+    (result, a, b), adds = each.operands, "add" in each.name
+    for bound, extreme, limit in zip((VGPR_A, VGPR_B), ("min", "max"), (_SMALLEST, _LARGEST), strict=True):
+        yield f"v_{extreme}_i32_e64 {bound}, {a}, {0 if adds else -1}"
+        yield f"s_mov_b32 {SGPR}, {limit:#x}"
+        yield f"v_{'sub' if adds else 'subrev'}_u32_e64 {bound}, {LANE_MASK}, {SGPR}, {bound}"
+    yield f"v_med3_i32 {VGPR_A}, {b}, {VGPR_A}, {VGPR_B}"
+    yield f"v_{'add' if adds else 'sub'}_u32_e64 {result}, {LANE_MASK}, {a}, {VGPR_A}"
 
 
-def _refuse_inline_pairs(each: Instruction, setting: Setting) -> None:
-    """The generations disagree on whether these opcodes repeat an inline constant in the upper half."""
-    constants = [
-        operand
-        for operand in each.operands[1:3]
-        if not (registers_in(operand) or is_vgpr(operand) or operand == "0")
+@rule(rf"{_CARRYLESS}(_.*)?")
+def discard_carry(each: Instruction, setting: Setting) -> list[str]:
+    if each.name.endswith("i32") and each.modifiers:
+        return list(_saturate(each))
+    name, (result, *sources) = each.name.replace("i32", "u32"), each.operands
+    if each.form in ("dpp", "sdwa"):  # These can name only VCC.
+        add = spell(name, (result, "vcc", *sources), each.modifiers, each.form)
+        lines = _with_vector_sources(instruction(add), add) if each.form == "sdwa" else [add]
+        return [f"s_mov_b64 {LANE_MASK}, vcc", *lines, f"s_mov_b64 vcc, {LANE_MASK}"]
+    lines, sources = without_literal(sources)
+    return [*lines, spell(name, (result, LANE_MASK, *sources), each.modifiers, "e64")]
+
+
+@rule("|".join(_STEPS))
+def two_steps(each: Instruction, setting: Setting) -> list[str]:
+    if each.modifiers:
+        raise UnsupportedError.at(each, "two steps would saturate differently")
+    result, a, b, c = each.operands
+    first, second = _STEPS[each.name]
+    between = VGPR_A if result == c else result
+    return [first.format(between, a, b), second.format(result, between, c)]
+
+
+@rule(r"v_swap_b32")
+def swap_by_xor(each: Instruction, setting: Setting) -> list[str]:
+    a, b = each.operands
+    return [] if a == b else [f"v_xor_b32_e32 {to}, {a}, {b}" for to in (a, b, a)]
+
+
+def _with_vector_sources(each: Instruction, text: str) -> list[str]:
+    """`text` is the instruction under its new name."""
+    lines, operands = [], list(each.operands)
+    first = len(operands) - each.opcode.reads_lane_mask - sum(it.startswith("src") for it in each.modifiers)
+    first -= each.name.startswith(("v_addc", "v_subb"))
+    for at, copy in zip(range(first, len(operands)), (VGPR_A, VGPR_B), strict=False):
+        is_extended = operands[at].startswith("sext(")
+        before, value, after = (
+            ("sext(", operand(operands[at][5:-1]), ")") if is_extended else operands[at].parts
+        )
+        if not value.is_vgpr:
+            is_half = each.name.endswith("16")
+            lines.append(f"v_mov_b32_e32 {copy}, {bits_of_half_constant(each, value) if is_half else value}")
+            operands[at] = operand(f"{before}{copy}{after}")
+    return [*lines, spell(text.partition(" ")[0], operands, each.modifiers)]
+
+
+@rule(rf"(?!{_CARRYLESS}|{F32_EXTREME}|{_TRIGONOMETRIC}).*_sdwa")
+def restrict_sdwa(each: Instruction, setting: Setting) -> Sequence[str]:
+    """On gfx8 its sources are VGPRs, and a comparison's result is VCC."""
+    if each.name.startswith("v_cmpx_"):  # EXEC changes last, so that a borrowed VGPR can be put back first.
+        compare = instruction(each.text.replace("v_cmpx_", "v_cmp_"))
+        return [*expand_sdwa.apply(compare, setting), f"s_mov_b64 exec, {each.operands[0]}"]
+    if each.name.startswith("v_cmp_"):
+        return expand_sdwa.apply(each, setting)
+    return _with_vector_sources(each, f"{setting.rename(each.name)}_sdwa")
+
+
+@rule(rf"{F32_EXTREME}.*")
+def flush_extreme(each: Instruction, setting: Setting) -> Sequence[str] | None:
+    """gfx8 ignores the denormal mode in these, and a multiplication does not."""
+    if Note.MAY_FLUSH not in each.notes:
+        return restrict_sdwa.expand(each, setting) if each.form == "sdwa" else None
+    refuse_lane_selection(each)
+    return [each.text, f"v_mul_f32_e32 {each.operands[0]}, 1.0, {each.operands[0]}"]
+
+
+@rule(rf"{_TRIGONOMETRIC}.*")
+def reduce_angle(each: Instruction, setting: Setting) -> list[str]:
+    """TrigReducedRange: beyond 256 turns gfx8 gives up. Whole turns can be taken away exactly."""
+    refuse_lane_selection(each)
+    (result, angle), kind = each.operands, each.name[-3:]
+    limit = _LARGEST_ANGLE if kind == "f32" else int(bits_of_half_constant(each, operand("256.0")), 0)
+    before, value, _ = angle.parts
+    bits = value if kind == "f32" else bits_of_half_constant(each, value)
+    return [
+        f"v_mov_b32_e32 {VGPR_A}, {bits}",
+        *apply_sign(VGPR_A, before, 1 << int(kind[1:]) - 1),
+        f"s_mov_b32 {SGPR}, {limit:#x}",
+        f"v_cmp_gt_{kind}_e64 {LANE_MASK}, |{VGPR_A}|, {SGPR}",
+        f"v_trunc_{kind}_e32 {VGPR_B}, {VGPR_A}",
+        f"v_sub_{kind}_e32 {VGPR_B}, {VGPR_A}, {VGPR_B}",
+        f"v_cndmask_b32_e64 {VGPR_A}, {VGPR_A}, {VGPR_B}, {LANE_MASK}",
+        spell(each.name, (result, VGPR_A), each.modifiers, "e64"),
     ]
-    # A literal that is printed as a small number or a float would be assembled as an inline constant.
-    if any(not (dots.has_literal(each) and constant.startswith("0x")) for constant in constants):
-        raise UnsupportedError.at(each, "the inline constant may mean something else on gfx11")
 
 
-def _signed_dot(each: Instruction, setting: Setting) -> list[str]:
-    """gfx11's integer dot products take the signedness of each source from neg_lo."""
-    _refuse_selection(each, setting)
-    if each.form == "dpp":
-        raise UnsupportedError.at(each, "gfx11 has no DPP form of it")
-    operands = (*each.operands, each.operands[0]) if each.name == "v_dot4c_i32_i8" else each.operands
-    return [spell(setting.rename(each.name), operands, (_BOTH_SIGNED, *each.modifiers))]
+@rule(r"v_fmac_f32_.*")
+def name_the_addend(each: Instruction, setting: Setting) -> list[str]:
+    refuse_lane_selection(each)
+    lines, operands = without_literal(each.operands)
+    return [*lines, spell("v_fma_f32", (*operands, operands[0]), each.modifiers)]
 
 
-def _refuse_selection(each: Instruction, setting: Setting) -> None:
-    if each.form != "dpp" and any(modifier != "clamp" for modifier in each.modifiers):
-        raise UnsupportedError.at(each, "gfx11 gives its modifiers another meaning")
+@rule(r"v_xnor_b32_.*")
+def invert_xor(each: Instruction, setting: Setting) -> list[str]:
+    refuse_lane_selection(each)
+    result = each.operands[0]
+    return [spell("v_xor_b32", each.operands, form=each.form), f"v_not_b32_e32 {result}, {result}"]
 
 
-def _float_dot(each: Instruction, setting: Setting) -> list[str]:
-    lines, plain = dots.arrange_halves(each, is_gcn=False)
-    _refuse_inline_pairs(replace(plain, encoding=each.encoding), setting)
-    return [*lines, plain.text]
-
-
-def _split_dot(each: Instruction, setting: Setting) -> list[str]:
-    """gfx11 has no dot product of 16-bit integers, so each pair takes a multiply-add."""
-    if any(modifier.startswith("neg") for modifier in each.modifiers):
-        raise UnsupportedError.at(each, "it negates an integer")
-    lines, each = dots.arrange_halves(each, is_gcn=False, needs_registers=True)
-    result, left, right, addend = each.operands
-    name, high_halves = each.name.replace("v_dot2_", "v_mad_"), "op_sel:[1,1,0,0]"
-    if "clamp" not in each.modifiers:
-        return [
-            *lines,
-            spell(name, (VGPR_A, left, right, addend)),
-            spell(name, (result, left, right, VGPR_A), [high_halves]),
-        ]
-    lines.append(spell(name, (VGPR_A, left, right, "0")))
-    if name.endswith("u16"):
-        lines.append(spell(name, (VGPR_B, left, right, "0"), [high_halves]))
-        return [*lines, *dots.saturating_sum(result, (VGPR_A, VGPR_B), addend, "u", is_gcn=False)]
-    lines.append(spell(name, (VGPR_A, left, right, VGPR_A), [high_halves]))
-    return [*lines, *dots.saturating_sum(result, (VGPR_A,), addend, "i", is_gcn=False)]
-
-
-_SHORT_16_BIT = r"v_(?!pk_|dot|cvt_pkrtz).*_[fiu]16.*(?<!e64)_(e32|dpp)|v_fma[am][ak]_f16"
-WIDEN_16_BIT_ENCODING = Rule(_SHORT_16_BIT, _widen_encoding)
-REFUSE_INLINE_PAIRS = Rule(r"v_pk_fmac_f16(_e32)?|v_dot2c_f32_f16(_e32)?", _refuse_inline_pairs)
-SIGNED_DOT = Rule(r"v_dot(4c?_i32_i8|8_i32_i4)(_e32|_dpp)?", _signed_dot)
-UNSIGNED_DOT = Rule(r"v_dot(4_u32_u8|8_u32_u4)", _refuse_selection)
-FLOAT_DOT = Rule(r"v_dot2_f32_f16", _float_dot)
-SPLIT_DOT = Rule(r"v_dot2_(i32_i16|u32_u16)", _split_dot)
+@rule(r"v_cmpx?_[ft]_.*")
+def constant_comparison(each: Instruction, setting: Setting) -> list[str]:
+    refuse_lane_selection(each)
+    kind, outcome, _ = each.name.removeprefix("v_").split("_")
+    name = f"v_{kind}_{'eq' if outcome == 't' else 'ne'}_u32"
+    return [spell(name, (*each.operands[:-2], "0", "0"), form="e64")]

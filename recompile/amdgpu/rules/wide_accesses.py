@@ -6,24 +6,23 @@ import re
 from collections.abc import Iterator
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
-from fatpack.recompile.amdgpu.isa.operands import lds_elements, number, offset_of, without_offset
-from fatpack.recompile.amdgpu.isa.registers import words_of
+from fatpack.recompile.amdgpu.isa.operands import number, temporary
+from fatpack.recompile.amdgpu.program import Opcodes
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     PAIR_HIGH,
     PAIR_LOW,
     VGPR_A,
     VGPR_PAIR,
-    Rule,
+    Note,
     Setting,
-    sgpr_temporary,
+    rule,
 )
 
-IN_DOUBT = "may be misaligned in WGP mode"  # A note.
 # An atomic operation is aligned by definition.
-WIDE_ACCESS = re.compile(r"ds_(read|write)(2|2st64)?_b(64|96|128)|flat_(load|store)_dwordx\d")
+WIDE_ACCESS = Opcodes(r"ds_(read|write)(2|2st64)?_b(64|96|128)|flat_(load|store)_dwordx\d")
 _MAY_BE_ATOMIC = re.compile(r"ds_(read|write)_b64|flat_(load|store)_dwordx2")
-_SAVED_VCC = sgpr_temporary("vcc", 0)
+_SAVED_VCC = temporary("s", "vcc", 0)
 
 
 def _advance(distance: int, low: str, high: str | None) -> Iterator[str]:
@@ -37,30 +36,31 @@ def _advance(distance: int, low: str, high: str | None) -> Iterator[str]:
 
 def _at_copy(each: Instruction, name: str, data: str, offset: int = 0) -> str:
     address = VGPR_PAIR if each.opcode.is_flat else PAIR_LOW
-    modifiers = without_offset(each) if each.opcode.is_flat else [f"offset:{offset}" if offset else ""]
+    modifiers = each.without_offset if each.opcode.is_flat else [f"offset:{offset}" if offset else ""]
     return spell(name, (data, address) if each.writes else (address, data), modifiers)
 
 
 def _by_words(each: Instruction) -> Iterator[str]:
     """The address is in the pair, with the offset of a flat access."""
     if each.opcode.is_flat:
-        for at, register in enumerate(words_of(each.operands[not each.writes])):
+        for at, register in enumerate(each.operands[not each.writes].words):
             yield from _advance(4, PAIR_LOW, PAIR_HIGH) if at else ()
             yield _at_copy(each, each.name[:-2], register)
         return
-    name, reached = "ds_read_b32" if each.writes else "ds_write_b32", offset_of(each)
-    for offset, registers in lds_elements(each):
+    name, reached = "ds_read_b32" if each.writes else "ds_write_b32", each.offset
+    for offset, registers in each.lds_elements():
         yield from _advance(offset - reached, PAIR_LOW, None) if offset != reached else ()
         yield from (_at_copy(each, name, register, 4 * at) for at, register in enumerate(registers))
         reached = offset
 
 
-def split_if_in_doubt(each: Instruction, setting: Setting) -> list[str] | None:
+@rule(r"ds_.*")
+def split_wide_access(each: Instruction, setting: Setting) -> list[str] | None:
     """One of 64 bits may be atomic, and so stays whole when it is aligned in every lane."""
-    if IN_DOUBT not in each.notes:
+    if Note.MAY_BE_MISALIGNED not in each.notes:
         return None
-    low, *high = words_of(each.operands[bool(each.writes)])
-    lines = list(_advance(offset_of(each), low, high[0] if high else None))
+    low, *high = each.operands[each.address_index].words
+    lines = list(_advance(each.offset, low, high[0] if high else None))
     if not _MAY_BE_ATOMIC.fullmatch(each.name):
         return [*lines, *_by_words(each)]
     move, vcc = f"s_mov_b{setting.wave_size}", "vcc_lo" if setting.wave_size == 32 else "vcc"
@@ -78,6 +78,3 @@ def split_if_in_doubt(each: Instruction, setting: Setting) -> list[str] | None:
         "2:",
         f"{move} {vcc}, {_SAVED_VCC}",
     ]
-
-
-SPLIT_WIDE_LDS_ACCESS = Rule(r"ds_.*", split_if_in_doubt)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from fatpack.core.errors import ToolError
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, parse
+from fatpack.recompile.amdgpu.isa.operands import Operand
 from fatpack.recompile.amdgpu.reading.ignored_fields import exact_instruction
 from fatpack.recompile.amdgpu.reading.module import MEMO_LIMIT
 from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
@@ -80,10 +81,7 @@ def _implied_selection(each: Instruction) -> str:
     return f"op_sel:[{','.join(halves)}]" if ".h" in each.text else ""
 
 
-def _operand_value(operand: str, opcode: str) -> str | int:
+def _operand_value(operand: Operand, opcode: str) -> str | int:
     if opcode == "v_fma_f16" and _FLOAT.fullmatch(operand):  # v_fmaak_f16's constant may be an inline one.
         return int.from_bytes(struct.pack("<e", float(operand)), "little")
-    try:
-        return int(operand, 0) & 0xFFFFFFFF
-    except ValueError:
-        return operand
+    return operand if operand.integer is None else operand.integer & 0xFFFFFFFF

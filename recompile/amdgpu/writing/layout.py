@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from fatpack.formats.source import align_up
-from fatpack.recompile.amdgpu.hazards.gfx10 import WAIT_FOR_STORES
+from fatpack.recompile.amdgpu.hazards.errata import BAD_BRANCH_DISTANCE
 from fatpack.recompile.amdgpu.isa.generations import Generation
 from fatpack.recompile.amdgpu.isa.instruction import (
     Instruction,
@@ -16,14 +16,14 @@ from fatpack.recompile.amdgpu.isa.instruction import (
     UnsupportedError,
     instruction,
 )
-from fatpack.recompile.amdgpu.program import Block, Function
+from fatpack.recompile.amdgpu.isa.waits import AWAIT_STORES
+from fatpack.recompile.amdgpu.program import TAKES_ADDRESS, Block, Code, Function
 from fatpack.recompile.amdgpu.reading.decode import LOOP_ALIGNMENT
 from fatpack.recompile.amdgpu.reading.splitter import WORD
 
 NOP, BRANCH, CODE_END = map(instruction, ("s_nop 0", "s_branch 0", "s_code_end"))
-_WAIT = instruction(WAIT_FOR_STORES)
+_WAIT = instruction(AWAIT_STORES)
 FILLERS = {NOP, BRANCH, CODE_END, _WAIT}  # Layout adds these, so their encodings must be at hand.
-BAD_BRANCH_DISTANCE = 0x3F  # In words. Offset3fBug: gfx10.1 gets such a branch wrong.
 _KERNEL_ALIGNMENT = 256
 _BRANCH_DISTANCE = struct.Struct("<h")
 _BRANCH_REACH = WORD << 15
@@ -57,16 +57,11 @@ class Placement:
 def lay_out_function(function: Function, encodings: Encodings, errata: Collection[str]) -> Body:
     for block in function.blocks:
         if block.next is not None and block.next.is_aligned:  # Its old padding is replaced.
-            while (
-                len(block.instructions) > 1
-                and block.instructions[-1].text == block.instructions[-2].text == NOP.text
-            ):
-                block.instructions.pop()
+            while len(block.code) > 1 and block.code[-1].text == block.code[-2].text == NOP.text:
+                block.code = Code(block.code[:-1])
     while True:
         code, starts, ends = _concatenate(function, encodings)
-        branches = [
-            block for block in function.blocks if block.jump and block.instructions[-1].opcode.is_branch
-        ]
+        branches = [block for block in function.blocks if block.jump and block.code[-1].opcode.is_branch]
         distances = {block: starts[block.jump] - ends[block] for block in branches if block.jump}
         too_far = [
             block for block, distance in distances.items() if not -_BRANCH_REACH <= distance < _BRANCH_REACH
@@ -93,7 +88,7 @@ def _concatenate(
         if block.is_aligned:
             code += encodings[NOP] * (-len(code) % LOOP_ALIGNMENT // WORD)
         starts[block] = len(code)
-        code += b"".join(map(encoding_of, block.instructions))
+        code += b"".join(map(encoding_of, block.code))
         ends[block] = len(code)
     return code, starts, ends
 
@@ -101,7 +96,7 @@ def _concatenate(
 def _lengthen(function: Function, branches: Sequence[Block]) -> None:
     """By a word after each. Where alignment swallows it, the next round adds another."""
     for block in branches:
-        padding = Block([NOP], block.next)
+        padding = Block(Code([NOP]), block.next)
         block.next = block.next and padding
         function.blocks.insert(function.blocks.index(block) + 1, padding)
 
@@ -126,9 +121,9 @@ def _add_stepping_stone(
     host = next(block for block in reversed(function.blocks) if starts[block] <= place)
     index = _safe_split(host, place - starts[host], encodings)
 
-    rest = Block(host.instructions[index:], host.next, host.jump)
-    stone = Block([BRANCH], jump=destination)
-    host.instructions[index:], host.next, host.jump = detour, None, rest
+    rest = Block(Code(host.code[index:]), host.next, host.jump)
+    stone = Block(Code([BRANCH]), jump=destination)
+    host.code, host.next, host.jump = Code((*host.code[:index], *detour)), None, rest
     at = function.blocks.index(host) + 1
     function.blocks[at:at] = [stone, rest]
     for block in too_far:
@@ -140,7 +135,7 @@ def _add_stepping_stone(
 def _safe_split(block: Block, wanted_offset: int, encodings: Encodings) -> int:
     """No clause, wait or address sequence is cut before a VALU or at a block's start."""
     best = offset = best_offset = 0
-    for index, each in enumerate(block.instructions):
+    for index, each in enumerate(block.code):
         if offset > wanted_offset:
             break
         if each.opcode.is_valu:
@@ -154,13 +149,10 @@ def _safe_split(block: Block, wanted_offset: int, encodings: Encodings) -> int:
 
 
 def _find_fixups(function: Function, starts: Mapping[Block, int], encodings: Encodings) -> list[_Fixup]:
-    linked = {each for each in set(function) if each.link}
     fixups = []
-    for block in function.blocks:
-        if linked.isdisjoint(block.instructions):
-            continue
+    for block in function.blocks_with(TAKES_ADDRESS):
         offset = base = starts[block]
-        for each in block.instructions:
+        for each in block.code:
             offset += len(encodings[each])
             if each.name == "s_getpc_b64":
                 base = offset
@@ -193,10 +185,11 @@ def lay_out_section(
             target = fixup.link.target
             if isinstance(target, Block):
                 new = start + body.block_offsets[target]
+            elif isinstance(target, Reserved):
+                new = data_address + target.value
             else:
-                new = (
-                    data_address + target.value if isinstance(target, Reserved) else moved.get(target, target)
-                )
+                assert isinstance(target, int)
+                new = moved.get(target, target)
             distance = new - (start + fixup.base)
             half = (distance >> 32 if fixup.link.is_high_half else distance) & 0xFFFFFFFF
             _LITERAL.pack_into(code, start - address + fixup.literal, half)

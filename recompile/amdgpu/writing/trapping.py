@@ -15,7 +15,7 @@ from fatpack.formats.device.editor import Editor
 
 _TRAP_AND_END, _TRAP_AND_END_BEFORE_GFX11 = (0xBF900002, 0xBFB00000), (0xBF920002, 0xBF810000)
 _RUNS_PAST_TRAPS = "priv-enabled-trap2-nop-bug"
-# What `passes.traps` puts after a trap: ask for the doorbell, interrupt the host with it, and halt for ever.
+# What `hazards.traps` puts after a trap: ask for the doorbell, interrupt the host with it, and halt for ever.
 _ABORT_QUEUE = (
     *(0xBF89FC07, 0xBE804C80, 0xBF89FC07, 0x8B00FF00, 0x000003FF),
     *(0x8C7DFF00, 0x00000400, 0xBFB60001, 0xBF820005, 0xBFA0FFFE),

@@ -10,26 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.isa.operands import (
-    bits_of_half_constant,
-    flags,
-    is_literal,
-    is_vgpr,
-    result_modifiers,
-    undecorate,
-)
-from fatpack.recompile.amdgpu.isa.registers import registers_in, words_of
-from fatpack.recompile.amdgpu.rules.rule import (
-    LANE_MASK,
-    SGPR,
-    SGPR_B,
-    Rule,
-    Setting,
-    sgpr_temporary,
-    vgpr_temporary,
-    word,
-)
-from fatpack.recompile.amdgpu.rules.sequences import keeping_scc
+from fatpack.recompile.amdgpu.isa.operands import Operand, operand, temporary
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, SGPR_B, VGPR_A, VGPR_B, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import bits_of_half_constant, keeping_scc
 
 EXTREME = re.compile(
     r"v_(dual_|(?P<packed>pk_))?(?P<kind>min3?|max3?|med3|minmax|maxmin)_f(?P<bits>16|32|64)"
@@ -40,22 +23,19 @@ _SIGNALLING_NAN = 1  # For v_cmp_class.
 
 
 class _Source(NamedTuple):
-    text: str
+    text: Operand
     may_signal: bool
 
 
-def _temporary(name: str, bits: int) -> str:
-    return vgpr_temporary(name, 2 if bits == 64 else 1) + (".l" if bits == 16 else "")
+def _temporary(name: str, bits: int) -> Operand:
+    return operand(temporary("v", name, 2 if bits == 64 else 1) + (".l" if bits == 16 else ""))
 
 
 def _select(result: str, otherwise: str, chosen: str, bits: int) -> list[str]:
     """By the lane mask."""
     if bits == 16:
         return [f"v_cndmask_b16 {result}, {otherwise}, {chosen}, {LANE_MASK}"]
-    operands = [
-        [it] if bits == 32 else words_of(it) or [word(it, 0), word(it, 1)]
-        for it in (result, otherwise, chosen)
-    ]
+    operands = (operand(it).words for it in (result, otherwise, chosen))
     return [spell("v_cndmask_b32_e64", (*words, LANE_MASK)) for words in zip(*operands, strict=True)]
 
 
@@ -99,36 +79,37 @@ def _median(bits: int, result: str, sources: Sequence[_Source], modifiers: Seque
 
 
 def _of_pairs(each: Instruction, kind: str, sources: Sequence[_Source]) -> Iterator[str]:
-    both, registers = vgpr_temporary("inner"), []
-    for (text, _), copy in zip(sources, map(vgpr_temporary, "ab"), strict=True):
-        if not is_vgpr(text):
-            yield f"v_mov_b32_e32 {copy}, {text if registers_in(text) else bits_of_half_constant(each, text)}"
-        registers.append(text if is_vgpr(text) else copy)
+    both, registers = temporary("v", "inner"), []
+    for (text, _), copy in zip(sources, (VGPR_A, VGPR_B), strict=True):
+        if not text.is_vgpr:
+            yield f"v_mov_b32_e32 {copy}, {text if text.registers else bits_of_half_constant(each, text)}"
+        registers.append(text if text.is_vgpr else copy)
     for half, highs, negations in (
-        ("l", flags(each, "op_sel"), flags(each, "neg_lo")),
-        ("h", flags(each, "op_sel_hi", 1), flags(each, "neg_hi")),
+        ("l", each.flags("op_sel"), each.flags("neg_lo")),
+        ("h", each.flags("op_sel_hi", 1), each.flags("neg_hi")),
     ):
         halves = [
-            _Source(f"{'-' * negations[at]}{registers[at]}.{'lh'[highs[at]]}", source.may_signal)
+            _Source(operand(f"{'-' * negations[at]}{registers[at]}.{'lh'[highs[at]]}"), source.may_signal)
             for at, source in enumerate(sources)
         ]
-        yield from _of_two(kind, 16, f"{both}.{half}", halves, result_modifiers(each))
+        yield from _of_two(kind, 16, f"{both}.{half}", halves, each.result_modifiers)
     yield f"v_mov_b32_e32 {each.operands[0]}, {both}"
 
 
 def _gather_lanes(each: Instruction, source: _Source) -> tuple[str, _Source]:
     """DPP, as a move of its own."""
     controls = [
-        it for it in each.modifiers if it not in result_modifiers(each) and not it.startswith("op_sel")
+        it for it in each.modifiers if it not in each.result_modifiers and not it.startswith("op_sel")
     ]
     if not {"row_mask:0xf", "bank_mask:0xf", "bound_ctrl:1"} <= set(controls):
         raise UnsupportedError.at(each, "it skips lanes, and gfx12 treats signalling NaNs differently in it")
-    before, value, after = undecorate(source.text)
-    (register, dot, half), moved = value.partition("."), vgpr_temporary("moved")
+    before, value, after = source.text.parts
+    (register, dot, half), moved = value.partition("."), temporary("v", "moved")
     move = spell("v_mov_b32_e64_dpp", (moved, register), controls)
-    return move, _Source(f"{before}{moved}{dot}{half}{after}", source.may_signal)
+    return move, _Source(operand(f"{before}{moved}{dot}{half}{after}"), source.may_signal)
 
 
+@rule(r"v_(pk_)?(min3?|max3?|med3|minmax|maxmin)_f\d\d.*")
 def pass_on_signalling_nans(each: Instruction, setting: Setting) -> list[str] | None:
     match = EXTREME.fullmatch(each.name)
     if match is None or not each.notes:
@@ -138,7 +119,7 @@ def pass_on_signalling_nans(each: Instruction, setting: Setting) -> list[str] | 
     if match["packed"]:
         return list(_of_pairs(each, kind, sources))
     if bits == 16 and any(
-        high and not is_vgpr(it.text) for high, it in zip(flags(each, "op_sel"), sources, strict=False)
+        high and not it.text.is_vgpr for high, it in zip(each.flags("op_sel"), sources, strict=False)
     ):
         raise UnsupportedError.at(each, "it selects half of a scalar, which may be a signalling NaN")
     lines = []
@@ -146,17 +127,18 @@ def pass_on_signalling_nans(each: Instruction, setting: Setting) -> list[str] | 
         move, sources[0] = _gather_lanes(each, sources[0])
         lines.append(move)
     if kind == "med3":
-        return [*lines, *_median(bits, result, sources, result_modifiers(each))]
+        return [*lines, *_median(bits, result, sources, each.result_modifiers)]
     expand = _of_three if kind in _STEPS else _of_two
-    return [*lines, *expand(kind, bits, result, sources, result_modifiers(each))]
+    return [*lines, *expand(kind, bits, result, sources, each.result_modifiers)]
 
 
-def _pass_on_scalar_nans(each: Instruction, setting: Setting) -> list[str] | None:
+@rule(r"s_m(in|ax)_f\d\d")
+def pass_on_scalar_nans(each: Instruction, setting: Setting) -> list[str] | None:
     result, *sources = each.operands
-    doubts = [it for it in reversed(sources) if registers_in(it) or is_literal(it)]  # The first one wins.
+    doubts = [it for it in reversed(sources) if it.registers or it.is_literal]  # The first one wins.
     if len(set(sources)) == 1:
         return None
-    bits, best = int(each.name[-2:]), sgpr_temporary("best")
+    bits, best = int(each.name[-2:]), temporary("s", "best")
     infinity, quiet_bit = _INFINITY_AND_QUIET_BIT[bits]
     lines = [spell(setting.rename(each.name), (best, *sources))]
     for doubt in doubts:
@@ -170,7 +152,3 @@ def _pass_on_scalar_nans(each: Instruction, setting: Setting) -> list[str] | Non
             f"s_cselect_b32 {best}, {SGPR}, {best}",
         ]
     return [*keeping_scc(lines), f"s_mov_b32 {result}, {best}"]
-
-
-PASS_ON_SCALAR_NANS = Rule(r"s_m(in|ax)_f\d\d", _pass_on_scalar_nans)
-PASS_ON_SIGNALLING_NANS = Rule(r"v_(pk_)?(min3?|max3?|med3|minmax|maxmin)_f\d\d.*", pass_on_signalling_nans)

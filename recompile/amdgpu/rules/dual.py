@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from fatpack.recompile.amdgpu.isa.instruction import DUAL_SEPARATOR, Instruction, instruction, noted, spell
-from fatpack.recompile.amdgpu.rules.gfx12.extremes import pass_on_signalling_nans
-from fatpack.recompile.amdgpu.rules.gfx12.others import name_the_accumulator
-from fatpack.recompile.amdgpu.rules.rule import Rule, Setting, vgpr_temporary
+from fatpack.recompile.amdgpu.isa.operands import temporary
+from fatpack.recompile.amdgpu.rules.dot_forms import name_the_accumulator
+from fatpack.recompile.amdgpu.rules.extremes import pass_on_signalling_nans
+from fatpack.recompile.amdgpu.rules.rule import Setting, rule
 
-_OLD_VALUE = vgpr_temporary("old")
+_OLD_VALUE = temporary("v", "old")
 
 
-def _convert(each: Instruction, setting: Setting) -> list[str]:
-    x, y = map(instruction, each.text.split(DUAL_SEPARATOR))
+@rule(r"v_dual_.*")
+def convert_dual(each: Instruction, setting: Setting) -> list[str]:
+    x, y = each.halves
     if not each.notes:
         return [DUAL_SEPARATOR.join(spell(setting.rename(it.name), it.operands) for it in (x, y))]
     lines = []
@@ -24,12 +28,9 @@ def _convert(each: Instruction, setting: Setting) -> list[str]:
     return lines
 
 
-def _alone(half: Instruction, setting: Setting) -> list[str]:
+def _alone(half: Instruction, setting: Setting) -> Sequence[str]:
     name = half.name.replace("dual_", "")
     if "dot2acc" in name:
-        return name_the_accumulator(instruction(spell(name, half.operands)), setting)
+        return name_the_accumulator.apply(instruction(spell(name, half.operands)), setting)
     operands = (*half.operands, "vcc_lo") if "cndmask" in name else half.operands
-    return pass_on_signalling_nans(half, setting) or [spell(setting.rename(name), operands)]
-
-
-CONVERT_DUAL = Rule(r"v_dual_.*", _convert)
+    return pass_on_signalling_nans.expand(half, setting) or [spell(setting.rename(name), operands)]

@@ -5,24 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.isa.registers import registers_in, words_of
-from fatpack.recompile.amdgpu.rules.gfx942.denormals import LOAD_SIGN_BITS, flush_halves
-from fatpack.recompile.amdgpu.rules.rule import (
-    LANE_MASK,
-    SGPR,
-    VGPR_A,
-    VGPR_C,
-    Rule,
-    Setting,
-    vgpr_temporary,
-    word,
-)
+from fatpack.recompile.amdgpu.isa.operands import Operand, temporary
+from fatpack.recompile.amdgpu.isa.registers import registers_in
+from fatpack.recompile.amdgpu.rules.denormals import LOAD_SIGN_BITS, flush_halves
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, VGPR_C, Setting, rule
 
-_FACTORS = vgpr_temporary("left", 2), vgpr_temporary("right", 2)
+_FACTORS = temporary("v", "left", 2), temporary("v", "right", 2)
 _DENORMALS = 0x90  # For v_cmp_class.
 
 
-def _convert(each: Instruction, setting: Setting) -> list[str] | None:
+@rule(r"v_mfma_.*")
+def convert_matrix_product(each: Instruction, setting: Setting) -> list[str] | None:
     name = setting.rename(each.name)
     if name.endswith("f64") and each.modifiers:
         raise UnsupportedError.at(each, "its modifiers mean something else on gfx942")
@@ -40,8 +33,8 @@ def _copy(into: str, source: str) -> str:
 def _padded(each: Instruction, name: str) -> Iterator[str]:
     """gfx942 has only a product of twice the length. Integer terms of zero change nothing."""
     for into, factor in zip(_FACTORS, each.operands[1:3], strict=True):
-        yield _copy(word(into, 0), factor)
-        yield _copy(word(into, 1), "0")
+        yield _copy(into.words[0], factor)
+        yield _copy(into.words[1], "0")
     yield spell(name, (each.operands[0], *_FACTORS, each.operands[3]), each.modifiers)
 
 
@@ -52,20 +45,20 @@ def _flushing(each: Instruction, name: str) -> Iterator[str]:
         raise UnsupportedError.at(each, "its constant may be a denormal, which gfx90a flushes")
     yield LOAD_SIGN_BITS
     for into, factor in zip(_FACTORS, factors, strict=True):
-        for at, register in enumerate(words_of(factor)):
-            yield from flush_halves(word(into, at), register, element)
+        for at, register in enumerate(factor.words):
+            yield from flush_halves(into.words[at], register, element)
     yield f"s_movk_i32 {SGPR}, {_DENORMALS:#x}"
-    if registers_in(addend):
+    if addend.registers:
         yield from _flush_words(result, addend)
-    yield spell(name, (result, *_FACTORS, result if registers_in(addend) else addend), each.modifiers)
+    yield spell(name, (result, *_FACTORS, result if addend.registers else addend), each.modifiers)
     if element == "bf16":  # Products of normal 16-bit floats are too coarse to leave a denormal.
         yield from _flush_words(result, result)
 
 
-def _flush_words(into: str, source: str) -> Iterator[str]:
-    pairs = list(zip(words_of(into), words_of(source), strict=True))
+def _flush_words(into: Operand, source: Operand) -> Iterator[str]:
+    pairs = list(zip(into.words, source.words, strict=True))
     # The two may overlap.
-    for to, register in reversed(pairs) if registers_in(into) > registers_in(source) else pairs:
+    for to, register in reversed(pairs) if into.registers > source.registers else pairs:
         is_agpr = register.startswith("a")
         value = VGPR_C if is_agpr else register
         yield from [_copy(value, register)] * is_agpr
@@ -73,6 +66,3 @@ def _flush_words(into: str, source: str) -> Iterator[str]:
         yield f"v_and_b32_e32 {VGPR_A}, 0x80000000, {value}"
         yield f"v_cndmask_b32_e64 {VGPR_A if is_agpr else to}, {value}, {VGPR_A}, {LANE_MASK}"
         yield from [_copy(to, VGPR_A)] * is_agpr
-
-
-CONVERT_MATRIX_PRODUCT = Rule(r"v_mfma_.*", _convert)

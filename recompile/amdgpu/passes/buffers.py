@@ -13,14 +13,18 @@ from fatpack.recompile.amdgpu.analysis.values import (
     trace_values,
     values_in,
 )
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, noted
-from fatpack.recompile.amdgpu.isa.registers import SGPRS, numbers
-from fatpack.recompile.amdgpu.passes.context import Context
-from fatpack.recompile.amdgpu.program import Block, Function
-from fatpack.recompile.amdgpu.rules.memory import NOT_SCRATCH
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
+from fatpack.recompile.amdgpu.isa.operands import operand
+from fatpack.recompile.amdgpu.isa.registers import GCN_SGPRS, SGPRS, numbers
+from fatpack.recompile.amdgpu.passes.translation import Context
+from fatpack.recompile.amdgpu.program import Function, Opcodes, Place, note
+from fatpack.recompile.amdgpu.rules.rule import Note
 
 _NOT_SCRATCH = "it is not a scratch access, and buffer descriptors differ"
-_CALLEE_BUFFER = "s[0:3]"
+BUFFER_ACCESSES = Opcodes(lambda it: it.is_vmem and it.name.startswith("buffer_"))
+SETTING_FLAT_SCRATCH = Opcodes(r"s_(setreg_b32|add|mov).*")
+_CALLEE_BUFFER = operand("s[0:3]")
+_ANY = Opcodes(r".*")
 _FLAT_SCRATCH = {
     "hwreg(HW_REG_FLAT_SCR_LO)": Scratch.WAVE_FLAT_LOW,
     "hwreg(HW_REG_FLAT_SCR_HI)": Scratch.WAVE_FLAT_HIGH,
@@ -29,34 +33,29 @@ _FLAT_SCRATCH = {
 }
 
 
-def _is_buffer_access(each: Instruction) -> bool:
-    return each.opcode.is_vmem and each.name.startswith("buffer_")
-
-
 def sets_flat_scratch(each: Instruction) -> bool:
-    return each.name.startswith(("s_setreg_b32", "s_add", "s_mov")) and each.operands[0] in _FLAT_SCRATCH
+    return each in SETTING_FLAT_SCRATCH and each.operands[0] in _FLAT_SCRATCH
 
 
 def check_scratch_use(function: Function, context: Context) -> None:
     """Any other buffer is refused."""
     for block, index in _other_buffers(function, context):
-        raise UnsupportedError.at(block.instructions[index], _NOT_SCRATCH)
+        raise UnsupportedError.at(block.code[index], _NOT_SCRATCH)
 
 
 def note_scratch_use(function: Function, context: Context) -> None:
     """For a destination with the same buffer descriptors."""
-    for block, index in list(_other_buffers(function, context)):
-        block.instructions[index] = noted(block.instructions[index], NOT_SCRATCH)
+    note(_other_buffers(function, context), Note.NOT_SCRATCH)
 
 
-def _other_buffers(function: Function, context: Context) -> Iterator[tuple[Block, int]]:
+def _other_buffers(function: Function, context: Context) -> Iterator[Place]:
     has_scratch = function.kernel is None or function.kernel.descriptor[Field.PRIVATE_SEGMENT]
-    if not has_scratch and not uses_buffers(function):
+    if not has_scratch and not function.has(BUFFER_ACCESSES):
         return  # Compilers set scratch up from garbage when there is none, and never use it.
     for block, index, known in trace_values(function):
-        each = block.instructions[index]
-        if _is_buffer_access(each):
-            descriptor = values_in(known, each.operands[2] if len(each.operands) > 2 else "")
+        each = block.code[index]
+        if each in BUFFER_ACCESSES:
+            descriptor = values_in(known, each.operands[2]) if len(each.operands) > 2 else ()
             if descriptor != WAVE_BUFFER:
                 if any(descriptor):
                     raise UnsupportedError.at(each, _NOT_SCRATCH)
@@ -84,11 +83,8 @@ def drop_flat_scratch_setup(function: Function, context: Context) -> None:
             raise UnsupportedError.at(each, "the register holds something else on the destination")
         return ()
 
-    function.substitute(change)
-
-
-def uses_buffers(function: Function) -> bool:
-    return any(map(_is_buffer_access, set(function)))
+    if function.registers_used() & ~GCN_SGPRS & SGPRS:  # Those two have the numbers of the last SGPRs.
+        function.substitute(_ANY, change)
 
 
 def _computes_with_buffer(each: Instruction, known: Known) -> bool:

@@ -1,28 +1,23 @@
-"""Instructions that flush denormals on gfx90a whatever the mode, and that gfx942 lacks or runs otherwise."""
+"""Instructions that flush denormals whatever the mode, for a GPU that lacks them or runs them otherwise."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.isa.operands import (
-    is_literal,
-    is_vgpr,
-    refuse_lane_selection,
-    without_literal,
-)
-from fatpack.recompile.amdgpu.isa.registers import registers_in
+from fatpack.recompile.amdgpu.isa.operands import Operand
 from fatpack.recompile.amdgpu.rules.dots import arrange_halves
-from fatpack.recompile.amdgpu.rules.rule import SGPR, SGPR_B, VGPR_A, VGPR_B, VGPR_C, Rule, Setting
+from fatpack.recompile.amdgpu.rules.rule import SGPR, SGPR_B, VGPR_A, VGPR_B, VGPR_C, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import refuse_lane_selection, without_literal
 
 LOAD_SIGN_BITS = f"s_mov_b32 {SGPR}, 0x80008000"
 _EXPONENTS = {"f16": 0x7C007C00, "bf16": 0x7F807F80}
 _F32_DENORMAL_MODE = "hwreg(HW_REG_MODE, 4, 2)"
 
 
-def flush_halves(into: str, source: str, element: str) -> Iterator[str]:
+def flush_halves(into: str, source: Operand, element: str) -> Iterator[str]:
     """After `LOAD_SIGN_BITS`. A half without an exponent keeps only its sign."""
-    if not is_vgpr(source):
+    if not source.is_vgpr:
         yield f"{'v_accvgpr_read_b32' if source.startswith('a') else 'v_mov_b32_e32'} {VGPR_C}, {source}"
         source = VGPR_C
     yield f"v_and_b32_e32 {into}, {_EXPONENTS[element]:#x}, {source}"
@@ -31,12 +26,13 @@ def flush_halves(into: str, source: str, element: str) -> Iterator[str]:
     yield f"v_and_or_b32 {into}, {source}, {SGPR}, {into}"
 
 
-def _flush_dot_factors(each: Instruction, setting: Setting) -> list[str]:
+@rule(r"v_dot2c?_f32_f16.*")
+def flush_dot_factors(each: Instruction, setting: Setting) -> list[str]:
     refuse_lane_selection(each)
-    lines, each = arrange_halves(each, is_gcn=True)
+    lines, each = arrange_halves(each, setting)
     lines, operands = [*lines, LOAD_SIGN_BITS], list(each.operands)
     for at, into in ((1, VGPR_A), (2, VGPR_B)):
-        if registers_in(operands[at]) or is_vgpr(operands[at]) or is_literal(operands[at]):
+        if operands[at].registers or operands[at].is_vgpr or operands[at].is_literal:
             lines += flush_halves(into, operands[at], "f16")
             operands[at] = into
         elif "." not in operands[at] and operands[at] != "0":
@@ -44,7 +40,8 @@ def _flush_dot_factors(each: Instruction, setting: Setting) -> list[str]:
     return [*lines, spell(each.name, operands, each.modifiers, each.form)]
 
 
-def _multiply_then_add(each: Instruction, setting: Setting) -> list[str]:
+@rule(r"v_(mad|mac|madak|madmk|mad_legacy)_f32.*")
+def multiply_then_add(each: Instruction, setting: Setting) -> list[str]:
     """Both steps round, so they are the two plain operations with denormals turned off."""
     refuse_lane_selection(each)
     constants, (result, left, right, *addend) = without_literal(each.operands, SGPR_B)
@@ -57,7 +54,3 @@ def _multiply_then_add(each: Instruction, setting: Setting) -> list[str]:
         spell("v_add_f32_e64", (result, VGPR_A, *(addend or [result])), each.modifiers),
         f"s_setreg_b32 {_F32_DENORMAL_MODE}, {SGPR}",
     ]
-
-
-FLUSH_DOT_FACTORS = Rule(r"v_dot2c?_f32_f16.*", _flush_dot_factors)
-MULTIPLY_THEN_ADD = Rule(r"v_(mad|mac|madak|madmk|mad_legacy)_f32.*", _multiply_then_add)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
-from fatpack.recompile.amdgpu.isa.operands import lds_elements, number, offset_of, without_offset
-from fatpack.recompile.amdgpu.isa.registers import words_of
-from fatpack.recompile.amdgpu.rules.gfx8.alignment import requirement_of
-from fatpack.recompile.amdgpu.rules.gfx8.scalar import load_aperture
+from fatpack.recompile.amdgpu.analysis.alignment import requirement_of
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction, spell
+from fatpack.recompile.amdgpu.isa.operands import number
+from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
+from fatpack.recompile.amdgpu.rules.half_loads import load_and_insert
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     PAIR_HIGH,
@@ -18,13 +18,14 @@ from fatpack.recompile.amdgpu.rules.rule import (
     SGPR_PAIR,
     VGPR_A,
     VGPR_B,
+    VGPR_C,
     VGPR_PAIR,
-    word,
+    Note,
 )
-from fatpack.recompile.amdgpu.rules.sequences import WAIT_FOR_LOADS
+from fatpack.recompile.amdgpu.rules.state import load_aperture
 
 _SIGNED_HALF, _HALF = re.compile(r".*_(i16|sshort)"), re.compile(r".*(16|short)")
-_SAVED_VCC = {"vcc_lo": word(LANE_MASK, 0), "vcc_hi": word(LANE_MASK, 1)}
+_SAVED_VCC = dict(zip(("vcc_lo", "vcc_hi"), LANE_MASK.words, strict=True))
 _LARGEST_GLOBAL_HIGH_WORD = 0xFFFF  # Only the apertures of LDS and scratch use an address's top 16 bits.
 
 
@@ -35,7 +36,7 @@ def _choose(test: Sequence[str], slow: Sequence[str], usual: Sequence[str], labe
         f"s_mov_b64 {LANE_MASK}, vcc",
         *test,
         f"s_cbranch_vccz {label}f",
-        WAIT_FOR_LOADS,
+        AWAIT_EVERY_LOAD,
         *slow,
         restore,
         f"s_branch {label + 1}f",
@@ -46,26 +47,22 @@ def _choose(test: Sequence[str], slow: Sequence[str], usual: Sequence[str], labe
     ]
 
 
-def _words(operand: str) -> list[str]:
-    return words_of(operand) or [operand]
-
-
-def _flat_parts(each: Instruction) -> tuple[list[str], list[str]]:
+def _flat_parts(each: Instruction) -> tuple[Sequence[str], Sequence[str]]:
     """The words of the address, and those of the data."""
     address, data = each.operands[::-1] if each.opcode.is_load else each.operands
-    return words_of(address), _words(data)
+    return address.words, data.words
 
 
 def _copy_flat_address(each: Instruction) -> list[str]:
     (low, high), _ = _flat_parts(each)
     return [
-        f"v_add_u32_e32 {PAIR_LOW}, vcc, {number(offset_of(each))}, {low}",
+        f"v_add_u32_e32 {PAIR_LOW}, vcc, {number(each.offset)}, {low}",
         f"v_addc_u32_e32 {PAIR_HIGH}, vcc, 0, {high}, vcc",
     ]
 
 
 def _flat_at_copy(each: Instruction, name: str, data: str) -> str:
-    return spell(name, (data, VGPR_PAIR) if each.opcode.is_load else (VGPR_PAIR, data), without_offset(each))
+    return spell(name, (data, VGPR_PAIR) if each.opcode.is_load else (VGPR_PAIR, data), each.without_offset)
 
 
 def by_words_in_scratch(each: Instruction, usual: Sequence[str]) -> list[str]:
@@ -80,7 +77,7 @@ def by_words_in_scratch(each: Instruction, usual: Sequence[str]) -> list[str]:
         f"s_mov_b64 {SGPR_PAIR}, exec",
         f"v_cmpx_ne_u32_e32 vcc, {SGPR}, {PAIR_HIGH}",
         _flat_at_copy(each, each.name, each.operands[not each.opcode.is_load]),
-        WAIT_FOR_LOADS,
+        AWAIT_EVERY_LOAD,
         f"s_mov_b64 exec, {SGPR_PAIR}",
         f"v_cmpx_eq_u32_e32 vcc, {SGPR}, {PAIR_HIGH}",
     ]
@@ -94,9 +91,8 @@ def by_words_in_scratch(each: Instruction, usual: Sequence[str]) -> list[str]:
 def by_bytes_if_misaligned(each: Instruction, usual: Sequence[str]) -> list[str]:
     """An access that is misaligned in any lane is not atomic, so every lane may go byte by byte."""
     requirement = requirement_of(each)
-    assert requirement is not None  # Only such instructions are in doubt.
     mask = requirement.checked_alignment - 1
-    (low, *high), expected = _words(requirement.address), -requirement.offset & mask
+    (low, *high), expected = requirement.address.words or [requirement.address], -requirement.offset & mask
     test = [f"v_and_b32_e64 {VGPR_A}, {mask}, {low}"]
     if high:  # Global memory takes any address.
         test += [
@@ -118,7 +114,7 @@ def _byte_loop(
     yield f"s_mov_b32 {SGPR}, {number(1 << 32 - 2 * (2 if is_half else 4 * len(words)))}"
     yield "1:"
     if is_load:
-        yield from (move_byte(VGPR_A), WAIT_FOR_LOADS)
+        yield from (move_byte(VGPR_A), AWAIT_EVERY_LOAD)
     else:
         yield from (move_byte(words[0]), f"v_mov_b32_e32 {VGPR_A}, {words[0]}")
     for register, following in zip(words, (*words[1:], VGPR_A), strict=True):
@@ -149,13 +145,13 @@ def _flat_bytes(each: Instruction) -> Iterator[str]:
 def _scratch_bytes(each: Instruction) -> Iterator[str]:
     data, address, *buffer = (_SAVED_VCC.get(it, it) for it in each.operands)
     name = "buffer_load_ubyte" if each.opcode.is_load else "buffer_store_byte"
-    modifiers = dict.fromkeys(["offen", *without_offset(each)])
+    modifiers = dict.fromkeys(["offen", *each.without_offset])
     if address == "off":
-        yield f"v_mov_b32_e32 {VGPR_B}, {number(offset_of(each))}"
+        yield f"v_mov_b32_e32 {VGPR_B}, {number(each.offset)}"
     else:
-        yield _step(offset_of(each), address)
+        yield _step(each.offset, address)
     yield from _byte_loop(
-        each, _words(data), lambda it: spell(name, (it, VGPR_B, *buffer), modifiers), [_step(1)]
+        each, data.words, lambda it: spell(name, (it, VGPR_B, *buffer), modifiers), [_step(1)]
     )
 
 
@@ -167,7 +163,25 @@ def _lds_bytes(each: Instruction) -> Iterator[str]:
         return f"ds_read_u8 {register}, {VGPR_B}" if is_read else f"ds_write_b8 {VGPR_B}, {register}"
 
     reached = 0
-    for offset, registers in lds_elements(each):
+    for offset, registers in each.lds_elements():
         yield _step(offset - reached, address)
         yield from _byte_loop(each, registers, move_byte, [_step(1)])
         address, reached = VGPR_B, offset + 4 * len(registers)
+
+
+def with_whole_registers(each: Instruction, usual: Callable[[Instruction], Sequence[str]]) -> list[str]:
+    """The access without D16, and with the slow paths that its notes ask for."""
+
+    def access(plain: Instruction) -> list[str]:
+        lines = list(usual(plain))
+        if Note.MAY_REACH_SCRATCH in each.notes:
+            lines = by_words_in_scratch(plain, lines)
+        return by_bytes_if_misaligned(plain, lines) if Note.MAY_BE_MISALIGNED in each.notes else lines
+
+    if "_d16" not in each.name:
+        return access(each)
+    if each.writes:
+        return load_and_insert(each, access)
+    operands, at = list(each.operands), int(not each.name.startswith("buffer_"))
+    shift, operands[at] = f"v_lshrrev_b32_e32 {VGPR_C}, 16, {operands[at]}", VGPR_C
+    return [shift, *access(instruction(spell(each.name.removesuffix("_d16_hi"), operands, each.modifiers)))]

@@ -1,32 +1,26 @@
-"""The gfx10.3 instructions that can be translated to gfx11, and their names there."""
+"""From RDNA2 to RDNA3, which has new encodings and names, no SDWA, and scratch without a buffer."""
 
 from __future__ import annotations
 
 import re
 from functools import cache
 
+from fatpack.recompile.amdgpu.isa.generations import RDNA2, RDNA3, RDNA3_5
 from fatpack.recompile.amdgpu.isa.instruction import UnsupportedError
-from fatpack.recompile.amdgpu.rules import grid_barrier, memory, scalar, sdwa, vector
-from fatpack.recompile.amdgpu.rules.names import NO_RULE
-
-RULES = (
-    sdwa.EXPAND_SDWA,
-    memory.CONVERT_CACHE_POLICY,
-    memory.BUFFER_TO_SCRATCH,
-    memory.SWAP_COMPARE_AND_DATA,
-    memory.REFUSE_GDS,
-    grid_barrier.BARRIER_IN_MEMORY,
-    vector.WIDEN_16_BIT_ENCODING,
-    vector.REFUSE_INLINE_PAIRS,
-    vector.SIGNED_DOT,
-    vector.UNSIGNED_DOT,
-    vector.FLOAT_DOT,
-    vector.SPLIT_DOT,
-    scalar.CONVERT_HARDWARE_REGISTER,
-    scalar.READ_REAL_TIME,
-    scalar.CHECK_MESSAGE,
-    scalar.DROP_PREFETCH_HINT,
+from fatpack.recompile.amdgpu.passes import buffers, invalidation
+from fatpack.recompile.amdgpu.passes.translation import Translation
+from fatpack.recompile.amdgpu.rules import (
+    cache_policy,
+    dot_forms,
+    dots,
+    grid_barrier,
+    halves,
+    lds,
+    scratch,
+    sdwa,
+    state,
 )
+from fatpack.recompile.amdgpu.rules.rule import Refusal
 
 # Opcodes that mean the same on gfx11 under the same name, or that a rule takes care of.
 _SAME_NAME = r"""
@@ -60,7 +54,6 @@ _SAME_NAME = r"""
   | ds_(add|sub|rsub|inc|dec|min|max|and|or|xor|mskor|wrap)(_rtn)?_[fiub](32|64)
   | ds_(swizzle|permute|bpermute)_b32 | ds_gws_barrier | ds_append | ds_consume
 """
-
 _SIZES = {
     "ubyte": "u8",
     "sbyte": "i8",
@@ -107,17 +100,9 @@ _NEW_NAMES = {
     r"ds_cmpst_(.*)": r"ds_cmpstore_\1",
 }
 
-# Why the likelier of the other opcodes are refused.
-_REASONS = {
-    r"image_.*|t?buffer_.*|s_buffer_.*": "resource descriptors differ on gfx11",
-    r".*_atomic_f.*_x2": "gfx11 has no 64-bit float atomics",
-    r"s_memtime": "gfx11 has no 64-bit counter of core clock cycles",
-    **grid_barrier.NOT_SET_UP,
-}
-
 
 @cache
-def rename(opcode: str) -> str:
+def _rename(opcode: str) -> str:
     """Raises `UnsupportedError` for any opcode that is not listed."""
     if re.fullmatch(_SAME_NAME, opcode, re.VERBOSE):
         return opcode
@@ -128,5 +113,42 @@ def rename(opcode: str) -> str:
     for pattern, new_name in _NEW_NAMES.items():
         if match := re.fullmatch(pattern, opcode):
             return match.expand(new_name)
-    reasons = (reason for pattern, reason in _REASONS.items() if re.fullmatch(pattern, opcode))
-    raise UnsupportedError(next(reasons, NO_RULE))
+    raise UnsupportedError("there is no rule for this instruction")
+
+
+TRANSLATION = Translation(
+    sources=(RDNA2,),
+    destinations=(RDNA3, RDNA3_5),
+    rules=(
+        sdwa.expand_sdwa,
+        cache_policy.convert_cache_policy,
+        scratch.buffer_to_scratch,
+        lds.swap_compare_and_data,
+        grid_barrier.barrier_in_memory,
+        halves.widen_16_bit_encoding,
+        dot_forms.signed_dot,
+        dot_forms.float_dot,
+        dots.split_dot,
+        state.drop_flat_scratch_register,
+        state.read_real_time,
+        state.drop_prefetch_hint,
+    ),
+    refusals=(
+        Refusal(
+            r"image_.*|tbuffer_.*|s_buffer_.*|buffer_(atomic_.*|.*_format_.*|.*dwordx\d)",
+            "resource descriptors differ on {}",
+        ),
+        Refusal(r".*_atomic_f.*_x2", "{} has no 64-bit float atomics"),
+        Refusal(r"s_memtime", "{} has no 64-bit counter of core clock cycles"),
+        grid_barrier.WAVE_SYNC_UNIT,
+        lds.GLOBAL_SHARE,
+        lds.LOADS_INTO_LDS,
+        dot_forms.INLINE_PAIRS,
+        dot_forms.DOT_MODIFIERS,
+        state.messages_other_than("INTERRUPT"),
+    ),
+    rename=_rename,
+    hardware_bits={"MODE": 24, "TRAPSTS": 9, "SH_MEM_BASES": 32, "SHADER_CYCLES": 32},
+    before_rules=(buffers.check_scratch_use,),
+    after_rules=(invalidation.order_cache_invalidations,),
+)

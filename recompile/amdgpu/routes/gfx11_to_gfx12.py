@@ -1,0 +1,75 @@
+"""From RDNA3 to RDNA4, which has no IEEE mode, scopes for cache bits, and a counter for each wait."""
+
+from __future__ import annotations
+
+from fatpack.recompile.amdgpu.isa.generations import RDNA3, RDNA3_5, RDNA4
+from fatpack.recompile.amdgpu.passes import coherence, counters, ieee, leftovers, rounding
+from fatpack.recompile.amdgpu.passes.translation import Translation
+from fatpack.recompile.amdgpu.rules import (
+    addressing,
+    dot_forms,
+    dual,
+    extremes,
+    grid_barrier,
+    halves,
+    lds,
+    scalar,
+    state,
+    vector,
+    wmma,
+)
+from fatpack.recompile.amdgpu.rules.names import renaming
+from fatpack.recompile.amdgpu.rules.rule import Refusal
+
+TRANSLATION = Translation(
+    sources=(RDNA3, RDNA3_5),
+    destinations=(RDNA4,),
+    rules=(
+        dual.convert_dual,
+        extremes.pass_on_signalling_nans,
+        extremes.pass_on_scalar_nans,
+        wmma.rearrange_matrices,
+        grid_barrier.barrier_in_memory,
+        state.split_barrier,
+        state.trim_sleep,
+        state.map_hardware_register,
+        scalar.compare_with_literal,
+        scalar.extend_program_counter,
+        vector.constant_comparison,
+        dot_forms.name_the_accumulator,
+        halves.trim_half_literal,
+        addressing.buffer_offset_in_register,
+        addressing.spell_zero_offset,
+        lds.permute_within_halves,
+    ),
+    refusals=(
+        Refusal(r"image_.*|tbuffer_.*|.*_format_.*|s_buffer_.*", "resource descriptors differ on {}"),
+        Refusal(r"ds_(gws_(?!barrier)|ordered_).*", "{} has no global data share"),
+        Refusal(r"ds_(append|consume)", "{} does not add M0 to its address"),
+        Refusal(
+            r"(ds|.*_atomic)_(min|max|cmpstore|cmpswap)(_rtn)?_f\d\d", "{} treats NaNs differently in it"
+        ),
+        Refusal(r"s_waitcnt_(vm|lgkm|exp)cnt|s_wait_event|s_gl1_inv|s_version|.*_addtid.*"),
+        Refusal(r"exp|lds_.*|v_interp_.*|.*_bvh_.*"),
+        lds.GLOBAL_SHARE,
+        ieee.OUTPUT_MODIFIERS,
+        state.messages_other_than("INTERRUPT", "DEALLOC_VGPRS", "RTN_GET_DOORBELL", "RTN_GET_REALTIME"),
+    ),
+    rename=renaming(
+        {
+            r"s_(add|sub|addk)_([iu]32)": r"s_\1_co_\2",
+            r"s_(add|sub)[cb]_u32": r"s_\1_co_ci_u32",
+            r"v_mad_([iu]64_[iu]32)": r"v_mad_co_\1",
+            r"([sv]_(?:dual_|pk_)?(?:min3?|max3?|med3|minmax|maxmin))_(f\d\d)": r"\1_num_\2",
+            r"(.*_atomic)_csub_u32": r"\1_sub_clamp_u32",
+        }
+    ),
+    hardware_bits={"MODE": 8},
+    before_rules=(
+        leftovers.end_after_traps,
+        leftovers.drop_timing_hints,
+        ieee.note_signalling_operands,
+    ),
+    after_rules=(coherence.widen_scopes_for_gfx12, rounding.warn_of_rounding),
+    after_errata=(counters.split_counters,),
+)
