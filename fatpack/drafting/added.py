@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from fatpack import integrity
 from fatpack.core.errors import InputError
@@ -14,7 +15,7 @@ from fatpack.formats.fatbin.model import ImageKind
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
-from fatpack.manifests.schema import SCHEMA_VERSION, Change, Input, Manifest, Reduction, Tool
+from fatpack.manifests.schema import SCHEMA_VERSION, Manifest, Tool
 from fatpack.manifests.undo import apply_undo
 from fatpack.rewrite.archives import digest_of
 from fatpack.rewrite.compose import compose_with_manifest
@@ -26,30 +27,23 @@ from fatpack.scan.model import ScannedFile, loadable_target
 from fatpack.scan.spans import changeable_spans
 from fatpack.version import VERSION
 
-
-@dataclass(frozen=True)
-class History:
-    """What a new manifest takes over from the file's past."""
-
-    input: Input
-    original: Patchwork | None  # The first input, if the file still leads back to it.
-    changes: tuple[Change, ...]
-    original_crc32: tuple[int, ...]
-    reductions: tuple[Reduction, ...]
+TOOL = Tool("fatpack", VERSION)
 
 
-def read_history(file: ScannedFile) -> History:
-    """A file that was only pruned or compressed is what `restore` must give back, so it starts anew."""
+def read_history(file: ScannedFile) -> tuple[Manifest, Patchwork | None]:
+    """The manifest to go on from, and the first input if the file still leads back to it.
+
+    A file that was only pruned or compressed is what `restore` must give back, so it starts anew.
+    """
     manifest = sound_manifest(file)
     if manifest and manifest.changes:
-        original = integrity.first_input(file, manifest)
-        return History(
-            manifest.input, original, manifest.changes, manifest.original_crc32, manifest.reductions
-        )
+        return manifest, integrity.first_input(file, manifest)
     with thread_pool(1) as pool:
         checksums = pool.submit(integrity.original_checksums, file)
-        first, reductions = digest_of(file.source), manifest.reductions if manifest else ()
-        return History(first, Patchwork.of(whole(file.source)), (), checksums.result(), reductions)
+        first = Manifest(SCHEMA_VERSION, TOOL, digest_of(file.source), (), checksums.result(), None)
+    if manifest:
+        first = replace(first, reductions=manifest.reductions, created=manifest.created)
+    return first, Patchwork.of(whole(file.source))
 
 
 def sound_manifest(file: ScannedFile) -> Manifest | None:
@@ -62,7 +56,7 @@ def sound_manifest(file: ScannedFile) -> Manifest | None:
 def with_additions(
     file: ScannedFile,
     made: Sequence[Made],
-    history: History,
+    history: tuple[Manifest, Patchwork | None],
     viewed: Viewed,
     created: Mapping[str, str],
     spool: Spool,
@@ -72,21 +66,12 @@ def with_additions(
     for each in made:
         earlier = edits.get(each.task.index, Edit()).added
         edits[each.task.index] = Edit(added=(*earlier, each.entry))
-    manifest = Manifest(
-        schema=SCHEMA_VERSION,
-        tool=Tool("fatpack", VERSION),
-        input=history.input,
-        changes=(*history.changes, *(each.change for each in made)),
-        original_crc32=history.original_crc32,
-        undo=None,
-        reductions=history.reductions,
-        host_view=viewed.record,
-        created={**(file.manifest.created if file.manifest else {}), **created},
-    )
-    content = compose_with_manifest(
-        file, with_results(file, edits, spool, jobs), manifest, history.original, spool, viewed
-    )
-    return Rewritten(content, lambda written: _faults(written, manifest, history.original), manifest)
+    past, original = history
+    changes, created = (*past.changes, *(each.change for each in made)), {**past.created, **created}
+    manifest = replace(past, tool=TOOL, changes=changes, undo=None, host_view=viewed.record, created=created)
+    edits = with_results(file, edits, spool, jobs)
+    content = compose_with_manifest(file, edits, manifest, original, spool, viewed)
+    return Rewritten(content, lambda written: _faults(written, manifest, original), manifest)
 
 
 def _faults(written: Source, expected: Manifest, original: Patchwork | None) -> list[Problem]:

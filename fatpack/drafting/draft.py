@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fatpack.api import arguments
 from fatpack.api.arguments import PathLike, Paths, Words
-from fatpack.api.report import Written
+from fatpack.api.report import Changes, File, Written, distinct, status_of
 from fatpack.core.errors import UsageError
 from fatpack.core.model import Problem
 from fatpack.formats.archives.package import Archive, MemberEdits, Repacking, Versioned
@@ -95,7 +95,7 @@ class Draft:
     dry_run: bool
     progress: Progress
     problems: list[Problem]
-    _transaction: Transaction
+    transaction: Transaction
     _inputs: ExitStack
 
     def advance(self, item: Item) -> None:
@@ -104,7 +104,7 @@ class Draft:
         for position, input in enumerate(inputs):
             if new := item.files.get(input.path):
                 source = new.content.as_source(input.name)
-                self._transaction.check(new.check, source)
+                self.transaction.check(new.check, source)
                 item.files[input.path] = as_it_is(new.content)
                 inputs[position] = scan_input(source, input.path)
         item.package = replace(item.package, inputs=tuple(inputs))
@@ -117,35 +117,31 @@ class Draft:
                 item.packed = self._repacked(item, item.package.archive)
             item.packed = item.packed or item.files.get(None)
 
-    def finish(self) -> tuple[Written, ...]:
+    def finish(self, files: Iterable[File], *, has_work: bool) -> Changes[File]:
+        """Write everything, and report it."""
         self.pack()
-        outputs = tuple(
-            Written(
-                it.package.name, str(it.destination), it.package.size, None if self.dry_run else it.new_size
-            )
-            for it in self.items
-        )
+        outputs = []
+        for item in self.items:
+            new_size = None if self.dry_run else item.new_size
+            outputs.append(Written(item.package.name, str(item.destination), item.package.size, new_size))
         for name in (name for item in self.items for name in item.unsigned):
             self.problems.append(signature_dropped(name, "Authenticode"))
-        has_work = any(item.files or item.removed for item in self.items)
+        total = len(self.items) * any(item.files or item.removed for item in self.items)
         for done, item in enumerate(() if self.dry_run else self.items):
-            self.progress("writing", done, len(self.items) * has_work)
+            self.progress("writing", done, total)
             self.problems += self._stage(item)
         self._inputs.close()  # Windows replaces no file that is open.
-        self._transaction.commit()
-        self.progress("writing", len(self.items), len(self.items) * has_work)
-        return outputs
+        self.transaction.commit()
+        self.progress("writing", len(self.items), total)
+        return self.report(files, outputs, has_work=has_work)
 
-    def create(self, destination: Path, new: Rewritten) -> None:
-        """A file of its own, for a run that leaves the packages alone and ends with `finish_creating`."""
-        self._transaction.stage_new(destination, new)
-
-    def finish_creating(self) -> None:
-        self._transaction.commit()
+    def report(self, files: Iterable[File], outputs: Iterable[Written], *, has_work: bool) -> Changes[File]:
+        status = status_of(has_work=has_work, dry_run=self.dry_run)
+        return Changes(status, distinct(self.problems), tuple(files), tuple(outputs))
 
     def _repacked(self, item: Item, archive: Archive) -> Rewritten:
         for name, new in item.files.items():  # What is then packed is compared with this by digest.
-            self._transaction.check(new.check, new.content.as_source(archive.title(name or "")))
+            self.transaction.check(new.check, new.content.as_source(archive.title(name or "")))
         packed, warnings = archives.repack(archive, item.edits, item.manifests, item.repacking)
         self.problems += warnings
         return packed
@@ -154,12 +150,12 @@ class Draft:
         package = item.package
         if isinstance(package.members, Tree):
             checks = {name: new.check for name, new in item.files.items() if name}
-            return stage_tree(self._transaction, package.members, item.destination, item.edits, checks)
+            return stage_tree(self.transaction, package.members, item.destination, item.edits, checks)
         assert package.source
         if not item.packed and item.is_in_place:
             return []
         new = item.packed or as_it_is(Patchwork.of(whole(package.source)))
-        return self._transaction.stage(package.path, item.destination, new)
+        return self.transaction.stage(package.path, item.destination, new)
 
 
 @contextmanager
@@ -173,6 +169,7 @@ def open_draft(
     local_version: str | None = None,
 ) -> Iterator[Draft]:
     arguments.check_jobs(jobs)
+    exclude = arguments.words(exclude)
     label = None if local_version is None else arguments.version_label(local_version)
     destinations = arguments.destinations(arguments.input_paths(paths, exclude), output)
     with ExitStack() as stack, ExitStack() as inputs:
@@ -187,7 +184,7 @@ def open_draft(
         for path, destination in destinations.items():
             if not path.is_dir():
                 transaction.watch(str(path), path.stat())
-            package = inputs.enter_context(open_package(path, arguments.words(exclude), jobs, spool=spool))
+            package = inputs.enter_context(open_package(path, exclude, jobs, spool=spool))
             problems += package.notes
             items.append(_item(package, destination, label, jobs))
         yield Draft(items, spool, jobs, dry_run, progress, problems, transaction, inputs)

@@ -21,11 +21,9 @@ from fatpack.version import VERSION
 
 
 class TaskRefusedError(RefusedError):
-    task: Task
-
-    def of(self, task: Task) -> TaskRefusedError:
+    def __init__(self, task: Task, error: RefusedError) -> None:
+        super().__init__("; ".join(filter(None, (f"{task.fatbin.name}: {error}", task.left_out))), error.code)
         self.task = task
-        return self
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ def build_all(tasks: Sequence[Task], runner: Runner, spool: Spool, progress: Pro
 
 
 def _size(task: Task) -> int:
-    return task.donors[task.step.recipes[0].source].payload.size
+    return task.donors[task.recipe.source].payload.size
 
 
 def _with_traps(task: Task, built: Built) -> Built:
@@ -77,8 +75,7 @@ def _make(task: Task, runner: Runner, spool: Spool) -> Made:
     try:
         built = _with_traps(task, runner.build(task.step.recipes, donor_of))
     except RefusedError as error:
-        message = "; ".join(filter(None, (f"{task.fatbin.name}: {error}", task.left_out)))
-        raise TaskRefusedError(message, error.code).of(task) from None
+        raise TaskRefusedError(task, error) from None
     recipe, product, floor = built.recipe, built.product, task.floor(built.recipe)
     change = Change(
         fatbin=task.index,

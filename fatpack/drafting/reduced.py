@@ -2,41 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 
 from fatpack import integrity
 from fatpack.core.model import Problem
 from fatpack.core.pool import map_in_order
-from fatpack.drafting.added import sound_manifest
-from fatpack.formats.fatbin.model import Entry, Fatbin, Format
+from fatpack.drafting.added import TOOL, sound_manifest
+from fatpack.formats.fatbin.model import Entry, Fatbin
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
 from fatpack.formats.streams import crc32
 from fatpack.manifests.codec import encode_manifest
-from fatpack.manifests.schema import SCHEMA_VERSION, Manifest, Reduction, Tool
-from fatpack.planning import obstacles
+from fatpack.manifests.schema import SCHEMA_VERSION, Manifest, Reduction
 from fatpack.rewrite.compose import compose
 from fatpack.rewrite.entries import Edit, with_results
 from fatpack.rewrite.results import Rewritten
 from fatpack.rewrite.views import with_view
 from fatpack.scan.files import scan
 from fatpack.scan.model import ScannedFile
-from fatpack.version import VERSION
-
-
-@dataclass(frozen=True)
-class _Fingerprint:
-    id: str
-    target: str
-    size: int
-    crc32: int
-
-
-def check_can_rewrite(file: ScannedFile, changed: Iterable[int]) -> None:
-    if any(file.fatbins[index].format is Format.CUDA for index in changed):
-        obstacles.check_cuda_can_move(file)
-    obstacles.check_is_supported(file)
 
 
 def reduced(
@@ -59,7 +42,7 @@ def reduced(
     draft = scan(compose(file, edits, None, spool).as_source(file.name))
     manifest = Manifest(
         schema=SCHEMA_VERSION,
-        tool=Tool("fatpack", VERSION),
+        tool=TOOL,
         input=old.input if old else reduction.input,
         changes=changes,
         original_crc32=integrity.original_checksums(draft, changes),
@@ -74,18 +57,17 @@ def reduced(
         if new.manifest != manifest:
             return [Problem("manifest-mismatch", f"{new.name} does not hold the manifest that was written")]
         if list(map_in_order(_fingerprints, new.fatbins, jobs)) != expected:
-            return [
-                Problem("original-changed", f"{new.name} does not hold exactly the images that were kept")
-            ]
+            problem = f"{new.name} does not hold exactly the images that were kept"
+            return [Problem("original-changed", problem)]
         return list(integrity.view_mismatches(new, manifest))
 
     return Rewritten(compose(file, edits, encode_manifest(manifest), spool, viewed), check, manifest)
 
 
-def _fingerprints(fatbin: Fatbin, removed: Collection[Entry] = ()) -> list[_Fingerprint]:
+def _fingerprints(fatbin: Fatbin, removed: Collection[Entry] = ()) -> list[tuple[str, str, int, int]]:
     contents = fatbin.open()
     return [
-        _Fingerprint(it.entry.id, it.label.name, it.payload.size, crc32(contents.content(it).chunks()))
+        (it.entry.id, it.label.name, it.payload.size, crc32(contents.content(it).chunks()))
         for it in fatbin.images
         if it.entry not in removed
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fatpack.api import arguments
 from fatpack.api.arguments import PathLike, Paths
-from fatpack.api.report import Changes, Status, distinct, status_of
+from fatpack.api.report import Changes, Status, distinct
 from fatpack.api.settings import TARGETS_VARIABLE, Settings
 from fatpack.core.errors import UsageError
 from fatpack.core.target import Target
@@ -77,9 +77,8 @@ def apply(
             problem for name, size in sizes if (problem := oversize(name, size, orders.max_size))
         ]:
             return Changes(Status.FAILED, distinct([*too_large, *draft.problems]), files, ())
-        outputs = draft.finish()
-    has_work = any(file.added or file.host_view or file.pruned or file.compressed for file in files)
-    return Changes(status_of(has_work=has_work, dry_run=dry_run), distinct(draft.problems), files, outputs)
+        has_work = any(file.added or file.host_view or file.pruned or file.compressed for file in files)
+        return draft.finish(files, has_work=has_work)
 
 
 def check_settings(settings: Settings) -> Orders:
@@ -97,17 +96,14 @@ def check_settings(settings: Settings) -> Orders:
 
 
 def _apply_to(draft: Draft, item: Item, orders: Orders, cache: bool | PathLike) -> list[AppliedFile]:
-    vendors = {vendor for input in item.package.inputs for vendor in input.vendors}
+    vendors = item.package.vendors
     wanted, waivers = [it for it in orders.wanted if it.vendor in vendors], orders.policy.waivers
     added: dict[str, ChangedFile] = {}
     pruned: dict[str, PrunedFile] = {}
     compressed: dict[str, CompressedFile] = {}
     if wanted:
-        added = {
-            it.path: it
-            for it in add_to(draft, [item], wanted, orders.policy, cache)[0]
-            if it.added or it.host_view
-        }
+        (files,) = add_to(draft, [item], wanted, orders.policy, cache)
+        added = {it.path: it for it in files if it.added or it.host_view}
     kept_for = tuple(map(Name, wanted)) if orders.prunes else ()
     if (kept_for or orders.ptx) and not (draft.dry_run and added):
         draft.advance(item)

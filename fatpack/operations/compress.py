@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fatpack.api import arguments
 from fatpack.api.arguments import PathLike, Paths, Words
-from fatpack.api.report import Changes, distinct, status_of
+from fatpack.api.report import Changes
 from fatpack.core.errors import RefusedError, UsageError
 from fatpack.core.model import Problem, Waiver
 from fatpack.core.pool import map_in_order
 from fatpack.drafting.draft import Draft, Item, open_draft
-from fatpack.drafting.reduced import check_can_rewrite, reduced
+from fatpack.drafting.reduced import reduced
 from fatpack.formats.fatbin import cuda
 from fatpack.formats.fatbin.compressed import Codec, Compression
 from fatpack.formats.fatbin.model import Fatbin, Format, Image
@@ -21,6 +21,7 @@ from fatpack.formats.source import Extent
 from fatpack.formats.spool import Spool
 from fatpack.formats.streams import zstd
 from fatpack.manifests.schema import Reduction
+from fatpack.planning import obstacles
 from fatpack.planning.donors import awaits_linking
 from fatpack.planning.refusals import licence_bar
 from fatpack.progress import Progress, silent
@@ -86,9 +87,7 @@ def compress(
     arguments.check_told_where(output, in_place, dry_run)
     with open_draft(paths, output, exclude, jobs, dry_run, progress, local_version) as draft:
         files = [file for item in draft.items for file in compress_item(draft, item, bounds, waivers)]
-        outputs = draft.finish()
-    status = status_of(has_work=any(file.fatbins for file in files), dry_run=dry_run)
-    return Changes(status, distinct(draft.problems), tuple(files), outputs)
+        return draft.finish(files, has_work=any(file.fatbins for file in files))
 
 
 def make_bounds(min_rocm: str | None, min_driver: str | None, level: int | None) -> Bounds:
@@ -124,31 +123,21 @@ def compress_item(
 def _compress_input(
     draft: Draft, item: Item, input: Input, bounds: Bounds, waivers: Collection[Waiver]
 ) -> CompressedFile:
-    rewritten, reports = {}, []
+    rewritten, everything = {}, []
     for index, file in enumerate(input.files):
         edits = _edits(file, bounds, draft.spool, draft.jobs)
-        reports.append(report := _report(file, edits, bounds))
-        if edits:
-            check_can_rewrite(file, edits)
+        own = [(fatbin, edits.get(number, Edit())) for number, fatbin in enumerate(file.fatbins)]
+        everything += own
+        obstacles.check_can_rewrite(file, edits)
         if edits and not draft.dry_run:
-            used = tuple(sorted({Waiver.VENDOR_LICENSED}.intersection(waivers)))
+            report, digest = _report(item, file.name, own, bounds), digest_of(file.source)
+            used = tuple({Waiver.VENDOR_LICENSED}.intersection(waivers))
             tools = {"fatpack": VERSION, "zstd": zstd().zstd_version}
             floors = report.min_runtime, report.min_driver
-            reduction = Reduction(
-                "compress", digest_of(file.source), (), report.compression, *floors, used, tools
-            )
+            reduction = Reduction("compress", digest, (), report.compression, *floors, used, tools)
             rewritten[index] = reduced(file, edits, reduction, draft.spool, draft.jobs)
     item.change(input, rewritten)
-    total = CompressedFile(
-        input.name,
-        item.output_of(input.name),
-        tuple(dict.fromkeys(name for report in reports for name in report.compression)),
-        sum(report.fatbins for report in reports),
-        sum(report.size for report in reports),
-        sum(report.new_size for report in reports),
-        max((report.min_runtime for report in reports if report.min_runtime), default=None),
-        max((report.min_driver for report in reports if report.min_driver), default=None),
-    )
+    total = _report(item, input.name, everything, bounds)
     draft.problems += _floor_warnings(input, total, bounds)
     return total
 
@@ -210,23 +199,24 @@ def _recompressed_entries(fatbin: Fatbin, bounds: Bounds, spool: Spool) -> Edit:
     return Edit(result=cuda.lay_out([new.get(entry) or contents.extent(entry) for entry in fatbin.entries]))
 
 
-def _report(file: ScannedFile, edits: Mapping[int, Edit], bounds: Bounds) -> CompressedFile:
+def _report(item: Item, name: str, edits: Sequence[tuple[Fatbin, Edit]], bounds: Bounds) -> CompressedFile:
     floors: list[Floor] = []
     has_zstd = False
-    for index, fatbin in enumerate(file.fatbins):
-        compression = edits.get(index, Edit()).compression or fatbin.compression
+    for fatbin, edit in edits:
+        compression = edit.compression or fatbin.compression
         versions = [code.version for image in fatbin.images if (code := code_header(image))]
         floor = format_floor(max(versions, default=0), compression.version if compression else None)
         floors += [floor] if floor else []
-        is_recoded = index in edits and fatbin.format is Format.CUDA
+        is_recoded = edit and fatbin.format is Format.CUDA
         has_zstd |= bounds.codec is PayloadCodec.ZSTD if is_recoded else _has_zstd(fatbin)
+    changed = [(fatbin, edit) for fatbin, edit in edits if edit]
     return CompressedFile(
-        file.name,
-        file.name,
-        tuple(dict.fromkeys(str(edit.compression or bounds.codec) for edit in edits.values())),
-        len(edits),
-        sum(file.fatbins[index].stored.size for index in edits),
-        sum(edit.result.size for edit in edits.values() if edit.result),
+        name,
+        item.output_of(name),
+        tuple(dict.fromkeys(str(edit.compression or bounds.codec) for _, edit in changed)),
+        len(changed),
+        sum(fatbin.stored.size for fatbin, _ in changed),
+        sum(edit.result.size for _, edit in changed if edit.result),
         max(floors).release if floors else None,
         str(ZSTD_DRIVER) if has_zstd else None,
     )

@@ -19,6 +19,7 @@ from fatpack.core.target import Target
 from fatpack.core.target_names import parse_targets
 from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
 from fatpack.formats.patchwork import Patchwork
+from fatpack.planning.donors import is_labelled_for
 from fatpack.progress import Progress, silent
 from fatpack.rewrite.staging import ORDINARY, StagedFile
 from fatpack.scan.inputs import Input
@@ -129,14 +130,10 @@ def _named(stem: str, index: int, fatbin: Fatbin) -> Iterator[tuple[str, Image]]
 
 
 def _is_wanted(image: Image, wanted: Sequence[Target] | None) -> bool:
-    label = image.label.target
-    return wanted is None or (
-        label is not None
-        and any(label.processor == each.processor and label.agrees_with(each) for each in wanted)
-    )
+    return wanted is None or any(is_labelled_for(image, gpu) for gpu in wanted)
 
 
 def _absent(name: str, fatbins: Sequence[Fatbin], wanted: Sequence[Target]) -> Iterator[Problem]:
     for target in wanted:
-        if not any(_is_wanted(image, [target]) for fatbin in fatbins for image in fatbin.images):
+        if not any(is_labelled_for(image, target) for fatbin in fatbins for image in fatbin.images):
             yield Problem("no-such-image", f"{name} has no image for {target}")

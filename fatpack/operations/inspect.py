@@ -18,7 +18,7 @@ from fatpack.formats.device.cubin import read_cubin
 from fatpack.formats.fatbin.model import Contents, Fatbin, Format, Image, ImageKind
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import FileKind, ScannedFile, code_header, loadable_target
-from fatpack.scan.packages import Package, open_package
+from fatpack.scan.packages import Package, open_packages
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,11 @@ class InspectedFile:
 @arguments.system_errors()
 def inspect(paths: Paths, *, kernels: bool = False, exclude: Words = ()) -> Report[InspectedFile]:
     """With `kernels`, each code object's metadata is read too, which takes longer."""
-    files: list[InspectedFile] = []
-    notes: list[Problem] = []
-    for path in arguments.input_paths(paths, exclude):
-        with open_package(path, arguments.words(exclude)) as package:
-            found = [_inspect(package, input, kernels) for input in package.inputs]
-            files += found or [InspectedFile(package.name, package.kind, package.size, (), None)]
-            notes += package.notes
+    files, notes, exclude = list[InspectedFile](), list[Problem](), arguments.words(exclude)
+    for package in open_packages(arguments.input_paths(paths, exclude), exclude):
+        found = [_inspect(package, input, kernels) for input in package.inputs]
+        files += found or [InspectedFile(package.name, package.kind, package.size, (), None)]
+        notes += package.notes
     return Report(status_of(has_work=any(file.fatbins for file in files)), tuple(notes), tuple(files))
 
 

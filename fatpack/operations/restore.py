@@ -11,7 +11,7 @@ import msgspec
 from fatpack import integrity
 from fatpack.api import arguments
 from fatpack.api.arguments import PathLike, Paths, Words
-from fatpack.api.report import Changes, distinct, status_of
+from fatpack.api.report import Changes
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
 from fatpack.drafting.draft import Draft, Item, open_draft
@@ -62,9 +62,7 @@ def restore(
         draft.pack()
         for item, past in zip(draft.items, pasts, strict=True):
             draft.problems += _package_warnings(item, past)
-        outputs = draft.finish()
-    status = status_of(has_work=any(file.exact is not None for file in files), dry_run=dry_run)
-    return Changes(status, distinct(draft.problems), tuple(files), outputs)
+        return draft.finish(files, has_work=any(file.exact is not None for file in files))
 
 
 def _return_to_past(item: Item) -> WheelManifest | None:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
-from fatpack.core.nvidia import cubin_runs_on
 from fatpack.core.target import Target, Vendor
 from fatpack.core.wording import counted
 from fatpack.formats.fatbin import cuda
-from fatpack.formats.fatbin.model import Fatbin, Format, Image, ImageKind
+from fatpack.formats.fatbin.model import Fatbin, Image
 from fatpack.formats.host.view.install import Installed
 from fatpack.planning import obstacles
-from fatpack.planning.donors import Donors, find_donors
+from fatpack.planning.donors import Donors, find_donors, is_labelled_for
 from fatpack.recompile.cuda.planner import plan_cuda
 from fatpack.recompile.planner import plan_fatbin
 from fatpack.recompile.recipe import (
@@ -27,6 +26,7 @@ from fatpack.recompile.recipe import (
     Step,
 )
 from fatpack.runtime import Floor, oldest_runtime
+from fatpack.scan.coverage import best_cubins
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile, code_header
 
@@ -37,8 +37,8 @@ _PLAIN_CODE_OBJECT = 4  # The version that asks nothing of a runtime.
 class Task:
     """One image to add to one fat binary."""
 
+    file: ScannedFile
     index: int
-    fatbin: Fatbin
     step: Step
     donors: dict[Target, Image]
     bound_to: str | None = None  # Its donor, if that was chosen for a whole library and not for it alone.
@@ -46,19 +46,23 @@ class Task:
     traps_hollows: bool = False
     left_out: str = ""  # Why further donors are not among its recipes.
 
+    @property
+    def fatbin(self) -> Fatbin:
+        return self.file.fatbins[self.index]
+
+    @property
+    def recipe(self) -> Recipe:
+        """The one that is tried first."""
+        return self.step.recipes[0]
+
     def floor(self, recipe: Recipe) -> Floor | None:
         if recipe.result.vendor is Vendor.NVIDIA:
             return None
-        code, compression = code_header(self.donors[recipe.source]), self.fatbin.compression
         if recipe.ir is Ir.PTX:
             return oldest_runtime(recipe.result.processor, PTX_CODE_OBJECT_VERSION, None)
-        version = (
-            code.version
-            if code
-            else SPIRV_CODE_OBJECT_VERSION
-            if recipe.ir is Ir.SPIRV
-            else _PLAIN_CODE_OBJECT
-        )
+        code, compression = code_header(self.donors[recipe.source]), self.fatbin.compression
+        of_ir = SPIRV_CODE_OBJECT_VERSION if recipe.ir is Ir.SPIRV else _PLAIN_CODE_OBJECT
+        version = code.version if code else of_ir
         return oldest_runtime(recipe.result.processor, version, compression.version if compression else None)
 
 
@@ -83,12 +87,20 @@ class InputPlan:
     def changing(self) -> dict[int, FilePlan]:
         return {index: plan for index, plan in enumerate(self.files) if plan.tasks or self.shown}
 
+    @property
+    def tasks(self) -> list[Task]:
+        return [task for file in self.files for task in file.tasks]
+
+    def with_tasks(self, change: Callable[[Task], Task]) -> InputPlan:
+        files = (replace(file, tasks=tuple(map(change, file.tasks))) for file in self.files)
+        return replace(self, files=tuple(files))
+
 
 def plan_input(input: Input, wanted: Sequence[Target], policy: Policy) -> InputPlan:
-    return InputPlan(input, tuple(plan_file(file, wanted, policy) for file in input.files))
+    return InputPlan(input, tuple(_plan_file(file, wanted, policy) for file in input.files))
 
 
-def plan_file(file: ScannedFile, wanted: Sequence[Target], policy: Policy) -> FilePlan:
+def _plan_file(file: ScannedFile, wanted: Sequence[Target], policy: Policy) -> FilePlan:
     tasks: list[Task] = []
     notes: list[Problem] = []
     served: set[Target] = set()
@@ -112,12 +124,9 @@ def plan_file(file: ScannedFile, wanted: Sequence[Target], policy: Policy) -> Fi
             needed.update([target] if plan.steps else [])
         if steps:
             obstacles.check_can_grow(fatbin, steps)
-        tasks += (Task(index, fatbin, step, donors.images) for step in steps)
+        tasks += (Task(file, index, step, donors.images) for step in steps)
 
-    if any(task.fatbin.format is Format.CUDA for task in tasks):
-        obstacles.check_cuda_can_move(file)
-    if tasks:
-        obstacles.check_is_supported(file)
+    obstacles.check_can_rewrite(file, {task.index for task in tasks})
     return FilePlan(file, tuple(tasks), frozenset(served), frozenset(needed), tuple(notes))
 
 
@@ -165,9 +174,6 @@ def _fixed_notes(
 
 
 def _serves(image: Image, wanted: Target) -> bool:
-    label = image.label.target
-    if label is None or label.vendor is not wanted.vendor:
-        return False
-    if wanted.vendor is Vendor.NVIDIA:
-        return image.kind is ImageKind.CUBIN and cubin_runs_on(label, wanted)
-    return label.processor == wanted.processor and label.agrees_with(wanted)
+    if wanted.vendor is Vendor.AMD:
+        return is_labelled_for(image, wanted)
+    return bool(best_cubins([image], wanted))

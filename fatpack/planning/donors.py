@@ -61,6 +61,12 @@ def awaits_linking(fatbin: Fatbin) -> bool:
     )
 
 
+def is_labelled_for(image: Image, gpu: Target) -> bool:
+    """For its processor, and for some setting of the features that `gpu` leaves open."""
+    label = image.label.target
+    return bool(label and label.processor == gpu.processor and label.agrees_with(gpu))
+
+
 def _usable(fatbin: Fatbin, images: Iterable[Image]) -> dict[Target, Image]:
     usable: dict[Target, Image] = {}
     is_bitcode = awaits_linking(fatbin)

@@ -42,13 +42,8 @@ def first_doubt(input: Input, gpu: Target, survey: Survey) -> Doubt | None:
             return Doubt(hollow_donors.CODE, hollow_donors.avoided(found, donor))
     if early := known_faults.early_translation(input, [gpu.processor]):
         return Doubt(known_faults.EARLY, early)
-    return hollow_build(input, gpu, survey)
-
-
-def hollow_build(input: Input, gpu: Target, survey: Survey) -> Doubt | None:
-    """The publisher built for the GPU, and may well avoid those kernels in a way that cannot be seen."""
-    host = Host(input)
-    for file, index, image, name in _publishers_images(input, gpu):
+    # The publisher built for the GPU, and may well avoid those kernels in a way that cannot be seen.
+    for file, index, image, name in used:
         if name != gpu.processor or not survey.has_suspects(file, index, image):
             continue
         if host.avoids_its_stubs:

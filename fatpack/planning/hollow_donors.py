@@ -13,7 +13,6 @@ from fatpack.planning.binaries import InputPlan, Task
 from fatpack.planning.hollows import Survey
 from fatpack.planning.host_views import Host
 from fatpack.recompile.recipe import Ir, Step
-from fatpack.scan.model import ScannedFile
 
 CODE = "hollow-kernels"
 _ADVICE = "With --allow partial they abort when launched, and the others are made"
@@ -23,18 +22,12 @@ def vetted(
     plan: InputPlan, survey: Survey, viewed: Collection[str], *, may_trap: bool
 ) -> tuple[InputPlan, list[Problem]]:
     """On the GPUs `viewed`, its host code sees the name of the donor."""
-    host, files, kept = Host(plan.input), [], dict[Target, dict[str, str]]()
-    for file in plan.files:
-        tasks = [
-            _vetted(task, file.file, host, survey, task.step.result.processor in viewed, may_trap)
-            for task in file.tasks
-        ]
-        files.append(replace(file, tasks=tuple(tasks)))
-        for task in (it for it in tasks if not it.traps_hollows):
-            donor = task.step.recipes[0].source
-            kept.setdefault(donor, {}).update(task.hollows.get(donor, {}))
+    host, kept = Host(plan.input), dict[Target, dict[str, str]]()
+    plan = plan.with_tasks(lambda task: _vetted(task, host, survey, viewed, may_trap))
+    for task in (it for it in plan.tasks if not it.traps_hollows):
+        kept.setdefault(task.recipe.source, {}).update(task.hollows.get(task.recipe.source, {}))
     notes = [Problem(CODE, f"{plan.input.name}: {avoided(found, it)}") for it, found in kept.items() if found]
-    return replace(plan, files=tuple(files)), notes
+    return plan, notes
 
 
 def avoided(found: hollows.Hollows, donor: object) -> str:
@@ -42,14 +35,13 @@ def avoided(found: hollows.Hollows, donor: object) -> str:
     return f"{hollows.describe(found, donor)}. {hope}"
 
 
-def _vetted(
-    task: Task, file: ScannedFile, host: Host, survey: Survey, is_viewed: bool, may_trap: bool
-) -> Task:
+def _vetted(task: Task, host: Host, survey: Survey, viewed: Collection[str], may_trap: bool) -> Task:
     result = task.step.result
+    is_viewed = result.processor in viewed
     if result.vendor is not Vendor.AMD or (is_viewed and host.avoids_its_stubs):
         return task
     found = {
-        it.source: survey.hollows(file, task.index, task.donors[it.source], instances=not is_viewed)
+        it.source: survey.hollows(task.file, task.index, task.donors[it.source], instances=not is_viewed)
         for it in task.step.recipes
         if it.source.processor != result.processor  # The publisher's own choice for this GPU.
     }
@@ -57,15 +49,13 @@ def _vetted(
         return replace(task, hollows={}, traps_hollows=False)
     recipes = sorted(task.step.recipes, key=lambda it: len(found.get(it.source, ())))
     is_avoided = is_viewed and host.reads_name
-    can_trap = may_trap and all(it.ir is not Ir.BITCODE for it in recipes)
-    if is_avoided or can_trap:
+    can_trap = all(it.ir is not Ir.BITCODE for it in recipes)
+    if is_avoided or (may_trap and can_trap):
         return replace(task, step=Step(result, tuple(recipes)), hollows=found, traps_hollows=not is_avoided)
 
     donor = next(it.source for it in recipes if found.get(it.source))
-    reason = (
-        f"{hollows.describe(found[donor], donor)}, and no host view keeps such kernels from being launched"
-    )
-    reason += f". {_ADVICE}" * all(it.ir is not Ir.BITCODE for it in recipes)
+    reason = hollows.describe(found[donor], donor)
+    reason += ", and no host view keeps such kernels from being launched" + f". {_ADVICE}" * can_trap
     if filled := tuple(it for it in recipes if not found.get(it.source)):
         return replace(task, step=Step(result, filled), hollows={}, left_out=reason)
     reason += ". To change the rest, leave it out with --exclude" * bool(host.input.path)

@@ -11,7 +11,7 @@ from fatpack import dispatch
 from fatpack.core.errors import RefusedError
 from fatpack.core.gpus import processors
 from fatpack.core.model import Problem, Waiver
-from fatpack.core.target import Target, Vendor
+from fatpack.core.target import Vendor
 from fatpack.core.wording import counted
 from fatpack.formats.device.code_object import CodeObject, read_code_object
 from fatpack.formats.host import device_queries
@@ -40,7 +40,20 @@ class Host:
 
     @cached_property
     def rating(self) -> dispatch.Rating:
-        return rate(self.input)
+        input, file = self.input, self.input.files[0]
+        code = (_original_code(it, index) for it in input.files for index in range(len(it.fatbins)))
+        if is_rocblas(input):
+            reason = "it is rocBLAS, which opens kernel files by that name"
+            return dispatch.Rating(dispatch.Level.REQUIRED, (reason,))
+        if input.members is not None or (file.host and file.host.is_object):
+            return dispatch.rate_unlinked(whole(input.source), code)
+        if file.pe:
+            return dispatch.rate_pe(file.pe, code)
+        return dispatch.rate(file.host, code) if file.host else dispatch.Rating(dispatch.Level.NONE)
+
+    @property
+    def needs_view(self) -> bool:
+        return self.rating.level is dispatch.Level.REQUIRED
 
     @cached_property
     def avoids_its_stubs(self) -> bool:
@@ -59,7 +72,7 @@ class Host:
         if name not in processors():
             return ITSELF
         if processors()[name].is_generic:
-            if self.rating.level is not dispatch.Level.REQUIRED:
+            if not self.needs_view:
                 return ITSELF
             name = _GGML_MEMBERS.get(name, name) if self.rating.is_ggml else name
         return ITSELF if name == gpu else name
@@ -71,7 +84,7 @@ class Host:
         return shown_names(self.input).get(gpu, gpu) == donor
 
     def misreads_generic(self, gpu: str, generic: str) -> bool:
-        return self.rating.level is dispatch.Level.REQUIRED and not self.sees_donor(gpu, generic)
+        return self.needs_view and not self.sees_donor(gpu, generic)
 
     @property
     def _linked(self) -> HostElf | None:
@@ -85,10 +98,6 @@ class Dispatcher:
 
     plan: InputPlan
     host: Host
-
-    @property
-    def is_required(self) -> bool:
-        return self.host.rating.level is dispatch.Level.REQUIRED
 
     @cached_property
     def installed(self) -> install.Installed | str | None:
@@ -105,7 +114,7 @@ class Dispatcher:
             new = install.install(file.host)
         except RefusedError as error:
             return error.message
-        if self.is_required and new.sites and new.sites.is_doubtful:
+        if self.host.needs_view and new.sites and new.sites.is_doubtful:
             return "it also compiles at run time, and asks for the name in places whose purpose is unclear"
         return new
 
@@ -138,7 +147,7 @@ class Dispatcher:
 def find_dispatcher(plan: InputPlan, gpus: Collection[str]) -> Dispatcher | None:
     dispatcher = Dispatcher(plan, Host(plan.input))
     shown = shown_names(plan.input)
-    has_tasks = any(task.step.result.vendor is Vendor.AMD for file in plan.files for task in file.tasks)
+    has_tasks = any(task.step.result.vendor is Vendor.AMD for task in plan.tasks)
     if not has_tasks and all(gpu in shown or dispatcher.donors(gpu) is None for gpu in gpus):
         return None
     return None if dispatcher.host.rating.level is dispatch.Level.NONE else dispatcher
@@ -147,20 +156,6 @@ def find_dispatcher(plan: InputPlan, gpus: Collection[str]) -> Dispatcher | None
 def shown_names(input: Input) -> dict[str, str]:
     manifest = input.files[0].manifest if input.members is None else None
     return manifest.host_view.donors if manifest and manifest.host_view else {}
-
-
-def rate(input: Input) -> dispatch.Rating:
-    file = input.files[0]
-    code = (_original_code(file, index) for file in input.files for index in range(len(file.fatbins)))
-    if is_rocblas(input):
-        return dispatch.Rating(
-            dispatch.Level.REQUIRED, ("it is rocBLAS, which opens kernel files by that name",)
-        )
-    if input.members is not None or (file.host and file.host.is_object):
-        return dispatch.rate_unlinked(whole(input.source), code)
-    if file.pe:
-        return dispatch.rate_pe(file.pe, code)
-    return dispatch.rate(file.host, code) if file.host else dispatch.Rating(dispatch.Level.NONE)
 
 
 def common(choices: Sequence[Sequence[str]]) -> list[str]:
@@ -194,27 +189,21 @@ def settle(
             f"only {sites} that dispatch see the donor's name, and {reason.sites.others} others the real one"
         )
         notes.append(Problem("host-view-limited", f"{name} also compiles at run time, so {scope}"))
-    files = tuple(
-        replace(it, tasks=tuple(_bound(dispatcher.host, task, bound) for task in it.tasks))
-        for it in plan.files
-    )
+    plan = plan.with_tasks(lambda task: _bound(dispatcher.host, task, bound))
     shown = {**shown_names(plan.input), **named}
-    return replace(
-        plan, files=files, shown=shown if shown != shown_names(plan.input) else None, view=reason
-    ), notes
+    return replace(plan, shown=shown if shown != shown_names(plan.input) else None, view=reason), notes
 
 
 def _without_view(dispatcher: Dispatcher, obstacle: str, policy: Policy) -> Problem:
     name, reasons = dispatcher.plan.input.name, "; ".join(dispatcher.host.rating.reasons)
-    if not dispatcher.is_required:
+    if not dispatcher.host.needs_view:
         risk = f"{name} may act on the GPU's name ({reasons}), and can have no host view: {obstacle}"
         return Problem("host-dispatch", f"{risk}. Check its results on the added GPU")
     risk = (
         f"{name} chooses its kernels by the GPU's name ({reasons}), and can have no host view: {obstacle}. "
         "On an added GPU it may report success and compute garbage"
     )
-    has_tasks = any(file.tasks for file in dispatcher.plan.files)
-    if Waiver.HOST_DISPATCH not in policy.waivers and has_tasks:
+    if Waiver.HOST_DISPATCH not in policy.waivers and dispatcher.plan.tasks:
         advice = "Use a build made for the GPU, or accept the risk with --allow host-dispatch"
         raise RefusedError(f"{risk}. {advice}", "host-dispatch")
     return Problem("host-dispatch", risk)
@@ -225,7 +214,7 @@ def _donors(host: Host, task: Task) -> list[str]:
 
 
 def _bound(host: Host, task: Task, donors: Mapping[str, str]) -> Task:
-    result: Target = task.step.result
+    result = task.step.result
     if result.processor not in donors:
         return task
     recipes = zip(task.step.recipes, _donors(host, task), strict=True)

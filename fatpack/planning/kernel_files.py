@@ -8,15 +8,17 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.gpus import processors
 from fatpack.core.target import Target
-from fatpack.formats.fatbin.model import Image
 from fatpack.planning.binaries import InputPlan, plan_input
 from fatpack.recompile.recipe import Policy
 from fatpack.recompile.routes import routes_to
 from fatpack.scan.inputs import Input
+from fatpack.scan.loose import kernel_folders
+from fatpack.scan.packages import Package
 from fatpack.scan.tensile import Folder
 
 
@@ -42,32 +44,29 @@ def plan_folder(folder: Folder, donors: Mapping[Target, str], policy: Policy) ->
                 plan = plan_input(input, list(_settings_for(input, gpus)), policy)
             except RefusedError as error:
                 raise RefusedError(f"rocBLAS' kernel file {error}", error.code) from None
-            files = [
-                replace(it, tasks=tuple(replace(task, bound_to=donor) for task in it.tasks))
-                for it in plan.files
-            ]
-            plan = replace(plan, files=tuple(files))
+            plan = plan.with_tasks(partial(replace, bound_to=donor))
             if plan.changing:
                 yield replace(plan, created=created)
                 created = {}
+
+
+def other_folders(package: Package, known: Sequence[Folder]) -> dict[str, list[Input]]:
+    """The kernel files that are not rocBLAS', by the titles of their folders."""
+    others = set(package.inputs).difference(*(folder.code for folder in known))
+    folders = kernel_folders(input for input in package.inputs if input in others)
+    return {package.members.title(name): files for name, files in folders.items()} if package.members else {}
 
 
 def unneeded_files(folder: Folder, kept: Mapping[Input, Sequence[Target]]) -> list[str]:
     """`kept` has the targets that stay in each code file. What all GPUs share is never among the result."""
     staying = {folder.gpu_of(input.path or "") for input in folder.code if kept[input]}
     staying |= {target.processor for targets in kept.values() for target in targets}
-    served = {
-        *folder.gpus,
-        *(it.label.name.partition(":")[0] for input in folder.code for it in _images(input)),
-    }
+    images = (it for input in folder.code for fatbin in input.files[0].fatbins for it in fatbin.images)
+    served = {*folder.gpus, *(it.label.name.partition(":")[0] for it in images)}
     code = {input.path for input in folder.code}
     data = (name for name in folder.names if name not in code and name in folder.members.sizes)
     unneeded = [name for name in data if folder.gpu_of(name) in served - staying]
     return [*(input.path or "" for input in folder.code if not kept[input]), *unneeded]
-
-
-def _images(input: Input) -> Iterator[Image]:
-    return (image for fatbin in input.files[0].fatbins for image in fatbin.images)
 
 
 def _settings_for(input: Input, gpus: Sequence[Target]) -> Iterator[Target]:

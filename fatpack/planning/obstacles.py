@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from fatpack.core.errors import InputError, RefusedError
 from fatpack.core.target import Target
@@ -15,7 +15,7 @@ from fatpack.formats.host.hidden import CUDA_RELOCATABLE_SECTION
 from fatpack.formats.host.reader import FatbinSection
 from fatpack.formats.host.wrappers import Wrapper
 from fatpack.formats.pe.reader import PeSection
-from fatpack.planning.donors import awaits_linking
+from fatpack.planning.donors import awaits_linking, is_labelled_for
 from fatpack.recompile.recipe import Step
 from fatpack.scan.model import ScannedFile, loadable_target
 
@@ -25,12 +25,8 @@ def is_linked_by_the_driver(file: ScannedFile, fatbin: Fatbin) -> bool:
 
     Without -rdc it is an empty stub, whose wrapper a linker may have collected.
     """
-    host = file.host or file.pe
-    if (
-        host is None
-        or fatbin.format is not Format.CUDA
-        or any(it.kind is ImageKind.PTX for it in fatbin.images)
-    ):
+    host, has_ptx = file.host or file.pe, any(it.kind is ImageKind.PTX for it in fatbin.images)
+    if host is None or fatbin.format is not Format.CUDA or has_ptx:
         return False
     wrappers = _wrappers(file, fatbin)
     if not all(wrapper.is_device_linked for wrapper in wrappers):
@@ -51,12 +47,11 @@ def why_fixed(file: ScannedFile, fatbin: Fatbin) -> str | None:
 def check_not_shadowed(fatbin: Fatbin, wanted: Target) -> None:
     """The runtime takes the first entry that is labelled for the GPU, even if that one cannot load."""
     for image in () if awaits_linking(fatbin) else fatbin.images:
-        label = image.label.target
-        if label and label.processor == wanted.processor and label.agrees_with(wanted) and image.is_listed:
+        if image.is_listed and is_labelled_for(image, wanted):
             target = loadable_target(image)
             if target is None:
                 raise RefusedError(
-                    f"the entry labelled {label} holds no loadable code for that GPU, and "
+                    f"the entry labelled {image.label.target} holds no loadable code for that GPU, and "
                     "the runtime would pick it before anything added; start from an unedited copy",
                     "shadowed",
                 )
@@ -86,16 +81,16 @@ def _check_one_module(fatbin: Fatbin) -> None:
         raise RefusedError(f"{fatbin.name}: {problem}", "several-modules")
 
 
-def check_is_supported(file: ScannedFile) -> None:
-    if (host := file.host or file.pe) and host.unsupported:
-        raise InputError(f"{file.name} cannot be rewritten: {host.unsupported}", "unsupported")
-
-
-def check_cuda_can_move(file: ScannedFile) -> None:
-    for fatbin in file.fatbins if file.host or file.pe else ():
+def check_can_rewrite(file: ScannedFile, changed: Collection[int]) -> None:
+    """`changed` are the indices of its fat binaries that change."""
+    if not changed or (host := file.host or file.pe) is None:
+        return
+    for fatbin in file.fatbins if any(file.fatbins[it].format is Format.CUDA for it in changed) else ():
         if fatbin.format is Format.CUDA and not _wrappers(file, fatbin) and not _is_stub(fatbin):
             problem = "no wrapper points at it, so the code finds it in some other way and it cannot be moved"
             raise RefusedError(f"{fatbin.name}: {problem}", "not-rewritable")
+    if host.unsupported:
+        raise InputError(f"{file.name} cannot be rewritten: {host.unsupported}", "unsupported")
 
 
 def _wrappers(file: ScannedFile, fatbin: Fatbin) -> list[Wrapper]:

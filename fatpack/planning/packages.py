@@ -20,7 +20,7 @@ from fatpack.planning.refusals import foreign_targets, licence_bar
 from fatpack.recompile.recipe import Policy
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.inputs import Input
-from fatpack.scan.loose import folder_support, is_kernel_file, kernel_folders
+from fatpack.scan.loose import folder_support, is_kernel_file
 from fatpack.scan.packages import Package
 from fatpack.scan.tensile import Folder, find_folders, is_rocblas
 
@@ -43,13 +43,16 @@ def plan_package(
     if left and not plans and not folders:
         raise RefusedError(left[0].message, left[0].code)
     amd = [gpu for gpu in wanted if gpu.vendor is Vendor.AMD]
-    plans, agreed = agree(plans, folders, amd, policy, barred)
-    notes += (note for plan in plans for file in plan.files for note in file.notes)
-    notes += _doubts_about_covered(plans, amd)
+    with open_survey() as survey:
+        plans, agreed = agree(plans, folders, amd, policy, barred, survey)
+        notes += (note for plan in plans for file in plan.files for note in file.notes)
+        for plan, gpu in product(plans, amd):
+            is_covered = not plan.shown and not any(gpu in file.needed for file in plan.files)
+            if is_covered and (doubt := first_doubt(plan.input, gpu, survey)):
+                notes.append(Problem(doubt.code, f"{plan.input.name}: {doubt.reason}"))
     vendors = {vendor for input in filter(is_kernel_file, package.inputs) for vendor in input.vendors}
-    return PackagePlan(
-        tuple(plans), tuple(it for it in wanted if it.vendor in vendors), (*notes, *agreed, *left)
-    )
+    covered = tuple(it for it in wanted if it.vendor in vendors)
+    return PackagePlan(tuple(plans), covered, (*notes, *agreed, *left))
 
 
 def agree(
@@ -58,20 +61,9 @@ def agree(
     gpus: Sequence[Target],
     policy: Policy,
     barred: Barred,
-) -> tuple[list[InputPlan], list[Problem]]:
-    """Choose each GPU's donor, for the libraries that dispatch and for rocBLAS' kernel files."""
-    with open_survey() as survey:
-        return _agree(plans, folders, gpus, policy, barred, survey)
-
-
-def _agree(
-    plans: Sequence[InputPlan],
-    folders: Sequence[Folder],
-    gpus: Sequence[Target],
-    policy: Policy,
-    barred: Barred,
     survey: Survey,
 ) -> tuple[list[InputPlan], list[Problem]]:
+    """Choose each GPU's donor, for the libraries that dispatch and for rocBLAS' kernel files."""
     names = list(dict.fromkeys(gpu.processor for gpu in gpus))
     settled, dispatchers, notes = dict[Input, InputPlan](), list[Dispatcher](), list[Problem]()
     for plan in plans:  # A dispatcher is vetted again below, once it is known whether it has its view.
@@ -99,18 +91,10 @@ def _agree(
     return list(settled.values()), notes
 
 
-def _doubts_about_covered(plans: Sequence[InputPlan], gpus: Sequence[Target]) -> Iterator[Problem]:
-    with open_survey() as survey:
-        for plan, gpu in product(plans, gpus):
-            is_covered = not plan.shown and not any(gpu in file.needed for file in plan.files)
-            if is_covered and (doubt := first_doubt(plan.input, gpu, survey)):
-                yield Problem(doubt.code, f"{plan.input.name}: {doubt.reason}")
-
-
 def _may_trap(dispatcher: Dispatcher | None, policy: Policy) -> bool:
     """Who accepts that a library may launch the wrong kernel is better served by a trap than by silence."""
-    is_waived = bool(dispatcher and dispatcher.is_required) and Waiver.HOST_DISPATCH in policy.waivers
-    return is_waived or Waiver.PARTIAL in policy.waivers
+    is_waived = dispatcher and dispatcher.host.needs_view and Waiver.HOST_DISPATCH in policy.waivers
+    return bool(is_waived) or Waiver.PARTIAL in policy.waivers
 
 
 def _plan_binaries(
@@ -146,13 +130,15 @@ def _choose(
         if (donors := dispatcher.donors(gpu.processor)) is not None:
             own = [it for it in folders if dispatcher.plan.input in it.libraries]
             files = [_folder_options(folder, gpu, policy) for folder in own]
-            options[dispatcher] = [
-                it for it in host_views.common([donors, *files]) if (gpu.processor, it) not in barred
-            ]
-    required = [donors for dispatcher, donors in options.items() if dispatcher.is_required and donors]
+            options[dispatcher] = _unbarred(host_views.common([donors, *files]), gpu, barred)
+    required = [donors for dispatcher, donors in options.items() if dispatcher.host.needs_view and donors]
     shared = host_views.common(required)[:1] if required else []
     for dispatcher, donors in options.items():
         yield dispatcher, next(iter([*(it for it in shared if it in donors), *donors]), None)
+
+
+def _unbarred(donors: Sequence[str], gpu: Target, barred: Barred) -> list[str]:
+    return [donor for donor in donors if (gpu.processor, donor) not in barred]
 
 
 def _folder_options(folder: Folder, gpu: Target, policy: Policy) -> list[str]:
@@ -184,11 +170,7 @@ def _folder_donors(
                 raise RefusedError(f"{folder.title}: {problem}", "kernel-files")
             notes.append(Problem("kernel-files", f"{folder.title}: {problem}"))
         else:
-            donors = [
-                it
-                for it in kernel_files.possible_donors(folder, gpu, policy)
-                if (gpu.processor, it) not in barred
-            ]
+            donors = _unbarred(kernel_files.possible_donors(folder, gpu, policy), gpu, barred)
             if not donors:
                 raise RefusedError(
                     f"{folder.title}: no sound way to make {gpu} from {', '.join(folder.gpus)}", "no-route"
@@ -208,10 +190,8 @@ def _licence_bar(input: Input, wanted: Sequence[Target], policy: Policy) -> Prob
 def _missing_kernel_files(
     package: Package, known: Sequence[Folder], wanted: Sequence[Target]
 ) -> Iterator[Problem]:
-    others = set(package.inputs).difference(*(folder.code for folder in known))
-    for folder, files in kernel_folders(input for input in package.inputs if input in others).items():
+    for where, files in kernel_files.other_folders(package, known).items():
         if missing := [str(gpu) for gpu in wanted if folder_support(files, gpu) is Support.NONE]:
-            where = package.members.title(folder) if package.members else package.name
             problem = f"{counted(len(files), 'kernel file')}, and none is for {', '.join(missing)}"
             reason = "only their library knows which names it would look for, so they stay as they are"
             yield Problem("not-rewritable", f"{where} has {problem}; {reason}")

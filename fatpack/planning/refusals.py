@@ -31,7 +31,7 @@ def licence_bar(input: Input, waivers: Collection[Waiver]) -> Problem | None:
 
 def foreign_targets(package: Package, wanted: Sequence[Target]) -> Problem | None:
     """Refuse targets that are all of a vendor for which the package has no code."""
-    vendors = {vendor for input in package.inputs for vendor in input.vendors}
+    vendors = package.vendors
     foreign = [str(target) for target in wanted if vendors and target.vendor not in vendors]
     if not foreign:
         return None

@@ -14,10 +14,10 @@ from fatpack.core.nvidia import ptx_compiles_for
 from fatpack.core.target import Target, Vendor
 from fatpack.core.target_names import parse_target, parse_targets, split_names
 from fatpack.formats.fatbin.model import Image, ImageKind
-from fatpack.planning.donors import SPIRV
+from fatpack.planning.donors import SPIRV, is_labelled_for
 from fatpack.scan import coverage
 
-_IR_OF_PREFIX = {"compute": ImageKind.PTX, "lto": ImageKind.LTO_IR}
+IR_OF_PREFIX = {"compute": ImageKind.PTX, "lto": ImageKind.LTO_IR}
 _IR_NAME = re.compile(r"(compute|lto)[_ -]?(.+)")
 _PORTABLE = (ImageKind.PTX, ImageKind.LTO_IR, ImageKind.SPIRV)
 _CODE_VALUES = re.compile(r"(?:arch=\w+,)?code=([\w,]+?)(?:,arch=\w+)?")
@@ -46,10 +46,7 @@ class Name:
             return image.kind is self.ir
         label = image.label.target
         is_kind = image.kind is self.ir if self.ir else image.kind not in _PORTABLE
-        return bool(is_kind and label and label.processor == self.target.processor and self._fits(label))
-
-    def _fits(self, label: Target) -> bool:
-        return self.target.features.items() <= label.features.items()
+        return bool(is_kind and label and self.target.serves(label))
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,7 @@ class Selection:
         if self.mode is Mode.FOR:
             return {image for gpu in self.gpus for image in coverage.best_images(images, gpu)}
         # Code without a setting serves a GPU that is named with one.
-        return {it for it in images for gpu in self.gpus if gpu.features and _is_looser(it, gpu)}
+        return {it for it in images for gpu in self.gpus if gpu.features and is_labelled_for(it, gpu)}
 
     def _with_ptx(self, images: Sequence[Image], kept: set[Image]) -> set[Image]:
         ptx = coverage.targets_of(images, ImageKind.PTX)
@@ -134,7 +131,7 @@ def _names(text: str) -> Iterator[Name]:
     if text in (SPIRV.processor, "spirv", "spir-v"):
         yield Name(SPIRV, ImageKind.SPIRV)
     elif match := _IR_NAME.fullmatch(text):
-        yield Name(parse_target(f"sm_{match[2]}"), _IR_OF_PREFIX[match[1]])
+        yield Name(parse_target(f"sm_{match[2]}"), IR_OF_PREFIX[match[1]])
     else:
         for target in parse_targets(text):
             yield Name(target)
@@ -172,8 +169,3 @@ def _vendor(image: Image) -> Vendor | None:
     if image.kind is ImageKind.SPIRV:
         return Vendor.AMD
     return image.label.target.vendor if image.label.target else None
-
-
-def _is_looser(image: Image, gpu: Target) -> bool:
-    label = image.label.target
-    return bool(label and label.processor == gpu.processor and label.agrees_with(gpu))

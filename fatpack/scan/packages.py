@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import translate
@@ -105,6 +105,15 @@ def open_package(
             yield _filled(Package(path, FileKind(kind.name), (), source, archive), exclude, jobs, tolerant)
         else:
             yield _lone(path, source, tolerant)
+
+
+def open_packages(
+    paths: Iterable[Path], exclude: Sequence[str], jobs: int | None = None, *, tolerant: bool = False
+) -> Iterator[Package]:
+    """Each is open until the next is asked for."""
+    for path in paths:
+        with open_package(path, exclude, jobs, tolerant=tolerant) as package:
+            yield package
 
 
 def _lone(path: Path, source: Source, tolerant: bool) -> Package:

@@ -13,7 +13,7 @@ from fatpack.core.wording import first_of
 from fatpack.formats import streams
 from fatpack.formats.archives import ar, tar
 from fatpack.formats.archives.names import normal
-from fatpack.formats.archives.package import HEAD_SIZE, Archive, MemberEdits, Repacked, Repacking
+from fatpack.formats.archives.package import Archive, MemberEdits, Repacked, Repacking
 from fatpack.formats.fatbin.walk import Allowance
 from fatpack.formats.patchwork import Patchwork, part, window
 from fatpack.formats.source import Source, align_up, sha256
@@ -46,10 +46,6 @@ class Deb(Archive):
     @property
     def sizes(self) -> Mapping[str, int]:
         return self.data.tar.sizes
-
-    def head(self, member: str) -> bytes:
-        content = self.data.tar.content(member)
-        return part(content, 0, min(content.size, HEAD_SIZE)).read()
 
     def open(self, member: str) -> Source:
         return window(self.title(member), self.data.tar.content(member))

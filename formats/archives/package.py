@@ -72,6 +72,10 @@ class Archive(Members, ABC):
     def title(self, member: str) -> str:
         return f"{self.source.name}({member})"
 
+    def head(self, member: str) -> bytes:
+        """Override it if opening a member expands all of it."""
+        return self.open(member).read(0, min(self.sizes[member], HEAD_SIZE))
+
     @abstractmethod
     def repack(self, edits: MemberEdits, how: Repacking) -> Repacked:
         """With its records of the members brought up to date."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fatpack.api import arguments
 from fatpack.api.arguments import PathLike, Paths, Words
-from fatpack.api.report import Changes, Written, distinct, status_of
+from fatpack.api.report import Changes, Written
 from fatpack.core.errors import RefusedError, UsageError
 from fatpack.core.model import Method, Problem, Waiver
 from fatpack.core.pool import thread_pool
@@ -22,14 +22,15 @@ from fatpack.execute.cache import JobCache
 from fatpack.execute.jobs import open_runner
 from fatpack.operations.add_target.ptx_bundles import ONLY_KERNELS, Port, is_port, make_ports, plan_ports
 from fatpack.operations.add_target.summary import Addition as Addition
-from fatpack.operations.add_target.summary import Outcome, notices, said_once, sum_up
+from fatpack.operations.add_target.summary import notices, said_once, sum_up
 from fatpack.planning import known_faults
-from fatpack.planning.binaries import InputPlan, Task
+from fatpack.planning.binaries import InputPlan
 from fatpack.planning.host_views import shown_names
 from fatpack.planning.packages import PackagePlan, plan_package
 from fatpack.progress import Progress, silent
 from fatpack.recompile.recipe import Policy
 from fatpack.rewrite.views import with_view
+from fatpack.scan.inputs import Input
 from fatpack.scan.model import LONE_IMAGES
 
 
@@ -67,34 +68,23 @@ def add_target(
         if is_port(draft, wanted):
             return _port(draft, plan_ports(draft, wanted, policy, output), cache)
         files = [file for item in add_to(draft, draft.items, wanted, policy, cache) for file in item]
-        outputs = draft.finish()
-    has_work = any(file.added or file.host_view for file in files) or any(
-        item.repacking.version for item in draft.items
-    )
-    return Changes(
-        status_of(has_work=has_work, dry_run=dry_run), distinct(draft.problems), tuple(files), outputs
-    )
+        is_renamed = any(item.repacking.version for item in draft.items)
+        return draft.finish(files, has_work=is_renamed or any(file.added or file.host_view for file in files))
 
 
 def _port(draft: Draft, ports: Sequence[Port], cache: bool | PathLike) -> Changes[ChangedFile]:
-    outcomes, sizes = {port: list(map(_expected, port.tasks)) for port in ports}, dict[Port, int]()
     if not draft.dry_run:
         with open_runner(draft.jobs, _job_cache(cache)) as runner:
-            made = make_ports(draft, ports, runner)
-        draft.finish_creating()
-        outcomes = {port: list(map(_outcome, images)) for port, (images, _) in made.items()}
-        sizes = {port: size for port, (_, size) in made.items()}
-    outputs = tuple(
-        Written(it.file.name, str(it.destination), it.tasks[0].fatbin.stored.size, sizes.get(it))
-        for it in outcomes
-    )
-    files = [
-        ChangedFile(port.file.name, str(port.destination), sum_up(each), ())
-        for port, each in outcomes.items()
-    ]
-    problems = [it for file in files for it in notices(file.output, Path(file.output), file.added)]
-    status = status_of(has_work=True, dry_run=draft.dry_run)
-    return Changes(status, distinct([*draft.problems, *problems, ONLY_KERNELS]), tuple(files), outputs)
+            ports = make_ports(draft, ports, runner)
+        draft.transaction.commit()
+    files, outputs = [], []
+    for port in ports:
+        task, output, added = port.tasks[0], str(port.destination), sum_up(port.made or port.tasks)
+        files.append(ChangedFile(task.file.name, output, added, ()))
+        outputs.append(Written(task.file.name, output, task.fatbin.stored.size, port.size))
+        draft.problems += notices(output, port.destination, added)
+    draft.problems.append(ONLY_KERNELS)
+    return draft.report(files, outputs, has_work=True)
 
 
 def _job_cache(cache: bool | PathLike) -> JobCache | None:
@@ -134,11 +124,11 @@ def _plan_and_make(
             plans = [plan_package(item.package, wanted, policy, barred) for item in items]
         except RefusedError as error:
             raise next(iter(barred.values()), error) from None
-        for item, plan in zip(items, plans, strict=True):
-            _check_can_change_in_place(item, plan.inputs)
         work = [
             (item, it) for item, plan in zip(items, plans, strict=True) for it in plan.inputs if it.changing
         ]
+        for item, each in work:
+            _check_can_change_in_place(item, each.input)
         try:
             made = {} if draft.dry_run or not work else _make(draft, work, cache)
         except TaskRefusedError as error:
@@ -161,7 +151,7 @@ def _make(
     with thread_pool(1) as background:  # Hashing an input takes as long as all the rest, so it starts first.
         histories = iter([background.submit(read_history, file.file) for file in files])
         with open_runner(draft.jobs, _job_cache(cache)) as runner:
-            tasks = [task for file in files for task in file.tasks]
+            tasks = [task for _, plan in work for task in plan.tasks]
             results = iter(build_all(tasks, runner, draft.spool, draft.progress))
         for item, plan in work:
             rewritten = {}
@@ -184,7 +174,7 @@ def _sum_up(
     draft: Draft, item: Item, plan: InputPlan, made: Sequence[Made] | None, wanted: Sequence[Target]
 ) -> ChangedFile:
     name, output = plan.input.name, item.output_of(plan.input.name)
-    added = sum_up(_planned(plan) if made is None else map(_outcome, made))
+    added = sum_up(plan.tasks if made is None else made)
     draft.problems += said_once(name, (warning for each in made or () for warning in each.warnings))
     draft.problems += notices(name, Path(output), added)
     served = {target for file in plan.files for target in file.served}
@@ -194,22 +184,7 @@ def _sum_up(
     )
 
 
-def _check_can_change_in_place(item: Item, plans: Iterable[InputPlan]) -> None:
-    for plan in plans:
-        if plan.changing and plan.input.kind in LONE_IMAGES and plan.input.path is None and item.is_in_place:
-            raise UsageError(
-                f"{plan.input.name} is a lone image, which cannot hold a second target; "
-                "give -o, and the result will be a fat binary"
-            )
-
-
-def _planned(plan: InputPlan) -> Iterator[Outcome]:
-    return (_expected(task) for file in plan.files for task in file.tasks)
-
-
-def _expected(task: Task) -> Outcome:
-    return Outcome(task.step.recipes[0], task.floor(task.step.recipes[0]))
-
-
-def _outcome(made: Made) -> Outcome:
-    return Outcome(made.recipe, made.task.floor(made.recipe), made.change)
+def _check_can_change_in_place(item: Item, input: Input) -> None:
+    if input.kind in LONE_IMAGES and input.path is None and item.is_in_place:
+        problem = f"{input.name} is a lone image, which cannot hold a second target"
+        raise UsageError(f"{problem}; give -o, and the result will be a fat binary")

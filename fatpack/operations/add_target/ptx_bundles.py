@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+
+import msgspec
 
 from fatpack import integrity
 from fatpack.api.arguments import PathLike, is_folder
@@ -13,6 +16,7 @@ from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.core.wording import counted
+from fatpack.drafting.added import TOOL
 from fatpack.drafting.draft import Draft
 from fatpack.drafting.images import Made, build_all
 from fatpack.execute.jobs import Runner
@@ -22,7 +26,7 @@ from fatpack.formats.fatbin.model import MANIFEST_ID
 from fatpack.formats.patchwork import whole
 from fatpack.formats.source import Extent, Source
 from fatpack.manifests.codec import encode_manifest
-from fatpack.manifests.schema import SCHEMA_VERSION, Input, Manifest, Tool
+from fatpack.manifests.schema import SCHEMA_VERSION, Input, Manifest
 from fatpack.operations.extract import file_stems
 from fatpack.planning import obstacles
 from fatpack.planning.binaries import Task
@@ -34,7 +38,6 @@ from fatpack.rewrite.archives import digest_of
 from fatpack.rewrite.results import Rewritten
 from fatpack.scan.files import scan
 from fatpack.scan.model import FileKind, ScannedFile
-from fatpack.version import VERSION
 
 ONLY_KERNELS = Problem(
     "ported",
@@ -46,19 +49,19 @@ _SUFFIX = ".hipfb"
 _HOLD_ONLY_DEVICE_CODE = (FileKind.PTX, FileKind.CUDA_FATBIN)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Port:
     """One CUDA module, and the bundle that it becomes."""
 
-    file: ScannedFile
     destination: Path
     tasks: tuple[Task, ...]
+    made: tuple[Made, ...] = ()
+    size: int | None = None
 
 
 def is_port(draft: Draft, wanted: Sequence[Target]) -> bool:
-    vendors = [{vendor for input in item.package.inputs for vendor in input.vendors} for item in draft.items]
-    is_only_cuda = Vendor.NVIDIA in set().union(*vendors) and not any(Vendor.AMD in it for it in vendors)
-    return is_only_cuda and all(target.vendor is Vendor.AMD for target in wanted)
+    vendors = {vendor for item in draft.items for vendor in item.package.vendors}
+    return vendors == {Vendor.NVIDIA} and all(target.vendor is Vendor.AMD for target in wanted)
 
 
 def plan_ports(draft: Draft, wanted: Sequence[Target], policy: Policy, output: PathLike | None) -> list[Port]:
@@ -78,14 +81,14 @@ def plan_ports(draft: Draft, wanted: Sequence[Target], policy: Policy, output: P
             f"{name} has {which}, and NVIDIA's machine code cannot serve an AMD GPU", "no-route"
         )
     if _names_the_bundle(output, draft, ports):
-        return [Port(ports[0].file, Path(output), ports[0].tasks)]
+        return [Port(Path(output), ports[0].tasks)]
     if Path(output).suffix == _SUFFIX or Path(output).is_file():
         raise UsageError(f"{name} gives one bundle for each of its modules, so -o needs a directory")
     return ports
 
 
 def _names_the_bundle(output: PathLike, draft: Draft, ports: Sequence[Port]) -> bool:
-    is_lone = draft.items[0].package.members is None and ports[0].file.kind in _HOLD_ONLY_DEVICE_CODE
+    is_lone = draft.items[0].package.members is None and ports[0].tasks[0].file.kind in _HOLD_ONLY_DEVICE_CODE
     return len(ports) == 1 and not is_folder(output) and (is_lone or Path(output).suffix == _SUFFIX)
 
 
@@ -98,15 +101,12 @@ def _ports(draft: Draft, wanted: Sequence[Target], policy: Policy, folder: Path)
         missing = 0
         for number, (file, index) in enumerate(modules):
             if tasks := _tasks(file, index, wanted, policy):
-                yield Port(file, folder / f"{stem}.{number}{_SUFFIX}", tasks)
+                yield Port(folder / f"{stem}.{number}{_SUFFIX}", tasks)
             elif not obstacles.is_linked_by_the_driver(file, file.fatbins[index]):
                 missing += 1
         if missing:
-            draft.problems.append(
-                Problem(
-                    "no-ptx", f"{input.name}: {counted(missing, 'module')} without such PTX got no bundle"
-                )
-            )
+            problem = f"{counted(missing, 'module')} without such PTX got no bundle"
+            draft.problems.append(Problem("no-ptx", f"{input.name}: {problem}"))
 
 
 def _tasks(file: ScannedFile, index: int, wanted: Sequence[Target], policy: Policy) -> tuple[Task, ...]:
@@ -120,30 +120,27 @@ def _tasks(file: ScannedFile, index: int, wanted: Sequence[Target], policy: Poli
         Recipe(Method.RECOMPILE, source, it, True, policy.waivers, Ir.PTX, notes.options if notes else "")
         for it in wanted
     )
-    return tuple(Task(0, fatbin, Step(recipe.result, (recipe,)), ptx) for recipe in recipes)
+    return tuple(Task(file, index, Step(recipe.result, (recipe,)), ptx) for recipe in recipes)
 
 
-def make_ports(draft: Draft, ports: Sequence[Port], runner: Runner) -> dict[Port, tuple[list[Made], int]]:
-    """Of several modules, those without kernels are left out. Returns the images and the size of each."""
-    results = iter(
-        build_all([task for port in ports for task in port.tasks], runner, draft.spool, draft.progress)
-    )
-    made = {port: [next(results) for _ in port.tasks] for port in ports}
-    made = {port: images for port, images in made.items() if images[0].change.kernels} or made
-    digests = {source: digest_of(source) for source in {port.file.source for port in made}}
-    bundles = {port: _bundle(images, digests[port.file.source]) for port, images in made.items()}
-    for port, new in bundles.items():
-        draft.create(port.destination, new)
-    return {port: (made[port], new.content.size) for port, new in bundles.items()}
+def make_ports(draft: Draft, ports: Sequence[Port], runner: Runner) -> list[Port]:
+    """Of several modules, those without kernels are left out."""
+    tasks = [task for port in ports for task in port.tasks]
+    results = iter(build_all(tasks, runner, draft.spool, draft.progress))
+    ports = [replace(port, made=tuple(next(results) for _ in port.tasks)) for port in ports]
+    staged, digest = [], cache(digest_of)
+    for port in [it for it in ports if it.made[0].change.kernels] or ports:
+        new = _bundle(port.made, digest(port.tasks[0].file.source))
+        draft.transaction.stage_new(port.destination, new)
+        staged.append(replace(port, size=new.content.size))
+    return staged
 
 
 def _bundle(images: Sequence[Made], input: Input) -> Rewritten:
-    manifest = Manifest(
-        SCHEMA_VERSION, Tool("fatpack", VERSION), input, tuple(it.change for it in images), (0,), None
-    )
-    entries: list[tuple[str, bytes | Extent]] = [
-        *(it.entry for it in images),
-        (MANIFEST_ID, encode_manifest(manifest)),
-    ]
-    content = bundle.lay_out(whole(Source.of_bytes("nothing", b"")), (), [(HOST_ID, b""), *entries])
+    # Each was made for a fat binary of the input, and is now in the only one of its file.
+    changes = tuple(msgspec.structs.replace(it.change, fatbin=0) for it in images)
+    manifest = Manifest(SCHEMA_VERSION, TOOL, input, changes, (0,), None)
+    entries: list[tuple[str, bytes | Extent]] = [(HOST_ID, b""), *(it.entry for it in images)]
+    entries.append((MANIFEST_ID, encode_manifest(manifest)))
+    content = bundle.lay_out(whole(Source.of_bytes("nothing", b"")), (), entries)
     return Rewritten(content, lambda written: integrity.mismatches(scan(written), manifest), manifest)

@@ -10,9 +10,10 @@ from pathlib import Path
 from fatpack.core.model import Method, Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.core.wording import counted
-from fatpack.manifests.schema import Change
+from fatpack.drafting.images import Made
+from fatpack.planning.binaries import Task
 from fatpack.recompile.recipe import Ir, Recipe, TrappedKernel
-from fatpack.runtime import Floor, installed_runtimes
+from fatpack.runtime import installed_runtimes
 
 
 @dataclass(frozen=True)
@@ -31,19 +32,11 @@ class Addition:
     min_driver: str | None  # NVIDIA's. None in a dry run.
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One image, as it was made or as it is planned."""
-
-    recipe: Recipe
-    floor: Floor | None
-    change: Change | None = None
-
-
-def sum_up(outcomes: Iterable[Outcome]) -> tuple[Addition, ...]:
-    groups: dict[Recipe, list[Outcome]] = {}
-    for outcome in outcomes:
-        groups.setdefault(replace(outcome.recipe, options=""), []).append(outcome)
+def sum_up(images: Iterable[Made | Task]) -> tuple[Addition, ...]:
+    """Each as it was made or, in a dry run, as it is planned."""
+    groups: dict[Recipe, list[Made | Task]] = {}
+    for image in images:
+        groups.setdefault(replace(image.recipe, options=""), []).append(image)
     return tuple(_addition(recipe, group) for recipe, group in groups.items())
 
 
@@ -105,9 +98,10 @@ def said_once(name: str, warnings: Iterable[Problem]) -> Iterator[Problem]:
             yield Problem(warning.code, f"{name}: {warning.message}{more}")
 
 
-def _addition(recipe: Recipe, group: Sequence[Outcome]) -> Addition:
-    changes = [outcome.change for outcome in group if outcome.change]
-    floor = max((outcome.floor for outcome in group if outcome.floor), default=None)
+def _addition(recipe: Recipe, group: Sequence[Made | Task]) -> Addition:
+    changes = [it.change for it in group if isinstance(it, Made)]
+    tasks = (it.task if isinstance(it, Made) else it for it in group)
+    floor = max(filter(None, (task.floor(recipe) for task in tasks)), default=None)
     return Addition(
         target=str(recipe.result),
         method=recipe.method,

@@ -13,17 +13,20 @@ from fatpack.core.model import Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.core.target_names import parse_targets
 from fatpack.core.wording import counted, size_text
-from fatpack.formats.fatbin.model import Format, ImageKind
+from fatpack.formats.fatbin.model import Fatbin, Format, ImageKind
 from fatpack.operations.check import blockers
-from fatpack.operations.check.findings import Finding, State
-from fatpack.planning import known_faults, obstacles
+from fatpack.operations.check.findings import Finding, State, blocked
+from fatpack.planning import known_faults
 from fatpack.planning.doubts import Doubt, first_doubt
 from fatpack.planning.hollows import Survey, open_survey
+from fatpack.planning.host_views import shown_names
+from fatpack.planning.kernel_files import other_folders
+from fatpack.planning.obstacles import is_linked_by_the_driver
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.host import KpackError
 from fatpack.scan.inputs import Input
-from fatpack.scan.loose import folder_support, is_kernel_file, kernel_folders
-from fatpack.scan.packages import Package, open_package
+from fatpack.scan.loose import folder_support, is_kernel_file
+from fatpack.scan.packages import Package, open_packages
 from fatpack.scan.tensile import Folder, find_folders, is_of_another_user, is_rocblas
 
 _CAVEATS = {
@@ -52,25 +55,21 @@ def check(
     limit = None if max_size is None else arguments.byte_count(max_size)
     arguments.check_jobs(jobs)
     findings, faults, notes, cuda = list[Finding](), list[Problem](), list[Problem](), list[Problem]()
+    exclude = arguments.words(exclude)
     inputs = arguments.input_paths(paths, exclude)
-    for path in inputs:
-        with (
-            open_package(path, arguments.words(exclude), jobs, tolerant=True) as package,
-            open_survey() as survey,
-        ):
+    for package in open_packages(inputs, exclude, jobs, tolerant=True):
+        with open_survey() as survey:
             for gpu in wanted:
                 findings += _findings(package, gpu, survey)
                 notes += _warnings(package, gpu)
-            cuda += _zluda(package) if any(gpu.vendor is Vendor.AMD for gpu in wanted) else ()
-            faults += filter(None, [] if limit is None else [oversize(package.name, package.size, limit)])
-            faults += (note for note in package.notes if note.code == "interrupted")
-            notes += package.notes
+        cuda += _zluda(package) if any(gpu.vendor is Vendor.AMD for gpu in wanted) else ()
+        faults += filter(None, [] if limit is None else [oversize(package.name, package.size, limit)])
+        faults += (note for note in package.notes if note.code == "interrupted")
+        notes += package.notes
     for gpu in wanted:
         if not any(finding.target == str(gpu) for finding in findings):
             where = ", ".join(map(str, inputs))
-            findings.append(
-                Finding(where, str(gpu), State.BLOCKED, "no-code", f"no code for {gpu.vendor} GPUs")
-            )
+            findings.append(blocked(where, gpu, "no-code", f"no code for {gpu.vendor} GPUs"))
         findings += blockers.leftover_override(gpu) if gpu.vendor is Vendor.AMD else ()
     faults += (finding.problem for finding in findings if finding.state is not State.COVERED)
     notes += (finding.problem for finding in findings if finding.state is State.COVERED and finding.detail)
@@ -89,35 +88,27 @@ def _findings(package: Package, gpu: Target, survey: Survey) -> Iterator[Finding
     for error in package.unreadable:
         if is_amd or not isinstance(error, KpackError):
             code = "kpack" if isinstance(error, KpackError) else error.code
-            yield Finding(package.name, str(gpu), State.BLOCKED, code, error.message)
+            yield blocked(package.name, gpu, code, error.message)
     folders = find_folders(package)
     for input in package.inputs:
         if gpu.vendor in input.vendors and not is_kernel_file(input):
             yield _binary(input, gpu, folders, survey)
             if is_amd and not folders and "rocblas" in input.name.lower() and is_rocblas(input):
                 detail = "its kernel files are not beside it; check the directory that holds both"
-                yield Finding(input.name, str(gpu), State.BLOCKED, "kernel-files", detail)
+                yield blocked(input.name, gpu, "kernel-files", detail)
     yield from (_rocblas_files(folder, gpu) for folder in folders if is_amd)
-    others = set(package.inputs).difference(*(folder.code for folder in folders))
-    for name, files in kernel_folders(input for input in package.inputs if input in others).items():
+    for title, files in other_folders(package, folders).items():
         if (level := folder_support(files, gpu)) is not None:
-            yield _kernel_files(package.members.title(name) if package.members else name, files, gpu, level)
+            yield _kernel_files(title, files, gpu, level)
     yield from blockers.blockers(package, gpu) if is_amd else ()
 
 
 def _binary(input: Input, gpu: Target, folders: Sequence[Folder], survey: Survey) -> Finding:
-    fatbins = [
-        fatbin
-        for file in input.files
-        for fatbin in file.fatbins
-        if gpu.vendor in fatbin.vendors and not obstacles.is_linked_by_the_driver(file, fatbin)
-    ]
+    fatbins = [fatbin for fatbin in _loaded_fatbins(input) if gpu.vendor in fatbin.vendors]
     levels = [support(fatbin.images, gpu) for fatbin in fatbins]
     for file in input.files:
         for damage in integrity.view_mismatches(file, file.manifest) if file.manifest else ():
-            return Finding(
-                input.name, str(gpu), State.BLOCKED, damage.code, "its host view is damaged; restore it"
-            )
+            return blocked(input.name, gpu, damage.code, "its host view is damaged; restore it")
     own_folders = [it for it in folders if input in it.libraries]
     if level := min(levels, default=Support.NATIVE):
         doubt = _doubt(input, gpu, survey)
@@ -130,9 +121,14 @@ def _binary(input: Input, gpu: Target, folders: Sequence[Folder], survey: Survey
     lacking = [fatbin for fatbin, level in zip(fatbins, levels, strict=True) if not level]
     if bare := next((fatbin for fatbin in lacking if fatbin.format is Format.EMBEDDED), None):
         detail = f"none of the {counted(len(bare.images), 'bare code object')} in its data is for this GPU"
-        return Finding(input.name, str(gpu), State.BLOCKED, "embedded", detail)
+        return blocked(input.name, gpu, "embedded", detail)
     lack = f"no code in {len(lacking)} of {counted(len(levels), 'fat binary', 'fat binaries')}"
     return _with_remedy(input.name, gpu, lack, [input], own_folders, [input])
+
+
+def _loaded_fatbins(input: Input) -> list[Fatbin]:
+    """Without those that the driver can make from the others."""
+    return [it for file in input.files for it in file.fatbins if not is_linked_by_the_driver(file, it)]
 
 
 def _doubt(input: Input, gpu: Target, survey: Survey) -> Doubt | None:
@@ -143,14 +139,13 @@ def _doubt(input: Input, gpu: Target, survey: Survey) -> Doubt | None:
 
 
 def _rocblas_files(folder: Folder, gpu: Target) -> Finding:
-    manifests = (library.files[0].manifest for library in folder.libraries)
-    views = [it.host_view.donors if it and it.host_view else {} for it in manifests] or [{}]
+    views = list(map(shown_names, folder.libraries)) or [{}]
     lacks = (folder.lack(view.get(gpu.processor, gpu.processor), gpu) for view in views)
     if (lack := next(filter(None, lacks), None)) is None:
         return _covered(folder.title, gpu, Support.NATIVE)
     if not folder.libraries:
         detail = f"{lack}; another GPU's count only with their library, so check both together"
-        return Finding(folder.title, str(gpu), State.BLOCKED, "kernel-files", detail)
+        return blocked(folder.title, gpu, "kernel-files", detail)
     return _with_remedy(folder.title, gpu, lack, folder.libraries, [folder], folder.code)
 
 
@@ -161,7 +156,7 @@ def _kernel_files(path: str, files: Sequence[Input], gpu: Target, level: Support
     if is_of_another_user(path):
         code = "hipblaslt"
         detail += ". PyTorch can do without hipBLASLt and hipSPARSELt; to accept that, use --exclude"
-    return Finding(path, str(gpu), State.BLOCKED, code, detail)
+    return blocked(path, gpu, code, detail)
 
 
 def _covered(path: str, gpu: Target, level: Support) -> Finding:
@@ -185,24 +180,20 @@ def _with_remedy(
         )
     except (RefusedError, InputError) as error:
         reason = error.message.removeprefix(path).lstrip(": ")
-        return Finding(path, str(gpu), State.BLOCKED, error.code, f"{lack}; {reason}")
+        return blocked(path, gpu, error.code, f"{lack}; {reason}")
 
 
 def _warnings(package: Package, gpu: Target) -> Iterator[Problem]:
-    for file in (file for input in package.inputs for file in input.files if file.manifest):
+    for file in (file for input in package.inputs for file in input.files):
         changes = file.manifest.changes if file.manifest else ()
-        own = [
-            change
-            for change in changes
-            if change.target.partition(":")[0].rstrip("af") == gpu.processor.rstrip("af")
-        ]
+        own = [it for it in changes if it.target.partition(":")[0].rstrip("af") == gpu.processor.rstrip("af")]
         if waivers := sorted({waiver for change in own for waiver in change.waivers}):
             traps = sum(len(change.trapped) for change in own)
             aborting = f", and {counted(traps, 'kernel')} will abort when launched" if traps else ""
             yield Problem(
                 "waiver", f"{file.name}: {gpu} was added with --allow {','.join(waivers)}{aborting}"
             )
-    if gpu.vendor is Vendor.AMD and any(Vendor.AMD in input.vendors for input in package.inputs):
+    if gpu.vendor is Vendor.AMD and Vendor.AMD in package.vendors:
         yield from blockers.runtime_warnings(package, gpu)
 
 
@@ -210,12 +201,7 @@ def _zluda(package: Package) -> Iterator[Problem]:
     """ZLUDA reads only PTX."""
     for input in package.inputs:
         if input.vendors == {Vendor.NVIDIA} and not is_kernel_file(input):
-            fatbins = [
-                it
-                for file in input.files
-                for it in file.fatbins
-                if not obstacles.is_linked_by_the_driver(file, it)
-            ]
+            fatbins = _loaded_fatbins(input)
             count = sum(any(image.kind is ImageKind.PTX for image in fatbin.images) for fatbin in fatbins)
             if not count:
                 verdict = "has no PTX, so ZLUDA cannot run it either"

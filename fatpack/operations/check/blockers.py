@@ -15,7 +15,7 @@ from fatpack.core.target_names import parse_target
 from fatpack.formats.archives.package import Members
 from fatpack.formats.host.search import contains
 from fatpack.formats.patchwork import whole
-from fatpack.operations.check.findings import Finding, State
+from fatpack.operations.check.findings import Finding, blocked
 from fatpack.runtime import (
     RUNTIME_NAME,
     Version,
@@ -42,24 +42,24 @@ def blockers(package: Package, gpu: Target) -> Iterator[Finding]:
     """For an AMD GPU."""
     majors = {linked_hip_major(file.host) for input in package.inputs for file in input.files if file.host}
     if any(major and major >= 7 for major in majors) and _is_dropped(gpu):
-        yield _blocked(package.name, gpu, "runtime", "it links HIP 7 or later, which rejects this GPU")
+        yield blocked(package.name, gpu, "runtime", "it links HIP 7 or later, which rejects this GPU")
     if (members := package.members) is None:
         return
     names = [it for it in members.sizes if _TELLING_WORDS.search(it) and it not in package.excluded]
     if kpack := [name for name in names if name.endswith(".kpack")]:
         detail = "kpack keeps kernels outside their libraries, and fatpack can neither read nor change them"
-        yield _blocked(members.title(kpack[0]), gpu, "kpack", detail)
+        yield blocked(members.title(kpack[0]), gpu, "kpack", detail)
     yield from _aotriton(members, names, gpu)
     for name in names:
         if _ALLOW_LISTED.search(name) and _omits(members, name, _ALLOW_LIST_MESSAGE, gpu):
             detail = (
                 "it uses only the GPUs of an allow-list that is compiled into it, and this is none of them"
             )
-            yield _blocked(members.title(name), gpu, "allow-list", detail)
+            yield blocked(members.title(name), gpu, "allow-list", detail)
         elif RUNTIME_NAME.fullmatch(base := name.rpartition("/")[2]):
             reason = _rejection(runtime_version(base), gpu)
             if reason or _omits(members, name, _ANY_RUNTIME_KNOWS, gpu):
-                yield _blocked(
+                yield blocked(
                     members.title(name), gpu, "runtime", reason or "this runtime does not know the GPU"
                 )
 
@@ -71,7 +71,7 @@ def leftover_override(gpu: Target) -> Iterator[Finding]:
                 if parse_target(value).processor == gpu.processor:
                     continue
             detail = f"{name}={value} makes the runtime load another GPU's code; unset it"
-            yield _blocked("the environment", gpu, "override", detail)
+            yield blocked("the environment", gpu, "override", detail)
 
 
 def runtime_warnings(package: Package, gpu: Target) -> Iterator[Problem]:
@@ -86,10 +86,6 @@ def runtime_warnings(package: Package, gpu: Target) -> Iterator[Problem]:
     versions = [*filter(None, own), *(runtime.version for runtime in installed)]
     if gpu.processor == "gfx1151" and max(versions, default=()) < _SAFE_FOR_GFX1151:
         yield Problem("gfx1151", "crashes have been reported on gfx1151 with ROCm before 7.2")
-
-
-def _blocked(path: str, gpu: Target, code: str, detail: str) -> Finding:
-    return Finding(path, str(gpu), State.BLOCKED, code, detail)
 
 
 def _is_dropped(gpu: Target) -> bool:
@@ -123,6 +119,6 @@ def _aotriton(members: Members, names: Sequence[str], gpu: Target) -> Iterator[F
             is_named and any(re.fullmatch(it, gpu.processor) for it in patterns)
         ):
             detail = f"AOTriton has kernels for {', '.join(sorted(own))} only. PyTorch can do without it"
-            yield _blocked(
+            yield blocked(
                 members.title(folder), gpu, "aotriton", f"{detail}; to accept that, --exclude aotriton.images"
             )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from fatpack.core.model import Problem
+from fatpack.core.target import Target
 
 
 class State(StrEnum):
@@ -25,3 +26,7 @@ class Finding:
     @property
     def problem(self) -> Problem:
         return Problem(self.code, f"{self.path}: {self.target}: {self.detail}")
+
+
+def blocked(path: str, gpu: Target, code: str, detail: str) -> Finding:
+    return Finding(path, str(gpu), State.BLOCKED, code, detail)

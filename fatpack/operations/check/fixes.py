@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from fatpack.core.errors import RefusedError
 from fatpack.core.target import Target, Vendor
 from fatpack.planning.binaries import plan_input
+from fatpack.planning.hollows import open_survey
 from fatpack.planning.packages import agree
 from fatpack.planning.refusals import licence_bar
 from fatpack.recompile.recipe import Policy
@@ -22,9 +23,10 @@ def remedy(binaries: Sequence[Input], folders: Sequence[Folder], gpu: Target, ab
     ]
     for problem in filter(None, [*fixed, *(licence_bar(input, ()) for input in binaries)]):
         raise RefusedError(problem.message, problem.code)
-    plans, notes = agree(plans, folders, [gpu] * (gpu.vendor is Vendor.AMD), Policy(), ())
+    with open_survey() as survey:
+        plans, notes = agree(plans, folders, [gpu] * (gpu.vendor is Vendor.AMD), Policy(), (), survey)
     own = [plan for plan in plans if plan.input in about]
-    recipes = [task.step.recipes[0] for plan in own for file in plan.files for task in file.tasks]
+    recipes = [task.recipe for plan in own for task in plan.tasks]
     if not recipes:
         reason = next((note for note in notes if note.code == "kernel-files"), None)
         raise RefusedError(

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 from fatpack.api import arguments
 from fatpack.api.arguments import PathLike, Paths, Words
-from fatpack.api.report import Changes, distinct, status_of
+from fatpack.api.report import Changes
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem, Waiver
 from fatpack.core.wording import counted
 from fatpack.drafting.draft import Draft, Item, open_draft
-from fatpack.drafting.reduced import check_can_rewrite, reduced
+from fatpack.drafting.reduced import reduced
 from fatpack.formats.fatbin.model import Entry, Fatbin, Image
 from fatpack.manifests.schema import Reduction, Removal
 from fatpack.operations.prune import losses
@@ -28,6 +28,8 @@ from fatpack.scan.loose import is_kernel_file
 from fatpack.scan.model import ScannedFile
 from fatpack.scan.tensile import Folder, find_folders
 from fatpack.version import VERSION
+
+Cuts = dict[Input, list[Cut]]  # One for each fat binary of each of its files.
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,7 @@ def prune(
     arguments.check_told_where(output, in_place, dry_run)
     with open_draft(paths, output, exclude, jobs, dry_run, progress, local_version) as draft:
         files = [file for item in draft.items for file in prune_item(draft, item, selection, waivers)]
-        outputs = draft.finish()
-    status = status_of(has_work=any(file.removed for file in files), dry_run=dry_run)
-    return Changes(status, distinct(draft.problems), tuple(files), outputs)
+        return draft.finish(files, has_work=any(file.removed for file in files))
 
 
 def prune_item(
@@ -75,58 +75,50 @@ def prune_item(
 ) -> list[PrunedFile]:
     package = item.package
     draft.problems += filter(None, [foreign_targets(package, selection.gpus)])
-    cuts = {input: [_cuts(file, selection) for file in input.files] for input in package.inputs}
-    _check_something_stays(package.name, [cut for files in cuts.values() for file in files for cut in file])
+    cuts = {input: _cuts(input, selection) for input in package.inputs}
+    _check_something_stays(package.name, [cut for own in cuts.values() for cut in own])
     folders, files = find_folders(package), []
     known = {input for folder in folders for input in folder.code}
     draft.problems += _kernel_file_notes(package.name, {it: cuts[it] for it in cuts if it not in known})
     for folder in folders:
         files += _prune_folder(draft, item, folder, cuts)
-    for done, input in enumerate(package.inputs):
-        draft.progress("pruning", done, len(package.inputs))
-        flat = [cut for file in cuts[input] for cut in file]
-        if is_kernel_file(input) and not (input in known and any(cut.wanted and cut.removed for cut in flat)):
+    for done, (input, own) in enumerate(cuts.items()):
+        draft.progress("pruning", done, len(cuts))
+        if is_kernel_file(input) and not (input in known and any(cut.wanted and cut.removed for cut in own)):
             continue
-        if any(cut.removed for cut in flat) and (bar := licence_bar(input, waivers)):
+        if any(cut.removed for cut in own) and (bar := licence_bar(input, waivers)):
             draft.problems.append(bar)
             continue
-        draft.problems += () if input in known else losses.warnings(input, flat, selection)
-        _rewrite(draft, item, input, cuts[input], waivers)
-        kept = tuple(dict.fromkeys(losses.name_of(image) for cut in flat for image in cut.kept))
+        draft.problems += () if input in known else losses.warnings(input, own, selection)
+        _rewrite(draft, item, input, own, waivers)
+        kept = tuple(dict.fromkeys(losses.name_of(image) for cut in own for image in cut.kept))
         files.append(
-            PrunedFile(input.name, item.output_of(input.name), _removals(flat), kept, *losses.gpus(flat))
+            PrunedFile(input.name, item.output_of(input.name), _removals(own), kept, *losses.gpus(own))
         )
     return files or [PrunedFile(package.name, str(item.destination), (), (), (), ())]
 
 
-def _prune_folder(
-    draft: Draft, item: Item, folder: Folder, cuts: dict[Input, list[list[Cut]]]
-) -> list[PrunedFile]:
+def _prune_folder(draft: Draft, item: Item, folder: Folder, cuts: Cuts) -> list[PrunedFile]:
     """Delete rocBLAS' files for the GPUs that go. They are reported as one."""
-    own = {input: cuts[input][0] for input in folder.code}
     kept = {
-        input: [it.label.target for cut in own[input] for it in cut.wanted if it.label.target]
-        for input in own
+        input: [it.label.target for cut in cuts[input] for it in cut.wanted if it.label.target]
+        for input in folder.code
     }
     if not any(kept.values()):
         draft.problems.append(Problem("would-be-empty", f"{folder.title} would be empty, and stays as it is"))
         return []
     for name in kernel_files.unneeded_files(folder, kept):
         item.remove(name)
-    gone = [replace(cut, kept=()) for input in own if not kept[input] for cut in own[input]]
+    gone = [replace(cut, kept=()) for input in kept if not kept[input] for cut in cuts[input]]
     staying = tuple(dict.fromkeys(sorted(str(target) for targets in kept.values() for target in targets)))
-    lost = tuple(
-        gpu for gpu in losses.gpus(gone)[0] if not any(it.partition(":")[0] == gpu for it in staying)
-    )
-    return (
-        [PrunedFile(folder.title, item.output_of(folder.title), _removals(gone), staying, lost, ())]
-        if gone
-        else []
-    )
+    served = {target.processor for targets in kept.values() for target in targets}
+    lost = tuple(gpu for gpu in losses.gpus(gone)[0] if gpu not in served)
+    report = PrunedFile(folder.title, item.output_of(folder.title), _removals(gone), staying, lost, ())
+    return [report] if gone else []
 
 
-def _cuts(file: ScannedFile, selection: Selection) -> list[Cut]:
-    return [_cut(file, fatbin, selection) for fatbin in file.fatbins]
+def _cuts(input: Input, selection: Selection) -> list[Cut]:
+    return [_cut(file, fatbin, selection) for file in input.files for fatbin in file.fatbins]
 
 
 def _cut(file: ScannedFile, fatbin: Fatbin, selection: Selection) -> Cut:
@@ -156,32 +148,25 @@ def _check_something_stays(name: str, cuts: Sequence[Cut]) -> None:
         raise RefusedError(f"{name} would be left with no code: it has {have}. {advice}", "would-be-empty")
 
 
-def _kernel_file_notes(name: str, cuts: dict[Input, list[list[Cut]]]) -> Iterator[Problem]:
-    unwanted = [
-        it for it, files in cuts.items() if is_kernel_file(it) and not any(cut.wanted for cut in files[0])
-    ]
-    if unwanted:
+def _kernel_file_notes(name: str, cuts: Cuts) -> Iterator[Problem]:
+    if unwanted := [it for it in cuts if is_kernel_file(it) and not any(cut.wanted for cut in cuts[it])]:
         what = f"{counted(len(unwanted), 'kernel file')} for other GPUs, such as {unwanted[0].path}"
         yield Problem(
             "not-rewritable", f"{name} keeps {what}: only their library knows whether it needs them"
         )
 
 
-def _rewrite(
-    draft: Draft, item: Item, input: Input, cuts: Sequence[Sequence[Cut]], waivers: Collection[Waiver]
-) -> None:
-    rewritten = {}
-    for index, (file, own) in enumerate(zip(input.files, cuts, strict=True)):
-        edits = {
-            n: Edit(frozenset(it.entry for it in cut.removed)) for n, cut in enumerate(own) if cut.removed
-        }
-        if edits:
-            check_can_rewrite(file, edits)
+def _rewrite(draft: Draft, item: Item, input: Input, cuts: list[Cut], waivers: Collection[Waiver]) -> None:
+    rewritten, remaining = {}, iter(cuts)
+    for index, file in enumerate(input.files):
+        own = [next(remaining) for _ in file.fatbins]
+        gone = (frozenset(image.entry for image in cut.removed) for cut in own)
+        edits = {number: Edit(entries) for number, entries in enumerate(gone) if entries}
+        obstacles.check_can_rewrite(file, edits)
         if edits and not draft.dry_run:
-            used = tuple(sorted({Waiver.VENDOR_LICENSED}.intersection(waivers)))
-            reduction = Reduction(
-                "prune", digest_of(file.source), _removals(own), (), None, None, used, {"fatpack": VERSION}
-            )
+            used = tuple({Waiver.VENDOR_LICENSED}.intersection(waivers))
+            digest, tools = digest_of(file.source), {"fatpack": VERSION}
+            reduction = Reduction("prune", digest, _removals(own), (), None, None, used, tools)
             rewritten[index] = reduced(file, edits, reduction, draft.spool, draft.jobs)
     item.change(input, rewritten)
     if rewritten and item.files[input.path].content.size >= input.source.size:

@@ -10,11 +10,11 @@ from fatpack.core.target import Vendor
 from fatpack.core.wording import counted, first_of
 from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
 from fatpack.formats.host import device_queries
-from fatpack.planning.selection import Selection
+from fatpack.planning.selection import IR_OF_PREFIX, Selection
 from fatpack.scan.coverage import Support, known_gpus, support
 from fatpack.scan.inputs import Input
 
-_PREFIXES = {ImageKind.PTX: "compute_", ImageKind.LTO_IR: "lto_"}
+_PREFIXES = {kind: f"{prefix}_" for prefix, kind in IR_OF_PREFIX.items()}
 _NAMES_SHOWN = 6
 
 

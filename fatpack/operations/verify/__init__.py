@@ -25,7 +25,7 @@ from fatpack.planning.hollows import Survey, open_survey
 from fatpack.progress import Progress, silent
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile, code_header, loadable_target
-from fatpack.scan.packages import Package, open_package
+from fatpack.scan.packages import Package, open_packages
 
 _FAULTS_OF_A_KIND = 5  # Listed for one image. A fault in a pass repeats in every kernel.
 
@@ -46,23 +46,21 @@ def verify(
     """The status is `failed` if any file does not pass. One that cannot be read raises `InputError`."""
     arguments.check_jobs(jobs)
     files, problems = list[VerifiedFile](), list[Problem]()
-    early_ports = EarlyPorts()
+    early_ports, exclude = EarlyPorts(), arguments.words(exclude)
+    named = arguments.input_paths(paths, exclude)
     with open_runner(jobs) as runner, open_survey() as survey:
-        for path in arguments.input_paths(paths, exclude):
-            with open_package(path, arguments.words(exclude), jobs) as package:
-                faults = list(_package_faults(package, jobs))
-                if faults or not package.inputs:
-                    files.append(VerifiedFile(package.name, not faults, False, 0, 0))
-                problems += dict.fromkeys([*faults, *package.notes])
-                for input in package.inputs:
-                    faults = [fault for file in input.files for fault in _faults(file, runner, progress)]
-                    faults += _known_faults(input, survey, is_damaged=bool(faults))
-                    early_ports.note(input, len(files))
-                    files.append(_verdict(input, not faults))
-                    problems += [*faults, *(note for file in input.files for note in _trapped(file))]
-    for at, problem in early_ports.judge(
-        arguments.input_paths(paths, exclude), arguments.words(exclude), jobs
-    ):
+        for package in open_packages(named, exclude, jobs):
+            faults = list(_package_faults(package, jobs))
+            if faults or not package.inputs:
+                files.append(VerifiedFile(package.name, not faults, False, 0, 0))
+            problems += [*faults, *package.notes]
+            for input in package.inputs:
+                faults = [fault for file in input.files for fault in _faults(file, runner, progress)]
+                faults += _known_faults(input, survey, is_damaged=bool(faults))
+                early_ports.note(input, len(files))
+                files.append(_verdict(input, not faults))
+                problems += [*faults, *(note for file in input.files for note in _trapped(file))]
+    for at, problem in early_ports.judge(open_packages(named, exclude, jobs)):
         problems.append(problem)
         if problem.code == known_faults.CODE:
             files[at] = replace(files[at], passed=False)
@@ -133,12 +131,8 @@ def _load_faults(source: Source, image: Image) -> Iterator[Problem]:
 
 def _image_faults(source: Source, image: Image, change: Change | None, runner: Runner) -> Iterator[Problem]:
     header = code_header(image)
-    if (
-        change
-        and change.target.startswith("sm_")
-        and image.kind is not ImageKind.PTX
-        and is_cut_short(source)
-    ):
+    is_added_cubin = change and change.target.startswith("sm_") and image.kind is not ImageKind.PTX
+    if is_added_cubin and is_cut_short(source):
         problem = "ptxas cut this code short, probably for lack of room in the temporary folder"
         yield Problem(known_faults.CODE, f"{source.name}: {problem}; {known_faults.ADVICE}")
     elif image.kind is ImageKind.CUBIN and image.label.target:

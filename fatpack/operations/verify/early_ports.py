@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 from fatpack.core.model import Problem
 from fatpack.core.wording import first_of
@@ -12,7 +11,7 @@ from fatpack.formats.source import sha256
 from fatpack.planning import known_faults
 from fatpack.recompile.recipe import PTXAS_MEANINGS
 from fatpack.scan.inputs import Input
-from fatpack.scan.packages import open_package
+from fatpack.scan.packages import Package
 
 _ADVICE = "run add-target on the CUDA file again"
 
@@ -23,26 +22,20 @@ class EarlyPorts:
 
     def note(self, input: Input, number: int) -> None:
         changes = (change for file in input.files if file.manifest for change in file.manifest.changes)
-        for change in (
-            it for it in changes if it.target.startswith("gfx") and not it.source.startswith("gfx")
-        ):
-            if "known-instructions" in change.checks and PTXAS_MEANINGS not in change.checks:
+        for change in changes:
+            is_port = change.target.startswith("gfx") and not change.source.startswith("gfx")
+            if is_port and "known-instructions" in change.checks and PTXAS_MEANINGS not in change.checks:
                 self._bundles[number, change.source_sha256] = input.name
 
-    def judge(
-        self, paths: Iterable[Path], exclude: Sequence[str], jobs: int | None
-    ) -> Iterator[tuple[int, Problem]]:
-        """A fault where the PTX is among the paths and has one, and a warning where it is not there."""
+    def judge(self, packages: Iterable[Package]) -> Iterator[tuple[int, Problem]]:
+        """A fault where the PTX is in the packages and has one, and a warning where it is not there."""
         if not self._bundles:
             return
         from fatpack.recompile.ptx.miscompiled import miscompiled_kernels
 
         wanted = {digest for _, digest in self._bundles}
-        found = {
-            digest: miscompiled_kernels(ptx)
-            for ptx in _every_ptx(paths, exclude, jobs)
-            if (digest := sha256([ptx])) in wanted
-        }
+        texts = (ptx for package in packages for input in package.inputs for ptx in _every_ptx(input))
+        found = {digest: miscompiled_kernels(ptx) for ptx in texts if (digest := sha256([ptx])) in wanted}
         for (number, digest), name in self._bundles.items():
             if digest not in found:
                 doubt = (
@@ -55,10 +48,6 @@ class EarlyPorts:
                 yield number, Problem(known_faults.CODE, f"{name}: {fault}; {_ADVICE}")
 
 
-def _every_ptx(paths: Iterable[Path], exclude: Sequence[str], jobs: int | None) -> Iterator[bytes]:
-    for path in paths:
-        with open_package(path, exclude, jobs) as package:
-            for fatbin in (it for input in package.inputs for file in input.files for it in file.fatbins):
-                for image in (image for image in fatbin.images if image.kind is ImageKind.PTX):
-                    source = fatbin.open().source(image)
-                    yield source.read(0, source.size)
+def _every_ptx(input: Input) -> Iterator[bytes]:
+    for fatbin in (it for file in input.files for it in file.fatbins):
+        yield from (fatbin.open().content(it).read() for it in fatbin.images if it.kind is ImageKind.PTX)
