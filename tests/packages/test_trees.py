@@ -84,6 +84,20 @@ def test_a_read_only_tree_is_copied(tree, tmp_path):
         assert report("add-target", tree, "gfx1031", "-o", output, exit_code=2)["status"] == "usage-error"
 
 
+def test_paths_and_exclusions_may_be_iterators(tree):
+    def given():
+        return {"paths": iter([tree]), "exclude": iter(["bin"])}
+
+    changed = api.add_target(targets="gfx1031", **given())
+    for answer in (
+        changed,
+        api.inspect(**given()),
+        api.verify(**given()),
+        api.check(targets="gfx1031", **given()),
+    ):
+        assert [file.path for file in answer.files] == [str(tree / SITE / "demo/a.hipfb")]
+
+
 def test_one_refusal_changes_nothing(tree):
     (tree / "vega.hipfb").write_bytes(bundles.small_bundle("gfx906"))
     before = snapshot(tree)
