@@ -1,113 +1,205 @@
-"""What an opcode does to registers and to control flow, told from its name."""
+"""What each opcode does, and how each instruction set spells it. The table is `opcodes.toml`."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+import tomllib
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from enum import StrEnum, auto
 from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from fatpack.recompile.amdgpu.isa.registers import EXEC, M0, SGPRS, VCC, VGPRS
 
-_SMEM = r"s_(buffer_|scratch_)?(load|store|atomic)_.*|s_dcache_.*|s_gl1_inv|s_mem(real)?time"
-_TRANSCENDENTAL = r"v_(exp|log|rcp|rcp_iflag|rsq|sqrt|sin|cos)_f\d\d"
-_LOAD = r"(s_|s_buffer_|global_|flat_|scratch_|t?buffer_)load_.*"
-_CACHE_CONTROL = r"(buffer|global)_(gl[01]_)?(inv|wb).*"
-_WRITES_NOTHING = (
-    r"s_(cmpk?|bitcmp[01]|setreg|setpc|set_gpr_idx|waitcnt|cbranch)_.*|v_cmpx_.*|ds_gws_.*|.*_store(_|$).*"
-    r"|s_(setvskip|sleep_var|rfe_.*|dcache_.*|atc_probe.*)"
-    r"|ds_(?!read|load|.*_rtn_|swizzle|b?permute|append|consume|ordered).*"
-)
-_WRITES_TWO = (
-    r"v_(add|sub|subrev)_co_.*|v_(addc|subb|subbrev)_.*|v_mad(_co)?_[iu]64_.*|v_div_scale_.*|v_swap.*"
-)
-# gfx8's additions name a carry, and before gfx10 so does v_cmpx a result, where others of that name do not.
-_OPERANDS_WITH_EXTRA_RESULT = {r"v_(add|sub|subrev)_u32": 4, r"v_cmpx_.*": 3}
-_READS_RESULT = (
-    r"[sv]_(dual_|pk_)?f?mac_.*|v_(dual_)?dot\d(c|acc)_.*|v_(fma|mad)_mix(lo|hi)_f16|v_writelane_b32"
-    r"|v_cvt_pkaccum_.*|v_smfmac_.*|v_interp_p2_f32|s_(buffer_)?atomic_.*|image_atomic_.*"
-    r"|v_permlane.*|buffer_atomic_.*|v_swap.*|s_(addk|mulk|cmovk?|bitset[01])_.*|.*_(load|read)_.*d16.*"
-)
-_MAY_KEEP_PART_OF_RESULT = r"v_(?!cmp|pk_|cvt_f32_f16).*_(b?f|[iub])16.*|[sv]_movrel.*"
-_CROSSES_LANES = r"v_(read|readfirst|write)lane_b32|v_permlane.*|ds_(swizzle|b?permute|gws)_.*|v_(wm|mf)ma_.*"
-_READS_LANE_MASK = r"v_cndmask_b\d\d|v_(add|sub|subrev)_co_ci_u32"
-_IMPLICIT_READS = {
-    r"v_div_fmas_.*|s_cbranch_vccn?z|v_dual_cndmask_b32": VCC,
-    r"s_sendmsg.*|s_ttracedata|ds_gws_.*|ds_(append|consume|ordered_count)|.*_addtid.*|v_interp_.*": M0,
-    r"s_.*_(save|wr)exec_b\d\d": EXEC,
-    # Indexed moves may touch any register.
-    r"v_(movrel|swaprel).*": VGPRS | M0,
-    r"s_movrel.*": SGPRS | M0,
-    r"s_set_gpr_idx_.*": VGPRS | M0,
-}
-_IMPLICIT_WRITES = {
-    r"v_cmpx_.*|s_.*_(save|wr)exec_b\d\d": EXEC,
-    r"v_(movreld|movrelsd|swaprel).*": VGPRS,
-    r"s_movrel(d|sd).*": SGPRS,
-    r"s_set_gpr_idx_.*": VGPRS | M0,
-}
+
+class Unit(StrEnum):
+    SALU = auto()  # Branches and waits too.
+    SMEM = auto()
+    VALU = auto()
+    LDS = auto()
+    VMEM = auto()  # Global, scratch, buffer, image and flat accesses.
+    CACHE = auto()
+    GRAPHICS = auto()
+
+
+class Role(StrEnum):
+    """What an operand is for. The table explains each."""
+
+    RESULT = auto()
+    PART = auto()
+    ACCUMULATOR = auto()
+    MASK_RESULT = auto()
+    SOURCE = auto()
+    LANE_MASK = auto()
+    ADDRESS = auto()
+    DESCRIPTOR = auto()
+    DATA = auto()
+    CONSTANT = auto()
+
+
+class Trait(StrEnum):
+    TRANSCENDENTAL = auto()
+    CROSSES_LANES = auto()
+    FLAT = auto()  # It may reach LDS too, and counts on both counters.
+    LOAD = auto()  # Reads of LDS and of images are not loads here.
+    ATOMIC = auto()  # Outside LDS. It has its first role only if it returns a value.
+    BRANCH = auto()  # By the distance in its operand.
+    CALL = auto()
+    NEVER_FALLS_THROUGH = auto()
+    USES_PROGRAM_COUNTER = auto()  # In some other way.
+
+
+_WRITTEN = {Role.RESULT, Role.PART, Role.ACCUMULATOR, Role.MASK_RESULT}
+_NEED_DECODING = {Trait.BRANCH, Trait.NEVER_FALLS_THROUGH, Trait.USES_PROGRAM_COUNTER}
+_IMPLICIT = {"scc": 0, "vcc": VCC, "exec": EXEC, "m0": M0, "sgprs": SGPRS, "vgprs": VGPRS}
+_BRACES = re.compile(r"[{}]")
 
 
 @dataclass(frozen=True, slots=True)
 class Opcode:
+    """The effects of a name, on whichever instruction set. Hot loops read these, so none is a property."""
+
     name: str
+    is_known: bool
+    unit: Unit | None
+    roles: tuple[Role, ...]
     is_valu: bool
-    is_transcendental: bool
-    is_salu: bool  # Branches and waits too.
+    is_salu: bool
     is_smem: bool
     is_lds: bool
-    is_vmem: bool  # Global, scratch, buffer, image and flat accesses.
+    is_vmem: bool
     controls_caches: bool
-    is_flat: bool  # It may reach LDS too, and counts on both counters.
-    is_load: bool  # LDS reads are not loads here.
+    is_transcendental: bool
+    crosses_lanes: bool
+    is_flat: bool
+    is_load: bool
     is_atomic: bool
     is_branch: bool
     is_call: bool
     never_falls_through: bool
-    needs_decoding: bool  # It ends a block or takes the program counter.
+    needs_decoding: bool  # It ends a block, takes the program counter, or is not known.
     results: int  # How many leading operands it writes. An atomic writes its first only if it returns.
-    operands_with_extra_result: int
     reads_result: bool
     may_keep_part_of_result: bool
-    crosses_lanes: bool
     reads_lane_mask: bool  # In its last operand.
     implicit_reads: int
     implicit_writes: int
+    reads_scc: bool
+    writes_scc: bool
+    # With this many, it names a mask result too: so do gfx8's additions, and v_cmpx before gfx10.
+    operands_with_extra_result: int = 0
+
+
+def _opcode(
+    name: str, unit: Unit | None = None, roles: str = "", reads: str = "", writes: str = "", traits: str = ""
+) -> Opcode:
+    """The arguments after the unit are the keys of a group."""
+    operands, has = tuple(map(Role, roles.split())), set(map(Trait, traits.split()))
+    return Opcode(
+        name=name,
+        is_known=True,
+        unit=unit,
+        roles=operands,
+        is_valu=unit is Unit.VALU,
+        is_salu=unit is Unit.SALU,
+        is_smem=unit is Unit.SMEM,
+        is_lds=unit is Unit.LDS,
+        is_vmem=unit is Unit.VMEM,
+        controls_caches=unit is Unit.CACHE,
+        is_transcendental=Trait.TRANSCENDENTAL in has,
+        crosses_lanes=Trait.CROSSES_LANES in has,
+        is_flat=Trait.FLAT in has,
+        is_load=Trait.LOAD in has,
+        is_atomic=Trait.ATOMIC in has,
+        is_branch=Trait.BRANCH in has,
+        is_call=Trait.CALL in has,
+        never_falls_through=Trait.NEVER_FALLS_THROUGH in has,
+        needs_decoding=bool(has & _NEED_DECODING),
+        results=sum(role in _WRITTEN for role in operands),
+        reads_result=Role.ACCUMULATOR in operands,
+        may_keep_part_of_result=Role.PART in operands,
+        reads_lane_mask=operands[-1:] == (Role.LANE_MASK,),
+        implicit_reads=sum(_IMPLICIT[it] for it in reads.split()),
+        implicit_writes=sum(_IMPLICIT[it] for it in writes.split()),
+        reads_scc="scc" in reads.split(),
+        writes_scc="scc" in writes.split(),
+    )
+
+
+class Meaning(NamedTuple):
+    """One opcode of a row."""
+
+    effects: dict[str, Any]  # Its group's unit and keys.
+    columns: dict[str, int]  # By instruction set, its place in `names`.
+    names: tuple[str, ...]
+
+    def on(self, instruction_set: str) -> str | None:
+        return self.names[self.columns[instruction_set]] if instruction_set in self.columns else None
+
+
+class Table:
+    def __init__(self, text: str) -> None:
+        units = tomllib.loads(text)
+        self.sets: list[str] = units.pop("sets")
+        self.meanings: dict[str, list[Meaning]] = defaultdict(list)  # By each of their names.
+        for unit, groups in units.items():
+            for group in groups:
+                for row in group.pop("rows"):
+                    self._add({"unit": Unit(unit), **group}, row)
+
+    def _add(self, effects: dict[str, Any], row: dict[str, str]) -> None:
+        columns = {name: at for at, key in enumerate(row) for name in self._sets_in(key)}
+        for names in zip(*map(_expand, row.values()), strict=True):
+            meaning = Meaning(effects, columns, names)
+            for name in names:
+                self.meanings[name].append(meaning)
+
+    def _sets_in(self, key: str) -> list[str]:
+        found = []
+        for part in key.split():
+            first, last = part.split("..") if ".." in part else (part, part)
+            start, stop = self.sets.index(first) if first else 0, self.sets.index(last) + 1 if last else None
+            found += self.sets[start:stop]
+        return found
+
+    def opcode(self, name: str) -> Opcode:
+        if name not in self.meanings:
+            return replace(_opcode(name), is_known=False, needs_decoding=True)
+        variants = {_opcode(name, **meaning.effects) for meaning in self.meanings[name]}
+        plain, *others = sorted(variants, key=lambda it: len(it.roles))
+        for other in others:
+            at = plain.results
+            roles = (*plain.roles[:at], Role.MASK_RESULT, *plain.roles[at:])
+            if other != replace(plain, roles=roles, results=at + 1):
+                raise ValueError(f"the rows that spell {name} disagree on its effects")
+        return replace(plain, operands_with_extra_result=len(others[0].roles)) if others else plain
+
+    def spelling(self, name: str, source: str, destination: str) -> str | None:
+        return next((it.on(destination) for it in self.meanings.get(name, ()) if it.on(source) == name), None)
+
+
+def _expand(patterns: str) -> list[str]:
+    """`a{b,c} d` gives ab, ac and d."""
+    choices = ([piece.split(",") for piece in _BRACES.split(pattern)] for pattern in patterns.split())
+    return ["".join(pieces) for each in choices for pieces in product(*each)]
+
+
+@cache
+def table() -> Table:
+    return Table(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 
 
 @cache
 def opcode_named(name: str) -> Opcode:
-    def matches(pattern: str) -> bool:
-        return re.fullmatch(pattern, name) is not None
+    """Labels, and `.long` for bytes that are no instruction, are parsed as instructions too."""
+    if name == ".long":
+        return _opcode(name, traits=Trait.NEVER_FALLS_THROUGH)
+    return _opcode(name) if name.endswith(":") else table().opcode(name)
 
-    def implied(table: dict[str, int]) -> int:
-        return next((mask for pattern, mask in table.items() if matches(pattern)), 0)
 
-    is_branch = matches(r"s_branch|s_cbranch_(?!.*(fork|join)).*")
-    never_falls_through = matches(r"s_branch|s_setpc_b64|s_endpgm.*|s_code_end|v_illegal|\.long")
-    return Opcode(
-        name=name,
-        is_valu=name.startswith("v_"),
-        is_transcendental=matches(_TRANSCENDENTAL),
-        is_salu=name.startswith("s_") and not matches(_SMEM),
-        is_smem=matches(_SMEM),
-        is_lds=name.startswith("ds_"),
-        is_vmem=matches(r"(global|flat|scratch|t?buffer|image)_.*") and not matches(_CACHE_CONTROL),
-        controls_caches=matches(_CACHE_CONTROL),
-        is_flat=name.startswith("flat_"),
-        is_load=matches(_LOAD),
-        is_atomic="_atomic_" in name,
-        is_branch=is_branch,
-        is_call=name == "s_swappc_b64",
-        never_falls_through=never_falls_through,
-        needs_decoding=is_branch
-        or never_falls_through
-        or matches(r"s_(getpc|call)_b64|s_(subvector|cbranch|rfe)_.*"),
-        results=0 if matches(_WRITES_NOTHING) else 2 if matches(_WRITES_TWO) else 1,
-        operands_with_extra_result=implied(_OPERANDS_WITH_EXTRA_RESULT),
-        reads_result=matches(_READS_RESULT),
-        may_keep_part_of_result=matches(_MAY_KEEP_PART_OF_RESULT),
-        crosses_lanes=matches(_CROSSES_LANES),
-        reads_lane_mask=matches(_READS_LANE_MASK),
-        implicit_reads=implied(_IMPLICIT_READS),
-        implicit_writes=implied(_IMPLICIT_WRITES),
-    )
+def spelling(name: str, source: str, destination: str) -> str | None:
+    """The destination's name for an opcode of the source, if it has one with the same meaning."""
+    return table().spelling(name, source, destination)

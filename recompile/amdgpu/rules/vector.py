@@ -76,7 +76,6 @@ def _with_vector_sources(each: Instruction, text: str) -> list[str]:
     """`text` is the instruction under its new name."""
     lines, operands = [], list(each.operands)
     first = len(operands) - each.opcode.reads_lane_mask - sum(it.startswith("src") for it in each.modifiers)
-    first -= each.name.startswith(("v_addc", "v_subb"))
     for at, copy in zip(range(first, len(operands)), (VGPR_A, VGPR_B), strict=False):
         is_extended = operands[at].startswith("sext(")
         before, value, after = (
