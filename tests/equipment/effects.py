@@ -1,4 +1,4 @@
-"""The registers that an instruction reads and writes, by LLVM 22's description of its opcode."""
+"""LLVM 22's opcodes, and what its description of each says that an instruction reads, writes and does."""
 
 import re
 from pathlib import Path
@@ -8,6 +8,7 @@ from tests.equipment import judges, llvm_programs
 from tests.equipment.emulator.disassembly import llvm_features
 
 _NUMBERED = re.compile(r"([SVA])GPR(\d+)")
+_IMPLICIT = re.compile(r"implicit_(SCC|VCC|EXEC|M0)")
 _PAIR = re.compile(r"(implicit_)?(VCC|EXEC)(?:_(LO|HI))?")
 
 
@@ -16,6 +17,14 @@ class Effects(NamedTuple):
 
     reads: frozenset
     writes: frozenset
+
+
+class Description(NamedTuple):
+    """The operands' registers are named as in `Effects`, and the implicit ones scc, vcc, exec or m0."""
+
+    operands: Effects
+    implicit: Effects
+    flags: frozenset
 
 
 def _names(register, lanes):
@@ -27,12 +36,35 @@ def _names(register, lanes):
     return ["m0"] if "M0" in register.split("_") else numbered
 
 
+def _run(machine, *arguments, input=""):
+    program = llvm_programs.build(Path(__file__).with_suffix(".cpp"), ["amdgpudisassembler"])
+    return judges.run(
+        str(program), machine.target, llvm_features(machine), *arguments, input=input
+    ).splitlines()
+
+
+def _parts(machine, codes):
+    return (line.split(";") for line in _run(machine, input="".join(f"{code.hex()}\n" for code in codes)))
+
+
+def _effects(machine, sides):
+    return Effects(
+        *(frozenset(name for each in side for name in _names(each, machine.lanes)) for side in sides)
+    )
+
+
 def effects(machine, codes):
     """For the machine code of each instruction."""
-    program = llvm_programs.build(Path(__file__).with_suffix(".cpp"), ["amdgpudisassembler"])
-    text = "".join(f"{code.hex()}\n" for code in codes)
-    for line in judges.run(str(program), machine.target, llvm_features(machine), input=text).splitlines():
-        sides = (side.split() for side in line.split(";"))
-        yield Effects(
-            *(frozenset(name for each in side for name in _names(each, machine.lanes)) for side in sides)
-        )
+    return (_effects(machine, map(str.split, sides)) for *sides, _ in _parts(machine, codes))
+
+
+def descriptions(machine, codes):
+    for *sides, flags in _parts(machine, codes):
+        operands = ([each for each in side.split() if not each.startswith("implicit_")] for side in sides)
+        implicit = (frozenset(map(str.lower, _IMPLICIT.findall(side))) for side in sides)
+        yield Description(_effects(machine, operands), Effects(*implicit), frozenset(flags.split()))
+
+
+def every_opcode(machine):
+    """Machine code for each, in each encoding. As far as there is room, its operands do not overlap."""
+    return list(map(bytes.fromhex, _run(machine, "list")))
