@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from fatpack.recompile.amdgpu.isa import opcodes
-from tests.equipment import emulator, released
+from tests.equipment import emulator, hazards, released
 from tests.equipment.effects import effects
 from tests.equipment.emulator import snippet
 from tests.equipment.emulator.machine import Machine
+from tests.equipment.translation import translate
 from tests.translation import opcode_table
 from tests.translation.harness import Loaded
 from tests.translation.sweep import beliefs as beliefs_script
@@ -46,7 +47,6 @@ _UNLIKE_LLVM = {
     r"exp(ort)?: LLVM says that it reads m0": "only with a modifier for mesh shaders",
     r"v_illegal: .*": "LLVM says nothing of it",
     r"image_bvh.*: (it has another number of operands|operand 1 is not written)": "a list is one operand",
-    r"v_(exp|log)_legacy_f32: LLVM says that it is transcendental": "",
 }
 _UNLIKE_PSEUDOCODE = {
     rf"(s_(bitset|cmov)|v_(cvt_pkaccum|fma_mix)).*: {_MORE} reads d0": "it writes part, or not always",
@@ -243,6 +243,12 @@ def test_the_released_version_overlooked_a_scalar_accumulator():
     script = Path(beliefs_script.__file__).read_text().replace("amdgpu.isa.", "amdgpu.")
     believed = json.loads(released.run(script, input=texts))
     assert "`s_fmac_f32 s12, s14, s16` reads s12" in overlooked(machine, found, believed)
+
+
+def test_gfx942_waits_for_a_legacy_transcendental():
+    image = snippet.build("gfx90a", "v_exp_legacy_f32 v1, v0\nv_add_f32 v2, v1, v1")
+    assert hazards.inserted(translate(image, "gfx942")) == []
+    assert hazards.inserted(released.translate(image, "gfx942"))
 
 
 @pytest.mark.slow
