@@ -24,17 +24,15 @@ class Kind(NamedTuple):
         return archive
 
 
+def _is_deb(name: str, head: bytes) -> bool:
+    """A damaged .deb is still no static archive."""
+    return head.startswith(b"!<arch>\n" if name.endswith(".deb") else b"!<arch>\ndebian-binary")
+
+
 # The first that recognises a file has it.
 KINDS = (
     Kind("wheel", (".whl",), lambda _, head: head.startswith(b"PK\x03\x04")),
-    Kind(
-        "deb",
-        (".deb", ".udeb", ".ddeb"),
-        # A damaged .deb is still no static archive.
-        lambda name, head: head.startswith(
-            b"!<arch>\n" if name.endswith(".deb") else b"!<arch>\ndebian-binary"
-        ),
-    ),
+    Kind("deb", (".deb", ".udeb", ".ddeb"), _is_deb),
 )
 SUFFIXES = tuple(suffix for kind in KINDS for suffix in kind.suffixes)
 

@@ -67,7 +67,7 @@ def add_target(
     with open_draft(paths, output, exclude, jobs, dry_run, progress, local_version) as draft:
         if is_port(draft, wanted):
             return _port(draft, plan_ports(draft, wanted, policy, output), cache)
-        files = [file for item in add_to(draft, draft.items, wanted, policy, cache) for file in item]
+        files = add_to(draft, draft.items, wanted, policy, cache)
         is_renamed = any(item.repacking.version for item in draft.items)
         return draft.finish(files, has_work=is_renamed or any(file.added or file.host_view for file in files))
 
@@ -100,18 +100,17 @@ def make_policy(source: str | None, methods: Words | None, allow: Words) -> Poli
 
 def add_to(
     draft: Draft, items: Sequence[Item], wanted: Sequence[Target], policy: Policy, cache: bool | PathLike
-) -> list[list[ChangedFile]]:
-    """For each item, its files."""
+) -> list[ChangedFile]:
     plans, made = _plan_and_make(draft, items, wanted, policy, cache)
     draft.problems += (note for plan in plans for note in plan.notes)
     for input in (input for item in items for input in item.package.inputs):
         if early := known_faults.early_translation(input, [target.processor for target in wanted]):
             draft.problems.append(Problem(known_faults.EARLY, f"{input.name}: {early}"))
-    return [
-        [_sum_up(draft, item, it, made.get(it), wanted) for it in plan.inputs]
-        or [ChangedFile(item.package.name, str(item.destination), (), tuple(map(str, plan.covered)))]
-        for item, plan in zip(items, plans, strict=True)
-    ]
+    files = []
+    for item, plan in zip(items, plans, strict=True):
+        whole = ChangedFile(item.package.name, str(item.destination), (), tuple(map(str, plan.covered)))
+        files += [_sum_up(draft, item, it, made.get(it), wanted) for it in plan.inputs] or [whole]
+    return files
 
 
 def _plan_and_make(

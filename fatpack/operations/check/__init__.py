@@ -30,12 +30,9 @@ from fatpack.scan.packages import Package, open_packages
 from fatpack.scan.tensile import Folder, find_folders, is_of_another_user, is_rocblas
 
 _CAVEATS = {
-    (Support.GENERIC, Vendor.AMD): "by generic code, which needs ROCm 6.4 or later",
-    (Support.COMPILED_AT_LOAD, Vendor.AMD): "by SPIR-V, which ROCm 6.4 or later compiles as it loads",
-    (
-        Support.COMPILED_AT_LOAD,
-        Vendor.NVIDIA,
-    ): "by PTX, which a driver as new as the PTX compiles as it loads",
+    (Support.GENERIC, Vendor.AMD): "generic code, which needs ROCm 6.4 or later",
+    (Support.COMPILED_AT_LOAD, Vendor.AMD): "SPIR-V, which ROCm 6.4 or later compiles as it loads",
+    (Support.COMPILED_AT_LOAD, Vendor.NVIDIA): "PTX, which a driver as new as the PTX compiles as it loads",
 }
 
 
@@ -161,7 +158,7 @@ def _kernel_files(path: str, files: Sequence[Input], gpu: Target, level: Support
 
 def _covered(path: str, gpu: Target, level: Support) -> Finding:
     caveat, code = _CAVEATS.get((level, gpu.vendor)), level.name.lower().replace("_", "-")
-    return Finding(path, str(gpu), State.COVERED, code, f"covered {caveat}" if caveat else "")
+    return Finding(path, str(gpu), State.COVERED, code, f"covered by {caveat}" if caveat else "")
 
 
 def _with_remedy(
