@@ -109,7 +109,7 @@ def _rewriter(pipeline: Pipeline, wave_size: int) -> Rewriter:
     for lacked in pipeline.processor.lacks:
         rules += translation.rules_if_lacking.get(lacked, ())
     refusals = () if translation is SIBLINGS else (*translation.refusals, *ON_EVERY_ROUTE)
-    setting = Setting(pipeline.destination, wave_size, translation.rename, translation.hardware_bits)
+    setting = Setting(pipeline.source, pipeline.destination, wave_size, translation.hardware_bits)
     return Rewriter(list(dict.fromkeys(rules)), refusals, setting)
 
 

@@ -25,6 +25,7 @@ RULES = {
         "ds_bpermute_b32 v0, v1, v2 offset:100; v_xor_b32 v3, 0x8c, v31; ds_permute_b32 v3, v3, v4", lanes=64
     ),
     "an address that M0 no longer moves": refusal("ds_append v0", "M0"),
+    "an opcode that gfx12 lacks": refusal("ds_wrap_rtn_b32 v0, v30, v1, v2", "there is no rule"),
     "a scalar accumulator is no temporary": Example(
         Program(
             "v_max_f32 v1, v1, v2; s_fmac_f32 s12, s13, s13", pressure=Pressure.NO_SGPR, source="gfx1151"

@@ -56,6 +56,8 @@ RULE_WITNESSES = {
     "ADDRESS_SCRATCH": "odd negative scratch offset",
     "CHECK_HARDWARE_REGISTER": "cycle counter",
     "REPLACE_PREFETCH_HINT": "prefetch that can hang",
+    "KEEP_FENCE": "widen_scopes_for_gfx942",
+    "KEEP_WAIT": "split_counters",
 }
 REFUSAL_WITNESSES = {
     lds.GLOBAL_SHARE.opcodes: "GDS",

@@ -11,7 +11,7 @@ _HINT_NAMES = {"s_delay_alu", "s_waitcnt_depctr", "s_set_inst_prefetch_distance"
 _HINTS = Opcodes("|".join(_HINT_NAMES))
 _MESSAGES = Opcodes(r"s_sendmsg_rtn_b32")
 # It holds a wave until its accesses have reached the cache. In CU mode, that orders them before a barrier.
-_WAIT_FOR_ISSUE = instruction(drain("vm_vsrc", mnemonic="s_wait_alu"))
+_WAIT_FOR_ISSUE = instruction(drain("vm_vsrc"))
 
 
 def drop_timing_hints(function: Function, context: Context) -> None:

@@ -115,10 +115,6 @@ class Rewriter:
         for refusal in refusals:
             if refusal.applies(each):
                 raise UnsupportedError.at(each, refusal.reason.format(setting.destination.name))
-        try:
-            setting.rename(each.name)
-        except UnsupportedError as error:
-            raise UnsupportedError.at(each, str(error)) from None
         return tuple(rule.apply(each, setting)) if rule else setting.renamed(each)
 
     def _find_plan(self, name: str, form: str) -> tuple[list[Refusal], Rule | None]:

@@ -45,7 +45,6 @@ class Translation:
     # Further rules for a destination whose row in the table of GPUs says that it lacks something.
     rules_if_lacking: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
     refusals: tuple[Refusal, ...] = ()
-    rename: Callable[[str], str] = str
     # How many low bits of each hardware register mean the same on both.
     hardware_bits: Mapping[str, int] = field(default_factory=dict)
     # An instruction that no rule changes keeps its bytes, if the destination reads them the same way.

@@ -7,6 +7,7 @@ from fatpack.recompile.amdgpu.passes import coherence, counters, ieee, leftovers
 from fatpack.recompile.amdgpu.passes.translation import Translation
 from fatpack.recompile.amdgpu.rules import (
     addressing,
+    cache_policy,
     dot_forms,
     dual,
     extremes,
@@ -18,7 +19,6 @@ from fatpack.recompile.amdgpu.rules import (
     vector,
     wmma,
 )
-from fatpack.recompile.amdgpu.rules.names import renaming
 from fatpack.recompile.amdgpu.rules.rule import Refusal
 
 TRANSLATION = Translation(
@@ -30,6 +30,8 @@ TRANSLATION = Translation(
         extremes.pass_on_scalar_nans,
         wmma.rearrange_matrices,
         grid_barrier.barrier_in_memory,
+        cache_policy.keep_fence,
+        state.keep_wait,
         state.split_barrier,
         state.trim_sleep,
         state.map_hardware_register,
@@ -49,20 +51,10 @@ TRANSLATION = Translation(
         Refusal(
             r"(ds|.*_atomic)_(min|max|cmpstore|cmpswap)(_rtn)?_f\d\d", "{} treats NaNs differently in it"
         ),
-        Refusal(r"s_waitcnt_(vm|lgkm|exp)cnt|s_wait_event|s_gl1_inv|s_version|.*_addtid.*"),
-        Refusal(r"exp|lds_.*|v_interp_.*|.*_bvh_.*"),
+        Refusal(r"s_wait_event|s_version|.*_addtid.*|v_interp_.*"),
         lds.GLOBAL_SHARE,
         ieee.OUTPUT_MODIFIERS,
         state.messages_other_than("INTERRUPT", "DEALLOC_VGPRS", "RTN_GET_DOORBELL", "RTN_GET_REALTIME"),
-    ),
-    rename=renaming(
-        {
-            r"s_(add|sub|addk)_([iu]32)": r"s_\1_co_\2",
-            r"s_(add|sub)[cb]_u32": r"s_\1_co_ci_u32",
-            r"v_mad_([iu]64_[iu]32)": r"v_mad_co_\1",
-            r"([sv]_(?:dual_|pk_)?(?:min3?|max3?|med3|minmax|maxmin))_(f\d\d)": r"\1_num_\2",
-            r"(.*_atomic)_csub_u32": r"\1_sub_clamp_u32",
-        }
     ),
     hardware_bits={"MODE": 8},
     before_rules=(

@@ -6,7 +6,6 @@ from fatpack.recompile.amdgpu.isa.generations import GCN3, VEGA10
 from fatpack.recompile.amdgpu.passes import apertures, buffers, gcn_state, guards
 from fatpack.recompile.amdgpu.passes.translation import Translation
 from fatpack.recompile.amdgpu.rules import addressing, halves, lds, mixed, scalar, scratch, state, vector
-from fatpack.recompile.amdgpu.rules.names import renaming
 from fatpack.recompile.amdgpu.rules.rule import Refusal
 
 TRANSLATION = Translation(
@@ -43,12 +42,6 @@ TRANSLATION = Translation(
         Refusal(r"exp|v_interp_.*|s_setvskip|.*_addtid_.*|s_store_.*"),
         scratch.ONLY_BUFFERS,
         lds.LOADS_INTO_LDS,
-    ),
-    rename=renaming(
-        {
-            r"v_(addc?|subb?|subb?rev)_co_u32": r"v_\1_u32",
-            r"v_(mad|fma|div_fixup)_legacy_([fiu]16)": r"v_\1_\2",
-        }
     ),
     hardware_bits={"MODE": 23, "TRAPSTS": 9},
     before_rules=(

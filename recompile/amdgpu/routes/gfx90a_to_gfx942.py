@@ -5,8 +5,16 @@ from __future__ import annotations
 from fatpack.recompile.amdgpu.isa.generations import CDNA2, CDNA3
 from fatpack.recompile.amdgpu.passes import buffers, coherence, gcn_state, rounding
 from fatpack.recompile.amdgpu.passes.translation import Translation
-from fatpack.recompile.amdgpu.rules import denormals, dot_forms, grid_barrier, lds, mfma, scratch, state
-from fatpack.recompile.amdgpu.rules.names import renaming
+from fatpack.recompile.amdgpu.rules import (
+    cache_policy,
+    denormals,
+    dot_forms,
+    grid_barrier,
+    lds,
+    mfma,
+    scratch,
+    state,
+)
 from fatpack.recompile.amdgpu.rules.rule import Refusal
 
 TRANSLATION = Translation(
@@ -16,6 +24,7 @@ TRANSLATION = Translation(
         denormals.flush_dot_factors,
         denormals.multiply_then_add,
         grid_barrier.barrier_in_memory,
+        cache_policy.keep_fence,
         mfma.convert_matrix_product,
         dot_forms.arrange_dot_factors,
         scratch.buffer_to_scratch,
@@ -33,17 +42,6 @@ TRANSLATION = Translation(
         ),
         grid_barrier.WAVE_SYNC_UNIT,
         lds.LOADS_INTO_LDS,
-    ),
-    rename=renaming(
-        {
-            r"v_mfma_(..2_32x32x)(1(?=f32)|4(?=f16|bf16_1k|i8))(f32|b?f16|i8)(_1k)?": r"v_mfma_\1\2_2b_\3",
-            r"v_mfma_(..2_16x16x)(1(?=f32)|4(?=f16|bf16_1k|i8))(f32|b?f16|i8)(_1k)?": r"v_mfma_\1\2_4b_\3",
-            r"v_mfma_(..2_4x4x\d)(f32|b?f16|i8)(_1k)?": r"v_mfma_\1_16b_\2",
-            r"v_mfma_f64_4x4x4f64": "v_mfma_f64_4x4x4_4b_f64",
-            r"v_mfma_i32_32x32x8i8": "v_mfma_i32_32x32x16_i8",
-            r"v_mfma_i32_16x16x16i8": "v_mfma_i32_16x16x32_i8",
-            r"v_mfma_(f\d\d_\d+x\d+x\d+)(b?f\d\d)(_1k)?": r"v_mfma_\1_\2",
-        }
     ),
     hardware_bits={"MODE": 32, "TRAPSTS": 9, "SH_MEM_BASES": 32},
     shares_encodings=True,

@@ -117,7 +117,7 @@ def buffer_offset_in_register(each: Instruction, setting: Setting) -> list[str] 
     if offset.registers or offset == "null":
         return None
     lines, register = ([], "null") if offset == "0" else ([f"s_mov_b32 {SGPR}, {offset}"], SGPR)
-    return [*lines, spell(setting.rename(each.name), (*others, register), each.modifiers)]
+    return [*lines, spell(setting.rename(each), (*others, register), each.modifiers)]
 
 
 @rule(r"s_load_.*")

@@ -19,4 +19,10 @@ def convert_cache_policy(each: Instruction, setting: Setting) -> list[str] | Non
     if "dlc" not in each.modifiers:
         return None
     others = [modifier for modifier in each.modifiers if modifier not in CACHE_BITS]
-    return [spell(setting.rename(each.name), each.operands, [*others, *without_dlc(each)])]
+    return [spell(setting.rename(each), each.operands, [*others, *without_dlc(each)])]
+
+
+@rule(r"buffer_(gl[01]_inv|wbinvl1(_vol)?|(wb|inv)l2)")
+def keep_fence(each: Instruction, setting: Setting) -> list[str]:
+    """The step that sets scopes replaces it."""
+    return [each.text]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fatpack.recompile.amdgpu.isa.instruction import DUAL_SEPARATOR, Instruction, instruction, noted, spell
 from fatpack.recompile.amdgpu.isa.operands import temporary
 from fatpack.recompile.amdgpu.rules.dot_forms import name_the_accumulator
-from fatpack.recompile.amdgpu.rules.extremes import pass_on_signalling_nans
+from fatpack.recompile.amdgpu.rules.extremes import EXTREME, ignoring_nans, pass_on_signalling_nans
 from fatpack.recompile.amdgpu.rules.rule import Setting, rule
 
 _OLD_VALUE = temporary("v", "old")
@@ -17,7 +17,7 @@ _OLD_VALUE = temporary("v", "old")
 def convert_dual(each: Instruction, setting: Setting) -> list[str]:
     x, y = each.halves
     if not each.notes:
-        return [DUAL_SEPARATOR.join(spell(setting.rename(it.name), it.operands) for it in (x, y))]
+        return [DUAL_SEPARATOR.join(spell(_name(it, setting), it.operands) for it in (x, y))]
     lines = []
     if x.writes & y.reads:
         lines = [f"v_mov_b32_e32 {_OLD_VALUE}, {x.operands[0]}"]
@@ -28,9 +28,15 @@ def convert_dual(each: Instruction, setting: Setting) -> list[str]:
     return lines
 
 
+def _name(half: Instruction, setting: Setting) -> str:
+    return ignoring_nans(half.name) if EXTREME.fullmatch(half.name) else setting.rename(half)
+
+
 def _alone(half: Instruction, setting: Setting) -> Sequence[str]:
-    name = half.name.replace("dual_", "")
+    if half.notes and EXTREME.fullmatch(half.name):
+        return pass_on_signalling_nans.apply(half, setting)
+    name = _name(half, setting).replace("dual_", "")
     if "dot2acc" in name:
         return name_the_accumulator.apply(instruction(spell(name, half.operands)), setting)
     operands = (*half.operands, "vcc_lo") if "cndmask" in name else half.operands
-    return pass_on_signalling_nans.expand(half, setting) or [spell(setting.rename(name), operands)]
+    return [spell(name, operands)]

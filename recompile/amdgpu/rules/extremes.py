@@ -109,11 +109,16 @@ def _gather_lanes(each: Instruction, source: _Source) -> tuple[str, _Source]:
     return move, _Source(operand(f"{before}{moved}{dot}{half}{after}"), source.may_signal)
 
 
+def ignoring_nans(name: str) -> str:
+    """gfx12's opcode, which does the same unless an operand is a signalling NaN."""
+    return name.replace("_f", "_num_f")
+
+
 @rule(r"v_(pk_)?(min3?|max3?|med3|minmax|maxmin)_f\d\d.*")
-def pass_on_signalling_nans(each: Instruction, setting: Setting) -> list[str] | None:
+def pass_on_signalling_nans(each: Instruction, setting: Setting) -> list[str]:
     match = EXTREME.fullmatch(each.name)
     if match is None or not each.notes:
-        return None
+        return [spell(ignoring_nans(each.name), each.operands, each.modifiers, each.form)]
     kind, bits, result = match["kind"], int(match["bits"]), each.operands[0]
     sources = [_Source(text, at in each.notes) for at, text in enumerate(each.operands)][1:]
     if match["packed"]:
@@ -133,14 +138,14 @@ def pass_on_signalling_nans(each: Instruction, setting: Setting) -> list[str] | 
 
 
 @rule(r"s_m(in|ax)_f\d\d")
-def pass_on_scalar_nans(each: Instruction, setting: Setting) -> list[str] | None:
+def pass_on_scalar_nans(each: Instruction, setting: Setting) -> list[str]:
     result, *sources = each.operands
     doubts = [it for it in reversed(sources) if it.registers or it.is_literal]  # The first one wins.
     if len(set(sources)) == 1:
-        return None
+        return [spell(ignoring_nans(each.name), each.operands)]
     bits, best = int(each.name[-2:]), temporary("s", "best")
     infinity, quiet_bit = _INFINITY_AND_QUIET_BIT[bits]
-    lines = [spell(setting.rename(each.name), (best, *sources))]
+    lines = [spell(ignoring_nans(each.name), (best, *sources))]
     for doubt in doubts:
         lines += [
             f"s_mov_b32 {SGPR}, {doubt}",

@@ -154,7 +154,7 @@ def widen_16_bit_encoding(each: Instruction, setting: Setting) -> list[str] | No
     if each.name in ("v_fmaak_f16", "v_fmamk_f16"):  # They have no long form. Their operands are in order.
         return [spell("v_fma_f16", each.operands)]
     form = "e64_dpp" if each.form == "dpp" else "e64"
-    return [spell(setting.rename(each.name), each.operands, each.modifiers, form)]
+    return [spell(setting.rename(each), each.operands, each.modifiers, form)]
 
 
 @rule(r"v_fma[am][ak]_f16")

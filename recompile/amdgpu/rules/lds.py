@@ -52,14 +52,14 @@ def bound_lds(each: Instruction, setting: Setting) -> list[str] | None:
 def swap_compare_and_data(each: Instruction, setting: Setting) -> list[str]:
     """ds_cmpst takes the value to compare first, and ds_cmpstore the value to store."""
     *leading, compared, stored = each.operands
-    return [spell(setting.rename(each.name), (*leading, stored, compared), each.modifiers)]
+    return [spell(each.name.replace("cmpst", "cmpstore"), (*leading, stored, compared), each.modifiers)]
 
 
 @rule(r"ds_b?permute_b32")
-def permute_within_halves(each: Instruction, setting: Setting) -> list[str] | None:
+def permute_within_halves(each: Instruction, setting: Setting) -> list[str]:
     """Each half of a wave of 64 permutes by itself on gfx11, and gfx12 lets an address name any lane."""
     if setting.wave_size == 32:
-        return None
+        return [each.text]
     result, address, data = each.operands
     lines = [f"v_add_nc_u32_e32 {VGPR_A}, {number(each.offset)}, {address}"] if each.offset else []
     return [

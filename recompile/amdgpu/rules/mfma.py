@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
@@ -12,16 +13,22 @@ from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, VGPR_C,
 
 _FACTORS = temporary("v", "left", 2), temporary("v", "right", 2)
 _DENORMALS = 0x90  # For v_cmp_class.
+_OF_HALVES = re.compile(r"v_mfma_f32_([\dx]+)(f16|bf16(?=_1k))(?:_1k)?")
+_BLOCKS = {"32x32x4": "_2b", "16x16x4": "_4b", "4x4x4": "_16b"}  # gfx942's names count them.
+_TWICE_AS_LONG = {
+    "v_mfma_i32_32x32x8i8": "v_mfma_i32_32x32x16_i8",
+    "v_mfma_i32_16x16x16i8": "v_mfma_i32_16x16x32_i8",
+}
 
 
 @rule(r"v_mfma_.*")
 def convert_matrix_product(each: Instruction, setting: Setting) -> list[str] | None:
-    name = setting.rename(each.name)
-    if name.endswith("f64") and each.modifiers:
+    if each.name.endswith("f64") and each.modifiers:
         raise UnsupportedError.at(each, "its modifiers mean something else on gfx942")
-    if name.endswith("f16"):
-        return list(_flushing(each, name))
-    return list(_padded(each, name)) if name.endswith(("x16_i8", "x32_i8")) else None
+    if match := _OF_HALVES.fullmatch(each.name):
+        shape, element = match.groups()
+        return list(_flushing(each, f"v_mfma_f32_{shape}{_BLOCKS.get(shape, '')}_{element}"))
+    return list(_padded(each, _TWICE_AS_LONG[each.name])) if each.name in _TWICE_AS_LONG else None
 
 
 def _copy(into: str, source: str) -> str:

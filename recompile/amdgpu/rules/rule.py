@@ -8,9 +8,11 @@ from enum import Enum, auto
 from functools import partial
 
 from fatpack.recompile.amdgpu.isa.generations import Generation
-from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
+from fatpack.recompile.amdgpu.isa.opcodes import spelling
 from fatpack.recompile.amdgpu.isa.operands import temporary
 
+NO_RULE = "there is no rule for this instruction"
 VGPR_A, VGPR_B, VGPR_C = (temporary("v", name) for name in "abc")
 VGPR_PAIR = temporary("v", "pair", 2)
 PAIR_LOW, PAIR_HIGH = VGPR_PAIR.words
@@ -37,16 +39,21 @@ class Note(Enum):
 class Setting:
     """All that a rule knows beyond its instruction, so that its result can be remembered."""
 
+    source: Generation
     destination: Generation
     wave_size: int
-    rename: Callable[[str], str]  # From an opcode of the source to the destination's name for it.
     hardware_bits: Mapping[str, int]  # How many low bits of each hardware register mean the same there.
     has_free_sgpr: bool = True
     has_free_vgpr: bool = True
 
+    def rename(self, each: Instruction) -> str:
+        """The destination's name for its opcode. It is refused if no opcode there has the same meaning."""
+        if (name := spelling(each.name, self.source.name, self.destination.name)) is None:
+            raise UnsupportedError.at(each, NO_RULE)
+        return name
+
     def renamed(self, each: Instruction) -> tuple[str]:
-        name = self.rename(each.name)
-        return (each.text if name == each.name else name + each.text[len(each.name) :],)
+        return (each.text.replace(each.name, self.rename(each), 1),)
 
 
 Expand = Callable[[Instruction, Setting], Sequence[str] | None]
@@ -54,7 +61,7 @@ Expand = Callable[[Instruction, Setting], Sequence[str] | None]
 
 @dataclass(frozen=True)
 class Rule:
-    """`expand` gives the destination's instructions, or None if a change of name is enough.
+    """`expand` gives the destination's instructions, or None to leave it to the table of opcodes.
 
     An expansion leaves SCC, VCC and M0 alone, and issues no fewer memory operations than its source, so
     that the code around it needs no change. It may have the labels 1 to 7.
@@ -78,5 +85,5 @@ class Refusal:
     """Instructions that the destination cannot be given. Refusals come before rules, and may overlap."""
 
     opcodes: str  # A pattern.
-    reason: str = "there is no rule for this instruction"  # `{}` stands for the destination.
+    reason: str = NO_RULE  # `{}` stands for the destination.
     applies: Callable[[Instruction], object] = lambda each: True

@@ -57,7 +57,7 @@ def buffer_to_scratch(each: Instruction, setting: Setting) -> list[str] | None:
         add = "v_add_u32_e32" if setting.destination.is_gcn else "v_add_nc_u32_e32"
         lines, vector, offset = [f"{add} {VGPR_A}, {number(offset)}, {lane_offset}"], VGPR_A, 0
 
-    name = setting.rename(each.name).replace("buffer_", "scratch_")
+    name = setting.rename(each).replace("buffer_", "scratch_")
     operands = (data, vector, scalar) if each.opcode.is_load else (vector, data, scalar)
     return [*lines, spell(name, operands, [f"offset:{offset}" if offset else "", *without_dlc(each)])]
 

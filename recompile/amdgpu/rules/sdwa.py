@@ -67,7 +67,7 @@ def expand_sdwa(each: Instruction, setting: Setting) -> list[str]:
     for at, source in sources.items():
         operands[at] = f"{source.before}{homes.get(at, source.value)}{source.after}"
 
-    name = setting.rename(each.name)
+    name = setting.rename(each)
     modifiers = [modifier for modifier in each.modifiers if not _SDWA_MODIFIER.match(modifier)]
     if name.startswith("v_cmpx_"):  # EXEC changes last, so that a borrowed VGPR can be put back first.
         compare = spell(name.replace("v_cmpx_", "v_cmp_"), (LANE_MASK, *operands), modifiers, "e64")

@@ -121,6 +121,12 @@ def replace_prefetch_hint(each: Instruction, setting: Setting) -> list[str]:
     return ["s_nop 0"]
 
 
+@rule(r"s_waitcnt(_vscnt)?")
+def keep_wait(each: Instruction, setting: Setting) -> list[str]:
+    """The step that splits the counters replaces it."""
+    return [each.text]
+
+
 @rule(r"s_barrier")
 def split_barrier(each: Instruction, setting: Setting) -> list[str]:
     return ["s_barrier_signal -1", "s_barrier_wait 0xffff"]  # Both name the workgroup's barrier.

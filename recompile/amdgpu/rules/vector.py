@@ -96,14 +96,14 @@ def restrict_sdwa(each: Instruction, setting: Setting) -> Sequence[str]:
         return [*expand_sdwa.apply(compare, setting), f"s_mov_b64 exec, {each.operands[0]}"]
     if each.name.startswith("v_cmp_"):
         return expand_sdwa.apply(each, setting)
-    return _with_vector_sources(each, f"{setting.rename(each.name)}_sdwa")
+    return _with_vector_sources(each, f"{setting.rename(each)}_sdwa")
 
 
 @rule(rf"{F32_EXTREME}.*")
-def flush_extreme(each: Instruction, setting: Setting) -> Sequence[str] | None:
+def flush_extreme(each: Instruction, setting: Setting) -> Sequence[str]:
     """gfx8 ignores the denormal mode in these, and a multiplication does not."""
     if Note.MAY_FLUSH not in each.notes:
-        return restrict_sdwa.expand(each, setting) if each.form == "sdwa" else None
+        return _with_vector_sources(each, each.text) if each.form == "sdwa" else [each.text]
     refuse_lane_selection(each)
     return [each.text, f"v_mul_f32_e32 {each.operands[0]}, 1.0, {each.operands[0]}"]
 
