@@ -52,6 +52,7 @@ def images(run, path):
     [
         ("gfx1155", "gfx1150", "gfx1030", "gfx1200"),
         pytest.param("gfx1202", "gfx1200", "gfx1030", None, marks=pytest.mark.slow),
+        pytest.param("gfx90d", "gfx900", "gfx906", "gfx803", marks=pytest.mark.slow),
     ],
 )
 def test_a_gpu_that_llvm_does_not_know_is_one_row(tmp_path, new, family, donor, onward):
