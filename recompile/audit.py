@@ -34,9 +34,15 @@ def audit(
 
 def _descriptor_faults(code: CodeObject, method: Method, source: Target | None) -> Iterator[Fault]:
     processor = processors()[code.target.processor]
+    donor = processors().get(source.processor) if source else None
+    if (
+        method is Method.RELABEL
+        and donor
+        and (donor.family == processor.family or processor.name in donor.members)
+    ):
+        return  # It is the code that the publisher would have shipped.
     checks = {"vgpr-budget": kernel_checks.over_vgpr_budget}
     # AMD's own assembly kernels break this rule, so code relabelled between two affected GPUs may too.
-    donor = processors().get(source.processor) if source else None
     if method is not Method.RELABEL or (
         donor and not donor.is_generic and kernel_checks.USER_SGPR_INIT16 not in donor.errata
     ):
