@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.isa.operands import Operand
 from fatpack.recompile.amdgpu.rules.dots import arrange_halves
-from fatpack.recompile.amdgpu.rules.rule import SGPR, SGPR_B, VGPR_A, VGPR_B, VGPR_C, Setting, rule
-from fatpack.recompile.amdgpu.rules.sequences import refuse_lane_selection, without_literal
+from fatpack.recompile.amdgpu.rules.rule import SGPR, SGPR_B, VGPR_A, VGPR_B, VGPR_C, Note, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import for_long_encoding, refuse_lane_selection
 
+UNFUSED = r"v_(mad|mac|madak|madmk)(_legacy)?_f32"
 LOAD_SIGN_BITS = f"s_mov_b32 {SGPR}, 0x80008000"
 _EXPONENTS = {"f16": 0x7C007C00, "bf16": 0x7F807F80}
 _F32_DENORMAL_MODE = "hwreg(HW_REG_MODE, 4, 2)"
+_EVERY_LANE = frozenset(("row_mask:0xf", "bank_mask:0xf", "bound_ctrl:1"))
 
 
 def flush_halves(into: str, source: Operand, element: str) -> Iterator[str]:
@@ -40,17 +42,24 @@ def flush_dot_factors(each: Instruction, setting: Setting) -> list[str]:
     return [*lines, spell(each.name, operands, each.modifiers, each.form)]
 
 
-@rule(r"v_(mad|mac|madak|madmk|mad_legacy)_f32.*")
+@rule(f"{UNFUSED}.*")
 def multiply_then_add(each: Instruction, setting: Setting) -> list[str]:
     """Both steps round, so they are the two plain operations with denormals turned off."""
-    refuse_lane_selection(each)
-    constants, (result, left, right, *addend) = without_literal(each.operands, SGPR_B)
-    multiply = "v_mul_legacy_f32" if "legacy" in each.name else "v_mul_f32_e64"
+    constants, (result, left, right, *addend) = for_long_encoding(each.operands, setting, SGPR_B)
+    multiply = "v_mul_legacy_f32" if "legacy" in each.name else "v_mul_f32"
+    lanes, modifiers = (each.modifiers, ()) if each.form == "dpp" else ((), each.modifiers)
+    if lanes and not (each.modifier("dpp8") or _EVERY_LANE.issubset(lanes)):
+        raise UnsupportedError.at(each, "it may skip lanes, which its replacement cannot")
+    steps = [
+        spell(multiply, (VGPR_A, left, right), lanes, "dpp" if lanes else "e64"),
+        spell("v_add_f32_e64", (result, VGPR_A, *(addend or [result])), modifiers),
+    ]
+    if Note.FLUSHES in each.notes:
+        return [*constants, *steps]
     return [
         *constants,
         f"s_getreg_b32 {SGPR}, {_F32_DENORMAL_MODE}",
         f"s_setreg_imm32_b32 {_F32_DENORMAL_MODE}, 0",
-        spell(multiply, (VGPR_A, left, right)),
-        spell("v_add_f32_e64", (result, VGPR_A, *(addend or [result])), each.modifiers),
+        *steps,
         f"s_setreg_b32 {_F32_DENORMAL_MODE}, {SGPR}",
     ]

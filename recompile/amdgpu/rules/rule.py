@@ -33,6 +33,7 @@ class Note(Enum):
     MAKES_PRIVATE_BASE = auto()
     M0_IS_IN_USE = auto()
     MAY_FLUSH = auto()  # The kernel may flush 32-bit denormals.
+    FLUSHES = auto()  # It is known to, at this place.
 
 
 @dataclass(frozen=True)
