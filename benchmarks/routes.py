@@ -20,6 +20,7 @@ from tests.equipment.translation import translate
 FIRST = "gfx1030", "gfx1100"
 ROUTES = [
     ("gfx1030", "gfx1010"),
+    ("gfx1010", "gfx1030"),
     ("gfx1100", "gfx1200"),
     ("gfx906", "gfx900"),
     ("gfx900", "gfx906"),

@@ -90,7 +90,8 @@ def test_inspect_prints_each_view(bundle, by, word):
         ("gfx1030", "RX 6700 XT", "relabel"),
         ("gfx1030", "gfx1100", "translate"),
         ("gfx1030", "RX 5700 XT", "translate"),
-        ("gfx1010", "gfx1030", "refuse"),
+        ("gfx1010", "gfx1030", "translate"),
+        ("gfx1010", "gfx1100", "refuse"),
     ],
 )
 def test_explain(source, target, method):

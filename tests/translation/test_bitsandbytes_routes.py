@@ -7,7 +7,7 @@ from tests.equipment.bitsandbytes.builds import NEWEST_BUILD
 from tests.equipment.bitsandbytes.costs import translated
 
 pytestmark = pytest.mark.slow
-ROUTES = [("gfx1030", "gfx1010:xnack-"), ("gfx1100", "gfx1200"), ("gfx90a", "gfx942")]
+ROUTES = [("gfx1030", "gfx1010:xnack-"), ("gfx1010", "gfx1030"), ("gfx1100", "gfx1200"), ("gfx90a", "gfx942")]
 
 
 def pytest_generate_tests(metafunc):

@@ -21,6 +21,7 @@ def added(image, source, target, directory):
     [
         ("gfx1030", "gfx1100", 5),
         pytest.param("gfx1030", "gfx1201", 4, marks=pytest.mark.slow),
+        pytest.param("gfx1010", "gfx1030", 5, marks=pytest.mark.slow),
         pytest.param("gfx90a", "gfx942", 6, marks=pytest.mark.slow),
     ],
 )

@@ -17,27 +17,29 @@ from tests.judges.samples import vendor_images
 RDNA, GFX9 = "gfx1030 gfx1100 gfx90a", "gfx1030 gfx900 gfx906 gfx90a"
 PACKAGES = {
     "librocrand1": (80, GFX9),
-    "bitsandbytes": (6 * 175, RDNA),
+    "bitsandbytes": (6 * 175, f"{RDNA} gfx1010"),
     "gafime-rocm": (19, RDNA),
-    "jax-rocm10-plugin": (21, f"{RDNA} {GFX9}"),
-    "pyg-lib-rocm": (508, f"{RDNA} {GFX9}"),
+    "jax-rocm10-plugin": (21, f"{RDNA} {GFX9} gfx1010"),
+    "pyg-lib-rocm": (508, f"{RDNA} {GFX9} gfx1010"),
     "sglang-kernel-rdna3": (275, "gfx1100"),
     "cyllama-rocm": (7_184, "gfx1100 gfx90a"),
     "onnxruntime-rocm": (10_211, RDNA),
     "librocsparse0": (12_591, GFX9),
-    "librocblas0": (4_345, f"{RDNA} {GFX9}"),
+    "librocblas0": (4_345, f"{RDNA} {GFX9} gfx1010"),
 }
 QUICK = "librocrand1", "gafime-rocm", "jax-rocm10-plugin"
 # By destination: the source, and the most that the code may grow.
 ROUTES = {
     "gfx1100": ("gfx1030", 1.1),
     "gfx1010": ("gfx1030", 1.1),
+    "gfx1030": ("gfx1010", 1.1),
     "gfx1200": ("gfx1100", 1.5),
     "gfx900": ("gfx906", 1.1),
     "gfx906": ("gfx900", 1.1),
     "gfx803": ("gfx900", 1.6),
     "gfx942": ("gfx90a", 1.6),
 }
+FEWER_KERNELS = {("bitsandbytes", "gfx1010"): 2 * 175}  # Only two of its builds have that source.
 # The refused kernels, by an instruction that each has.
 REFUSED = {
     ("onnxruntime-rocm", "gfx1010"): {"ds_read2_b64": 9, "ds_write_b64": 3, "ds_write_b128": 1},
@@ -67,7 +69,7 @@ def test_every_kernel(target, package):
     (source, most_growth), (kernels, _) = ROUTES[target], PACKAGES[package]
     before, after, seen, refused = 0, 0, 0, Counter()
     for image, setting in images_of(package, source):
-        result = target + {"gfx1010": ":xnack-", "gfx803": ""}.get(target, setting)
+        result = target + {"gfx1010": ":xnack-", "gfx803": "", "gfx1030": ""}.get(target, setting)
         product = translation_product(image, result, partial=True)
         assert assembler.rejected(product.image) == {}
         assert hazards.inserted(product.image) == []
@@ -80,6 +82,6 @@ def test_every_kernel(target, package):
     print(
         f"{package} as {target}: {before:,} instructions grow {after / before:.3f}x; refused: {dict(refused)}"
     )
-    assert seen == kernels
+    assert seen == FEWER_KERNELS.get((package, source), kernels)
     assert refused == REFUSED.get((package, target), {})
     assert after <= most_growth * before

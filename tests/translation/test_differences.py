@@ -14,6 +14,7 @@ ANSWERS = tomllib.loads(Path(differences.__file__).with_name("answers.toml").rea
 # test_routes.py looks for their subtarget features in the docs.
 DOCUMENTED = {
     "gfx10.3 to gfx10.1",
+    "gfx10.1 to gfx10.3",
     "gfx11 to gfx12",
     "gfx906 to gfx900",
     "gfx900 to gfx906",

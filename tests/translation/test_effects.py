@@ -252,7 +252,7 @@ def test_gfx942_waits_for_a_legacy_transcendental():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["gfx900", "gfx906:sramecc-", "gfx90a", "gfx1030", "gfx1151"])
+@pytest.mark.parametrize("source", ["gfx900", "gfx906:sramecc-", "gfx90a", "gfx1012", "gfx1030", "gfx1151"])
 def test_a_register_that_is_taken_for_dead_does_not_show_in_the_result(source):
     """LLVM does not always say that a narrow result keeps the rest of its register."""
     machine, kernels = Machine.of(source, 32 if source.startswith("gfx1") else 64), {}

@@ -6,10 +6,19 @@ from tests.translation import (
     gfx12_examples,
     gfx942_examples,
     rdna1_examples,
+    rdna2_examples,
     vega_examples,
 )
 
-_ROUTES = examples, rdna1_examples, gfx12_examples, vega_examples, gfx8_examples, gfx942_examples
+_ROUTES = (
+    examples,
+    rdna1_examples,
+    rdna2_examples,
+    gfx12_examples,
+    vega_examples,
+    gfx8_examples,
+    gfx942_examples,
+)
 EXAMPLES = {name: example for route in _ROUTES for name, example in route.EXAMPLES.items()}
 assert len(EXAMPLES) == sum(len(route.EXAMPLES) for route in _ROUTES), "two examples share a name"
 

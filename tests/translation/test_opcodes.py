@@ -22,7 +22,7 @@ STANDS_FOR = {
     "gfx906": "gfx906",
     "gfx90a": "gfx90a",
     "gfx942": "gfx942",
-    "gfx1010": "gfx101[03]",
+    "gfx1010": "gfx101[03]|gfx10-1-generic",
     "gfx1012": "gfx101[12]",
     "gfx1030": "gfx103.|gfx10-3-generic",
     "gfx1100": "gfx110.|gfx11-generic",
@@ -59,6 +59,10 @@ SWEEPS = (
     Sweep("gfx1151", 64, ("gfx1200",), ACROSS_LANES),
     Sweep("gfx1100", 32, ("gfx1200",), FIRST_FORM),
     Sweep("gfx1100", 64, ("gfx1200",), FIRST_FORM),
+    Sweep("gfx1012", 32, ("gfx1030",), EVERY_FORM),
+    Sweep("gfx1012", 64, ("gfx1030",), ACROSS_LANES),
+    Sweep("gfx1010", 32, ("gfx1030",), FIRST_FORM),
+    Sweep("gfx1010", 64, ("gfx1030",), FIRST_FORM),
 )
 
 _JUMPS = r"s_(getpc_b64|setpc_b64|rfe_.*|cbranch_.*)"
@@ -70,6 +74,7 @@ REFUSED = {
     r"|v_(screen|cvt_norm|sat_pk|interp)_.*|v_med3_f16|v_cvt_pknorm_.16_.16",
     "gfx942": r"global_atomic_(add_f32|pk_add_f16)",
     "gfx101.": r"v_fmac?_legacy_f32.*|.*_atomic_csub|global_.*_addtid",
+    "gfx103.": r"ds_.*_src2_.*|v_mul_lo_i32",
     "gfx11..": r"s_(ff0_.*|version)|._movrelsd_2_.*|.*_addtid.*|.*_atomic_f.*_x2|buffer_.*_dwordx."
     r"|v_(pipeflush|clrexcp|sat_pk_.*|swaprel_b32|mullit_f32|interp_.*)|ds_(condxchg32_rtn_b64|nop)",
     "gfx12..": r"s_(sendmsg_rtn_.*|version)|.*_addtid_b32|ds_(bvh|wrap)_.*|ds_(append|consume)"
@@ -148,6 +153,7 @@ def test_each_opcode(sweep, format):
         (SWEEPS[7], "vop3", "v_add_nc_u16"),
         (SWEEPS[7], "sop2", "fma|mul_f"),
         (SWEEPS[8], "ds", "permute"),
+        (SWEEPS[11], "vop2", "v_mac_"),
     ],
     ids=str,
 )
