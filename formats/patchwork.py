@@ -10,9 +10,9 @@ from operator import attrgetter
 from typing import BinaryIO, cast
 
 from fatpack.core.frozen import frozen
-from fatpack.formats.source import CHUNK_SIZE, Extent, Piece, Source
+from fatpack.formats.source import CHUNK_SIZE, Extent, Piece, ReadAt, Source
 
-_START, _END = attrgetter("offset"), attrgetter("end")
+_START = attrgetter("offset")
 
 
 @frozen
@@ -105,11 +105,11 @@ def part(extent: Extent, offset: int, size: int) -> Extent:
 
 def window(name: str, extent: Extent) -> Source:
     """`extent` as a source of its own, read in place."""
-    return random_access(name, extent.size, lambda at, size: part(extent, at, size).read())
+    return random_access(name, extent.size, lambda at, size: extent.source.read(extent.offset + at, size))
 
 
-def random_access(name: str, size: int, read_at: Callable[[int, int], bytes]) -> Source:
-    return Source(name, cast(BinaryIO, _Stream(size, read_at)))
+def random_access(name: str, size: int, read_at: ReadAt) -> Source:
+    return Source(name, cast(BinaryIO, _Stream(size, read_at)), read_at)
 
 
 def as_file(extent: Extent) -> BinaryIO:
@@ -122,7 +122,7 @@ def as_file(extent: Extent) -> BinaryIO:
 class _Stream:
     """As much of a stream as a `Source`, `zipfile` and `tarfile` use."""
 
-    def __init__(self, size: int, read_at: Callable[[int, int], bytes]) -> None:
+    def __init__(self, size: int, read_at: ReadAt) -> None:
         self._size = size
         self._read_at = read_at
         self._position = 0
@@ -145,11 +145,14 @@ class _Stream:
 
 
 def _touching(pieces: list[Piece] | tuple[Piece, ...], start: int, end: int) -> slice:
-    first = bisect_right(pieces, start, key=_END)
+    first = bisect_right(pieces, start, key=_START)
+    first -= first > 0 and pieces[first - 1].end > start
     return slice(first, bisect_left(pieces, end, key=_START) if end > start else first)
 
 
 def _clip(piece: Piece, start: int, end: int) -> Piece:
+    if start <= piece.offset and piece.end <= end:
+        return piece
     start, end = max(start, piece.offset), min(end, piece.end)
     if isinstance(piece.content, Extent):
         return Piece(start, part(piece.content, start - piece.offset, end - start))

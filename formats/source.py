@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import io
+import os
 import struct
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
 from fatpack.core.errors import InputError
 from fatpack.core.frozen import frozen
 
 CHUNK_SIZE = 1 << 20
+_LONGEST_PREAD = 1 << 30  # Linux cuts one short at 2 GiB.
+ReadAt = Callable[[int, int], bytes]  # From an offset and a size.
 
 
 class Source:
     """A named, seekable run of bytes. A read past its end is an `InputError` with the offset."""
 
-    def __init__(self, name: str, stream: BinaryIO) -> None:
+    def __init__(self, name: str, stream: BinaryIO, read_at: ReadAt | None = None) -> None:
         self.name = name
         self.stream = stream
         self.size = stream.seek(0, io.SEEK_END)
         self.lock = threading.Lock()  # For whoever moves the stream.
+        self._read_at = read_at
+        self._can_pread = hasattr(os, "pread") and isinstance(stream, io.BufferedReader | io.BufferedRandom)
 
     @classmethod
     def of_bytes(cls, name: str, data: bytes) -> Source:
@@ -37,9 +42,14 @@ class Source:
 
     def read(self, offset: int, size: int, what: str = "data") -> bytes:
         self.extent(offset, size, what)
-        with self.lock:
-            self.stream.seek(offset)
-            data = self.stream.read(size)
+        if self._read_at:
+            data = self._read_at(offset, size)
+        elif self._can_pread and size <= _LONGEST_PREAD:  # It needs no lock, so threads read side by side.
+            data = os.pread(self.stream.fileno(), size, offset)
+        else:
+            with self.lock:
+                self.stream.seek(offset)
+                data = self.stream.read(size)
         if len(data) != size:
             raise self.error(offset + len(data), "the file shrank while it was being read")
         return data
