@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, Future
 
 from msgspec.structs import replace
 
@@ -28,13 +29,24 @@ from fatpack.scan.spans import changeable_spans
 from fatpack.version import VERSION
 
 TOOL = Tool("fatpack", VERSION)
+# The manifest to go on from, and the first input if the file still leads back to it.
+History = tuple[Manifest, Patchwork | None]
 
 
-def read_history(file: ScannedFile) -> tuple[Manifest, Patchwork | None]:
-    """The manifest to go on from, and the first input if the file still leads back to it.
+class Histories:
+    """Reads them in the background: hashing a file takes as long as planning and relabelling it."""
 
-    A file that was only pruned or compressed is what `restore` must give back, so it starts anew.
-    """
+    def __init__(self, background: Executor) -> None:
+        self._background, self._started = background, dict[Source, Future[History]]()
+
+    def of(self, file: ScannedFile) -> Future[History]:
+        if file.source not in self._started:
+            self._started[file.source] = self._background.submit(_read_history, file)
+        return self._started[file.source]
+
+
+def _read_history(file: ScannedFile) -> History:
+    """A file that was only pruned or compressed is what `restore` must give back, so it starts anew."""
     manifest = sound_manifest(file)
     if manifest and manifest.changes:
         return manifest, integrity.first_input(file, manifest)
@@ -56,7 +68,7 @@ def sound_manifest(file: ScannedFile) -> Manifest | None:
 def with_additions(
     file: ScannedFile,
     made: Sequence[Made],
-    history: tuple[Manifest, Patchwork | None],
+    history: History,
     viewed: Viewed,
     created: Mapping[str, str],
     spool: Spool,

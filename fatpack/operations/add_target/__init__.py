@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from fatpack.api import arguments
@@ -15,7 +16,7 @@ from fatpack.core.model import Method, Problem, Waiver
 from fatpack.core.pool import thread_pool
 from fatpack.core.target import Target
 from fatpack.core.target_names import parse_target, parse_targets
-from fatpack.drafting.added import read_history, with_additions
+from fatpack.drafting.added import Histories, with_additions
 from fatpack.drafting.draft import Draft, Item, open_draft
 from fatpack.drafting.images import Made, TaskRefusedError, build_all
 from fatpack.execute.cache import JobCache
@@ -30,8 +31,9 @@ from fatpack.planning.packages import PackagePlan, plan_package
 from fatpack.progress import Progress, silent
 from fatpack.recompile.recipe import Policy
 from fatpack.rewrite.views import with_view
+from fatpack.scan.coverage import support
 from fatpack.scan.inputs import Input
-from fatpack.scan.model import LONE_IMAGES
+from fatpack.scan.model import LONE_IMAGES, ScannedFile
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,11 @@ def make_policy(source: str | None, methods: Words | None, allow: Words) -> Poli
 def add_to(
     draft: Draft, items: Sequence[Item], wanted: Sequence[Target], policy: Policy, cache: bool | PathLike
 ) -> list[ChangedFile]:
-    plans, made = _plan_and_make(draft, items, wanted, policy, cache)
+    with thread_pool(1) as background:
+        histories = Histories(background)
+        for file in () if draft.dry_run else _likely_to_change(items, wanted):
+            histories.of(file)
+        plans, made = _plan_and_make(draft, items, wanted, policy, cache, histories)
     draft.problems += (note for plan in plans for note in plan.notes)
     for input in (input for item in items for input in item.package.inputs):
         if early := known_faults.early_translation(input, [target.processor for target in wanted]):
@@ -113,8 +119,22 @@ def add_to(
     return files
 
 
+def _likely_to_change(items: Sequence[Item], wanted: Sequence[Target]) -> Iterator[ScannedFile]:
+    """Of the files that were named themselves. Much in a package is left alone."""
+    named = (input for item in items for input in item.package.inputs if input.path is None)
+    for file in (file for input in named for file in input.files):
+        pairs = product(file.fatbins, wanted)
+        if any(gpu.vendor in fatbin.vendors and not support(fatbin.images, gpu) for fatbin, gpu in pairs):
+            yield file
+
+
 def _plan_and_make(
-    draft: Draft, items: Sequence[Item], wanted: Sequence[Target], policy: Policy, cache: bool | PathLike
+    draft: Draft,
+    items: Sequence[Item],
+    wanted: Sequence[Target],
+    policy: Policy,
+    cache: bool | PathLike,
+    histories: Histories,
 ) -> tuple[list[PackagePlan], dict[InputPlan, list[Made]]]:
     """If one kernel of a library's one donor is refused, the whole library starts again from the next."""
     barred: dict[tuple[str, str], RefusedError] = {}
@@ -129,7 +149,7 @@ def _plan_and_make(
         for item, each in work:
             _check_can_change_in_place(item, each.input)
         try:
-            made = {} if draft.dry_run or not work else _make(draft, work, cache)
+            made = {} if draft.dry_run or not work else _make(draft, work, cache, histories)
         except TaskRefusedError as error:
             pair = error.task.step.result.processor, error.task.bound_to or ""
             if error.task.bound_to is None or pair in barred:
@@ -143,26 +163,24 @@ def _plan_and_make(
 
 
 def _make(
-    draft: Draft, work: Sequence[tuple[Item, InputPlan]], cache: bool | PathLike
+    draft: Draft, work: Sequence[tuple[Item, InputPlan]], cache: bool | PathLike, histories: Histories
 ) -> dict[InputPlan, list[Made]]:
-    files = [file for _, plan in work for file in plan.changing.values()]
     made: dict[InputPlan, list[Made]] = {}
-    with thread_pool(1) as background:  # Hashing an input takes as long as all the rest, so it starts first.
-        histories = iter([background.submit(read_history, file.file) for file in files])
-        with open_runner(draft.jobs, _job_cache(cache)) as runner:
-            tasks = [task for _, plan in work for task in plan.tasks]
-            results = iter(build_all(tasks, runner, draft.spool, draft.progress))
-        for item, plan in work:
-            rewritten = {}
-            for index, file in plan.changing.items():
-                images = [next(results) for _ in file.tasks]
-                made.setdefault(plan, []).extend(images)
-                shown = shown_names(plan.input) if plan.shown is None else plan.shown
-                past, viewed = next(histories).result(), with_view(file.file, shown, plan.view)
-                rewritten[index] = with_additions(
-                    file.file, images, past, viewed, plan.created, draft.spool, draft.jobs
-                )
-            item.change(plan.input, rewritten)
+    pasts = iter([histories.of(file.file) for _, plan in work for file in plan.changing.values()])
+    with open_runner(draft.jobs, _job_cache(cache)) as runner:
+        tasks = [task for _, plan in work for task in plan.tasks]
+        results = iter(build_all(tasks, runner, draft.spool, draft.progress))
+    for item, plan in work:
+        rewritten = {}
+        for index, file in plan.changing.items():
+            images = [next(results) for _ in file.tasks]
+            made.setdefault(plan, []).extend(images)
+            shown = shown_names(plan.input) if plan.shown is None else plan.shown
+            past, viewed = next(pasts).result(), with_view(file.file, shown, plan.view)
+            rewritten[index] = with_additions(
+                file.file, images, past, viewed, plan.created, draft.spool, draft.jobs
+            )
+        item.change(plan.input, rewritten)
     for item, plan in work:  # Last, since they say that the rest is there.
         for name, model in plan.created.items():
             item.copy(*(posixpath.join(posixpath.dirname(plan.input.path or ""), it) for it in (name, model)))
