@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import PurePath
 
-from fatpack.formats.host.tables import DT_SONAME
+from fatpack.formats import elf
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile
 
@@ -25,4 +25,4 @@ def nvidia_library(input: Input) -> str | None:
 
 def _soname(file: ScannedFile) -> str:
     tables = file.host.tables if file.host else None
-    return "".join(tables.dynamic_strings(DT_SONAME)[-1:]) if tables else ""
+    return "".join(tables.dynamic_strings(elf.DT_SONAME)[-1:]) if tables else ""

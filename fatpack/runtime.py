@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fatpack.core.gpus import processors
+from fatpack.formats import elf
 from fatpack.formats.host.reader import HostElf
-from fatpack.formats.host.tables import DT_NEEDED
 
 Version = tuple[int, ...]
 
@@ -62,7 +62,7 @@ def format_floor(code_version: int, compression_version: int | None) -> Floor | 
 
 
 def linked_hip_major(host: HostElf) -> int | None:
-    needed = host.tables.dynamic_strings(DT_NEEDED) if host.tables else []
+    needed = host.tables.dynamic_strings(elf.DT_NEEDED) if host.tables else []
     return next((version[0] for name in needed if (version := runtime_version(name))), None)
 
 

@@ -10,7 +10,8 @@ import msgspec
 from fatpack.formats.fatbin import bundle, cuda
 from fatpack.formats.fatbin.model import MANIFEST_ID, Fatbin, Format
 from fatpack.formats.fatbin.objects import SECTION_PREFIX
-from fatpack.formats.host.elf import HostElf, plan_rewrite, read_host
+from fatpack.formats.host.layout import plan_rewrite
+from fatpack.formats.host.reader import HostElf, read_host
 from fatpack.formats.host.relocatable import NewContent, rewrite_object
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.pe.layout import rewrite_pe

@@ -5,8 +5,8 @@ from __future__ import annotations
 from fatpack.core.target import Target
 from fatpack.formats import elf
 from fatpack.formats.device import ptx
-from fatpack.formats.device.code_object import CodeObject, is_code_object, read_code_object
-from fatpack.formats.device.cubin import is_cubin, read_cubin
+from fatpack.formats.device.code_object import CodeObject, read_code_object
+from fatpack.formats.device.cubin import read_cubin
 from fatpack.formats.fatbin import bundle, cuda, hip
 from fatpack.formats.fatbin.entry_id import device_id
 from fatpack.formats.fatbin.model import Entry, ImageKind
@@ -50,9 +50,9 @@ def scan_if_known(source: Source) -> ScannedFile | None:
         return ScannedFile(
             source, FileKind.CUDA_FATBIN, tuple(it for it in fatbins if it is not carrier), carrier
         )
-    if is_code_object(source):
+    if elf.is_for(source, elf.EM_AMDGPU):
         return _scan_code_object(read_code_object(source))
-    if is_cubin(source):
+    if elf.is_for(source, elf.EM_CUDA):
         target = Target(f"sm_{read_cubin(source).architecture}")
         return ScannedFile(source, FileKind.CUBIN, (cuda.describe_lone(source, ImageKind.CUBIN, target),))
     if head.startswith(elf.ELF_MAGIC):

@@ -11,7 +11,6 @@ from fatpack.formats import elf
 from fatpack.formats.archives import ar, kinds
 from fatpack.formats.archives.package import Members
 from fatpack.formats.archives.tree import Tree
-from fatpack.formats.device.cubin import EM_CUDA
 from fatpack.formats.fatbin import bundle, cuda, hip
 from fatpack.formats.patchwork import whole
 from fatpack.scan.host import KpackError
@@ -21,7 +20,6 @@ _FATBIN_MAGICS = (bundle.MAGIC, hip.COMPRESSED_MAGIC, cuda.MAGIC)
 _HOST_MAGICS = (elf.ELF_MAGIC, ar.MAGIC, b"MZ")
 # Most files of an installation have these, and no loader would take one for a binary.
 _TEXT_SUFFIXES = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh", ".json", ".txt", ".cmake", ".html", ".yaml")
-_MACHINE = slice(18, 20)  # Of an ELF header.
 
 
 def scan_members(
@@ -45,8 +43,7 @@ def scan_members(
 
 
 def is_device_elf(head: bytes) -> bool:
-    machine = int.from_bytes(head[_MACHINE], "little")
-    return head.startswith(elf.ELF64_LITTLE_ENDIAN) and machine in (elf.EM_AMDGPU, EM_CUDA)
+    return elf.machine_of(head) in (elf.EM_AMDGPU, elf.EM_CUDA)
 
 
 def _scan(members: Members, name: str) -> Input | InputError | None:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 from fatpack.core.frozen import frozen
 from fatpack.core.target import Target
+from fatpack.formats import elf
 from fatpack.formats.archives.kinds import KINDS
-from fatpack.formats.device.code_object import CodeObject, is_code_object, read_code_object
+from fatpack.formats.device.code_object import CodeObject, read_code_object
 from fatpack.formats.fatbin.model import Entry, Fatbin, Image
 from fatpack.formats.host.reader import HostElf
 from fatpack.formats.source import Source
@@ -82,7 +83,7 @@ class ScannedFile:
 def code_header(image: Image) -> CodeObject | None:
     """The image's ELF header, if it is a code object. Nothing past the header can be read from it."""
     head = Source.of_bytes(image.label.name, image.head)
-    return read_code_object(head) if is_code_object(head) else None
+    return read_code_object(head) if elf.is_for(head, elf.EM_AMDGPU) else None
 
 
 def loadable_target(image: Image) -> Target | None:

@@ -207,15 +207,8 @@ class CodeObject:
         return self.content(self.sections[self.header.section_names_index]).read()
 
 
-def is_code_object(source: Source) -> bool:
-    if source.size < elf.Header.LAYOUT.size:
-        return False
-    header = elf.Header.read(source, 0, "the ELF header")
-    return header.ident.startswith(elf.ELF64_LITTLE_ENDIAN) and header.machine == elf.EM_AMDGPU
-
-
 def read_code_object(source: Source) -> CodeObject:
-    if not is_code_object(source):
+    if not elf.is_for(source, elf.EM_AMDGPU):
         raise source.error(0, "this is not an AMDGPU code object")
     return CodeObject(source, elf.Header.read(source, 0, "the ELF header"))
 

@@ -7,10 +7,9 @@ from functools import cached_property
 
 from fatpack.core.frozen import frozen
 from fatpack.formats import elf
-from fatpack.formats.host.tables import STT_SECTION, ElfTables, read_tables
+from fatpack.formats.host.tables import ElfTables, read_tables
 from fatpack.formats.source import Source
 
-EM_CUDA = 190
 _FLAGS_OFFSET = 48
 _OLD_ABI, _NEW_ABI = 7, 8
 _NOTES = (".note.nv.cuinfo", ".note.nv.cuver")
@@ -46,7 +45,7 @@ class Cubin:
     @property
     def is_empty(self) -> bool:
         """Whether it has no function or variable that the host could ask for."""
-        sized = (name for name, it in self._symbols if it.size and it.type != STT_SECTION)
+        sized = (name for name, it in self._symbols if it.size and it.type != elf.STT_SECTION)
         return all(name.startswith((".nv.", "__nv_reserved")) for name in sized)
 
     @cached_property
@@ -80,15 +79,8 @@ class Cubin:
         return _NEW_VIRTUAL, notes[0].offset + _NEW_VIRTUAL_OFFSET
 
 
-def is_cubin(source: Source) -> bool:
-    if source.size < elf.Header.LAYOUT.size:
-        return False
-    header = elf.Header.read(source, 0, "the ELF header")
-    return header.ident.startswith(elf.ELF64_LITTLE_ENDIAN) and header.machine == EM_CUDA
-
-
 def read_cubin(source: Source) -> Cubin:
-    if not is_cubin(source):
+    if not elf.is_for(source, elf.EM_CUDA):
         raise source.error(0, "this is not a cubin")
     # Some of NVIDIA's own section types have a size and no bytes.
     return Cubin(source, read_tables(source, checks_extents=False))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from elftools.elf.constants import SH_FLAGS
+
 from fatpack.core.errors import RefusedError
 from fatpack.core.target import Target
 from fatpack.formats import elf
@@ -147,7 +149,7 @@ class Editor:
         def moved(offset: int) -> int:
             return max(start, offset - cut) if offset > start else offset
 
-        self._sections[index] = replace(section, size=0, flags=section.flags & ~elf.SHF_COMPRESSED)
+        self._sections[index] = replace(section, size=0, flags=section.flags & ~SH_FLAGS.SHF_COMPRESSED)
         self._sections = [replace(each, offset=moved(each.offset)) for each in self._sections]
         self._segments = [replace(each, offset=moved(each.offset)) for each in self._segments]
         self._header = replace(

@@ -6,19 +6,22 @@ import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from elftools.elf.constants import SHN_INDICES
+from elftools.elf.enums import ENUM_D_TAG, ENUM_ST_INFO_BIND
+from elftools.elf.hash import ELFHashTable
+
 from fatpack.core.errors import RefusedError
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject
-from fatpack.formats.host.tables import STT_SECTION
+from fatpack.formats.host.tables import DYNAMIC_ENTRY
 from fatpack.formats.source import align_up
 
 _PAGE_SIZE, _WORD = 4096, 8
-_SHT_HASH, _SHN_ABS, _STB_LOCAL, _STB_WEAK = 5, 0xFFF1, 0, 2
+_STB_LOCAL, _STB_WEAK = ENUM_ST_INFO_BIND["STB_LOCAL"], ENUM_ST_INFO_BIND["STB_WEAK"]
 _HIDDEN_VISIBILITIES, _VISIBILITY_MASK = (1, 2), 3
-_DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_RELAENT, _DT_STRSZ, _DT_SYMENT = range(4, 12)
 _READ, _WRITE, _EXECUTE = elf.SHF_ALLOC, elf.SHF_ALLOC | elf.SHF_WRITE, elf.SHF_ALLOC | elf.SHF_EXECINSTR
 _SEGMENT_FLAGS = {_READ: elf.PF_R, _EXECUTE: elf.PF_R | elf.PF_X, _WRITE: elf.PF_R | elf.PF_W}
-_DYNAMIC_ENTRY, _DYNAMIC_ENTRIES = struct.Struct("<QQ"), 9
+_DYNAMIC_ENTRIES = 9
 
 
 @dataclass(frozen=True)
@@ -82,12 +85,12 @@ def _outputs() -> dict[str, _Output]:
     outputs = (
         _Output(".note", elf.SHT_NOTE, _READ, 4),
         _Output(".dynsym", elf.SHT_DYNSYM, _READ, _WORD, symbol_size, ".dynstr", 1),
-        _Output(".hash", _SHT_HASH, _READ, 4, 4, ".dynsym"),
+        _Output(".hash", elf.SHT_HASH, _READ, 4, 4, ".dynsym"),
         _Output(".dynstr", elf.SHT_STRTAB, _READ),
         _Output(".rela.dyn", elf.SHT_RELA, _READ, _WORD, elf.Relocation.LAYOUT.size, ".dynsym"),
         _Output(".rodata", elf.SHT_PROGBITS, _READ),
         _Output(".text", elf.SHT_PROGBITS, _EXECUTE),
-        _Output(".dynamic", elf.SHT_DYNAMIC, _WRITE, _WORD, _DYNAMIC_ENTRY.size, ".dynstr"),
+        _Output(".dynamic", elf.SHT_DYNAMIC, _WRITE, _WORD, DYNAMIC_ENTRY.size, ".dynstr"),
         _Output(".got", elf.SHT_PROGBITS, _WRITE, _WORD),
         _Output(".data", elf.SHT_PROGBITS, _WRITE),
         _Output(".bss", elf.SHT_NOBITS, _WRITE),
@@ -122,14 +125,14 @@ class _Linker:
         kept = [
             n
             for n, it in enumerate(self._symbols)
-            if self._names[n] and self._moves(n) and it.type != STT_SECTION
+            if self._names[n] and self._moves(n) and it.type != elf.STT_SECTION
         ]
         exported = [number for number in kept if not self._is_local(number)]
 
         # The tables are made twice: first for their sizes, and again once there are addresses.
         self._out[".got"].data = bytearray(_WORD * len(slots))
         self._out[".rela.dyn"].data = bytearray(elf.Relocation.LAYOUT.size * sum(map(self._moves, pointers)))
-        self._out[".dynamic"].data = bytearray(_DYNAMIC_ENTRY.size * _DYNAMIC_ENTRIES)
+        self._out[".dynamic"].data = bytearray(DYNAMIC_ENTRY.size * _DYNAMIC_ENTRIES)
         self._write_symbols(kept, exported)
         self._assign_addresses()
         self._write_symbols(kept, exported)
@@ -157,7 +160,7 @@ class _Linker:
             number, kind = relocation.symbol_index, _KINDS.get(relocation.type)
             symbol, name = self._symbols[number], self._names[number]
             is_weak = symbol.section_index == elf.SHN_UNDEF and symbol.info >> 4 == _STB_WEAK
-            if not (self._moves(number) or is_weak or symbol.section_index == _SHN_ABS):
+            if not (self._moves(number) or is_weak or symbol.section_index == SHN_INDICES.SHN_ABS):
                 raise RefusedError(f"it uses {name}, which it does not define", "undefined-symbol")
             is_sound = kind and (
                 kind.through_got
@@ -238,19 +241,13 @@ class _Linker:
 
     def _write_dynamic(self) -> None:
         out, relocations = self._out, self._out[".rela.dyn"]
-        entries = {
-            _DT_SYMTAB: out[".dynsym"].address,
-            _DT_SYMENT: elf.Symbol.LAYOUT.size,
-            _DT_HASH: out[".hash"].address,
-        }
-        entries |= {_DT_STRTAB: out[".dynstr"].address, _DT_STRSZ: out[".dynstr"].size}
+        entries = {"DT_SYMTAB": out[".dynsym"].address, "DT_SYMENT": elf.Symbol.LAYOUT.size}
+        entries |= {"DT_HASH": out[".hash"].address}
+        entries |= {"DT_STRTAB": out[".dynstr"].address, "DT_STRSZ": out[".dynstr"].size}
         if relocations.size:
-            entries |= {
-                _DT_RELA: relocations.address,
-                _DT_RELASZ: relocations.size,
-                _DT_RELAENT: relocations.entry_size,
-            }
-        packed = b"".join(_DYNAMIC_ENTRY.pack(*entry) for entry in entries.items())
+            entries |= {"DT_RELA": relocations.address, "DT_RELASZ": relocations.size}
+            entries |= {"DT_RELAENT": relocations.entry_size}
+        packed = b"".join(DYNAMIC_ENTRY.pack(ENUM_D_TAG[tag], value) for tag, value in entries.items())
         out[".dynamic"].data[: len(packed)] = packed
 
     def _file(self) -> bytes:
@@ -301,9 +298,6 @@ def _hash_table(names: Sequence[str]) -> bytes:
     count = len(names) + 1
     buckets, chains = [0] * count, [0] * count
     for number, name in enumerate(names, 1):
-        digest = 0
-        for byte in name.encode():
-            digest = (digest << 4) + byte
-            digest = (digest ^ digest >> 24 & 0xF0) & 0x0FFFFFFF
+        digest = ELFHashTable.elf_hash(name) % (1 << 32)  # It lets a carry out of the word.
         chains[number], buckets[digest % count] = buckets[digest % count], number
     return struct.pack(f"<{2 + 2 * count}I", count, count, *buckets, *chains)

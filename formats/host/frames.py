@@ -1,4 +1,7 @@
-"""The index of a file's unwind records (.eh_frame_hdr), which also says where each function starts."""
+"""The index of a file's unwind records (.eh_frame_hdr), which also says where each function starts.
+
+pyelftools reads only the records themselves, which takes it six seconds on rocSPARSE.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +10,12 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from elftools.elf.enums import ENUM_P_TYPE_BASE
+
 from fatpack.formats import elf
 from fatpack.formats.host.tables import ElfTables
 
-PT_GNU_EH_FRAME = 0x6474E550
+PT_GNU_EH_FRAME = ENUM_P_TYPE_BASE["PT_GNU_EH_FRAME"]
 COUNT_OFFSET = 8
 # Version 1, and the encodings that every linker uses: 32 bits, relative to the field or to the index.
 _USUAL_START = b"\x01\x1b\x03\x3b"

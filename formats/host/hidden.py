@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import struct
+from functools import cache
+from typing import Any
 
-from fatpack.core.frozen import frozen
 from fatpack.formats import elf
-from fatpack.formats.host.loader_tables import DT_STRSZ
 from fatpack.formats.host.search import contains
-from fatpack.formats.host.tables import (
-    DT_STRTAB,
-    SHN_XINDEX,
-    SHT_NULL,
-    ElfTables,
-    read_name_table,
-    section_count,
-)
+from fatpack.formats.host.tables import ElfTables, read_name_table, section_count
 from fatpack.formats.host.wrappers import WRAPPER_SECTION, WRAPPER_SIGNATURE
 from fatpack.formats.source import Extent, Source
 
@@ -29,16 +23,6 @@ _NO_SECTIONS = (
 )
 _CUDA_SIGNATURE = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _IDENT_SIZE = 16
-
-
-@frozen
-class _Class:
-    header: str  # e_shoff, e_shentsize, e_shnum, e_shstrndx
-    section: str  # sh_name, sh_type, sh_offset, sh_size, sh_link
-
-
-_CLASSES = {1: _Class("32xI10xHHH", "II8xIII12x"), 2: _Class("40xQ10xHHH", "II16xQQI20x")}
-_BYTE_ORDERS = {1: "<", 2: ">"}
 
 
 def check_nothing_hidden(tables: ElfTables) -> None:
@@ -56,7 +40,7 @@ def check_nothing_hidden(tables: ElfTables) -> None:
 
 
 def _mentions_register(tables: ElfTables) -> bool:
-    address, size = tables.dynamic_value(DT_STRTAB), tables.dynamic_value(DT_STRSZ)
+    address, size = tables.dynamic_value(elf.DT_STRTAB), tables.dynamic_value(elf.DT_STRSZ)
     if address is None or size is None:
         return False
     strings = tables.loaded_at(address, size) or tables.loaded_at(address, 1)
@@ -69,28 +53,38 @@ def check_foreign_file(source: Source) -> None:
     """For a 32-bit or big-endian file, where GPU code is an error: no current runtime runs there."""
     ident = source.read(0, _IDENT_SIZE, "the ELF header")
     word_class, byte_order = ident[len(elf.ELF_MAGIC) :][:2]
-    if word_class not in _CLASSES or byte_order not in _BYTE_ORDERS:
+    if not {word_class, byte_order} <= {1, 2}:
         raise source.error(len(elf.ELF_MAGIC), "the ELF class or byte order is invalid")
-    header = struct.Struct(_BYTE_ORDERS[byte_order] + _CLASSES[word_class].header)
-    section = struct.Struct(_BYTE_ORDERS[byte_order] + _CLASSES[word_class].section)
-    at, entry_size, count, names_index = source.unpack(header, 0, "the ELF header")
-    if not at or names_index == elf.SHN_UNDEF:
+    structs = _structs(32 * word_class, byte_order == 1)
+    header = structs.Elf_Ehdr.parse(source.read(0, structs.Elf_Ehdr.sizeof(), "the ELF header"))
+    at, size = header.e_shoff, structs.Elf_Shdr.sizeof()
+    if not at or header.e_shstrndx == elf.SHN_UNDEF:
         if contains(Extent(source, 0, source.size), _REGISTER):
             raise source.error(0, _NO_SECTIONS, "unsupported")
         return
-    *_, first_size, first_link = source.unpack(section, at, "the section header table")
-    count = section_count(source, at, count, first_size)
-    names_index = first_link if names_index == SHN_XINDEX else names_index
-    if entry_size != section.size or names_index >= count:
+    first = structs.Elf_Shdr.parse(source.read(at, size, "the section header table"))
+    count = section_count(source, at, header.e_shnum, first.sh_size)
+    names_index = first.sh_link if header.e_shstrndx == elf.SHN_XINDEX else header.e_shstrndx
+    if header.e_shentsize != size or names_index >= count:
         raise source.error(0, "the ELF header describes an impossible section header table")
-    rows = list(section.iter_unpack(source.read(at, count * section.size, "the section header table")))
-    _, _, names_offset, names_size, _ = rows[names_index]
-    names = read_name_table(source, names_offset, names_size)
+    table = io.BytesIO(source.read(at, count * size, "the section header table"))
+    strings = structs.Elf_Shdr.parse(source.read(at + names_index * size, size))
+    names = read_name_table(source, strings.sh_offset, strings.sh_size)
     keys = tuple(f"{name}\0".encode() for name in FATBIN_SECTIONS)
-    for name, kind, offset, size, _ in rows:
-        if size and kind not in (SHT_NULL, elf.SHT_NOBITS):
-            source.extent(offset, size, "a section")
-            if names.startswith(keys, name):
-                raise source.error(
-                    offset, "GPU code is read only from 64-bit little-endian files", "unsupported"
-                )
+    for section in map(structs.Elf_Shdr.parse_stream, [table] * count):
+        if section.sh_size and section.sh_type not in ("SHT_NULL", "SHT_NOBITS"):
+            source.extent(section.sh_offset, section.sh_size, "a section")
+            if names.startswith(keys, section.sh_name):
+                problem = "GPU code is read only from 64-bit little-endian files"
+                raise source.error(section.sh_offset, problem, "unsupported")
+
+
+@cache
+def _structs(bits: int, is_little_endian: bool) -> Any:
+    """Not `ELFFile`, which would follow the counts and links of a damaged file without bound."""
+    from elftools.elf.structs import ELFStructs
+
+    structs = ELFStructs(is_little_endian, bits)
+    structs.create_basic_structs()
+    structs.create_advanced_structs()
+    return structs

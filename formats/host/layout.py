@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from fatpack.formats import elf
 from fatpack.formats.host.hidden import FATBIN_SECTION
-from fatpack.formats.host.loader_tables import DT_RELASZ, entries_for
+from fatpack.formats.host.loader_tables import entries_for
 from fatpack.formats.host.placement import Placement, extend, place, refusal
 from fatpack.formats.host.reader import FatbinSection, HostElf
 from fatpack.formats.host.references import PlacedSymbol, symbols_in
 from fatpack.formats.host.splices import carried_pieces, spliced_offset
-from fatpack.formats.host.tables import DYNAMIC_ENTRY, STT_SECTION, WORD, ElfTables
+from fatpack.formats.host.tables import DYNAMIC_ENTRY, WORD, ElfTables
 from fatpack.formats.source import Piece, align_up
 
 
@@ -80,7 +80,7 @@ def plan_extension(
         for index in growth
         if tables.sections[index].type == elf.SHT_RELA
         for entry in tables.dynamic
-        if entry.tag == DT_RELASZ
+        if entry.tag == elf.DT_RELASZ
     ]
     layout = _laid_out(code, replace(placement, sections=placement.sections[:-1]), symbols, sizes)
 
@@ -174,7 +174,7 @@ def _moved_symbols(
     for placed in code.references.symbols:
         symbol, index = placed.symbol, placed.section_index
         offset = symbol.value - code.tables.sections[index].address
-        if index != code.index or symbol.type == STT_SECTION:
+        if index != code.index or symbol.type == elf.STT_SECTION:
             symbols[placed] = replace(symbol, value=placement.sections[index].address + offset)
         elif offset == code.section.size:
             symbols[placed] = replace(symbol, value=fatbin.address + fatbin.size, size=0)

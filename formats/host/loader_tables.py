@@ -4,13 +4,8 @@ from __future__ import annotations
 
 from fatpack.core.frozen import frozen
 from fatpack.formats import elf
-from fatpack.formats.host.tables import DT_STRTAB, DynamicEntry, ElfTables
+from fatpack.formats.host.tables import DynamicEntry, ElfTables
 
-DT_PLTRELSZ, DT_HASH, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_STRSZ = 2, 4, 6, 7, 8, 10
-DT_REL, DT_RELSZ, DT_JMPREL, DT_RELRSZ, DT_RELR = 17, 18, 23, 35, 36
-DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
-SHT_HASH, SHT_GNU_HASH = 5, 0x6FFFFFF6
-SHT_GNU_VERDEF, SHT_GNU_VERNEED, SHT_GNU_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 RELOCATION_TYPES = (elf.SHT_RELA, elf.SHT_REL, elf.SHT_RELR)
 # DT_ANDROID_REL, DT_ANDROID_RELA, DT_ANDROID_RELR and DT_CREL.
 _OTHER_RELOCATION_TAGS = (0x6000000F, 0x60000011, 0x6FFFE000, 0x40000026)
@@ -23,17 +18,17 @@ class _Table:
 
 
 _TABLES = {
-    DT_HASH: _Table((SHT_HASH,)),
-    DT_GNU_HASH: _Table((SHT_GNU_HASH,)),
-    DT_STRTAB: _Table((elf.SHT_STRTAB,), DT_STRSZ),
-    DT_SYMTAB: _Table((elf.SHT_DYNSYM,)),
-    DT_VERSYM: _Table((SHT_GNU_VERSYM,)),
-    DT_VERDEF: _Table((SHT_GNU_VERDEF,)),
-    DT_VERNEED: _Table((SHT_GNU_VERNEED,)),
-    DT_RELA: _Table((elf.SHT_RELA,), DT_RELASZ),
-    DT_REL: _Table((elf.SHT_REL,), DT_RELSZ),
-    DT_RELR: _Table((elf.SHT_RELR,), DT_RELRSZ),
-    DT_JMPREL: _Table((elf.SHT_RELA, elf.SHT_REL), DT_PLTRELSZ),
+    elf.DT_HASH: _Table((elf.SHT_HASH,)),
+    elf.DT_GNU_HASH: _Table((elf.SHT_GNU_HASH,)),
+    elf.DT_STRTAB: _Table((elf.SHT_STRTAB,), elf.DT_STRSZ),
+    elf.DT_SYMTAB: _Table((elf.SHT_DYNSYM,)),
+    elf.DT_VERSYM: _Table((elf.SHT_GNU_versym,)),
+    elf.DT_VERDEF: _Table((elf.SHT_GNU_verdef,)),
+    elf.DT_VERNEED: _Table((elf.SHT_GNU_verneed,)),
+    elf.DT_RELA: _Table((elf.SHT_RELA,), elf.DT_RELASZ),
+    elf.DT_REL: _Table((elf.SHT_REL,), elf.DT_RELSZ),
+    elf.DT_RELR: _Table((elf.SHT_RELR,), elf.DT_RELRSZ),
+    elf.DT_JMPREL: _Table((elf.SHT_RELA, elf.SHT_REL), elf.DT_PLTRELSZ),
 }
 
 
@@ -61,7 +56,7 @@ def check_loader_tables(tables: ElfTables) -> None:
         if entry.tag in _OTHER_RELOCATION_TAGS:
             problem = "relocations in Android's packed form or as CREL are not supported; link without them"
             raise tables.source.error(entry.offset, problem, "unsupported")
-    for tag in (DT_RELA, DT_REL, DT_RELR, DT_JMPREL, DT_SYMTAB):
+    for tag in (elf.DT_RELA, elf.DT_REL, elf.DT_RELR, elf.DT_JMPREL, elf.DT_SYMTAB):
         table, start = _TABLES[tag], tables.dynamic_value(tag)
         if start is None:
             continue

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from fatpack.core.frozen import frozen
-from fatpack.formats.elf import EM_X86_64
-
-EM_PPC64, EM_AARCH64 = 21, 183
+from fatpack.formats import elf
 
 
 @frozen
@@ -16,7 +14,7 @@ class Machine:
 
 
 MACHINES = {
-    EM_X86_64: Machine("x86-64", page_size=0x1000, relative_relocation=8),
-    EM_AARCH64: Machine("aarch64", page_size=0x10000, relative_relocation=1027),
-    EM_PPC64: Machine("ppc64le", page_size=0x10000, relative_relocation=22),
+    elf.EM_X86_64: Machine("x86-64", page_size=0x1000, relative_relocation=8),
+    elf.EM_AARCH64: Machine("aarch64", page_size=0x10000, relative_relocation=1027),
+    elf.EM_PPC64: Machine("ppc64le", page_size=0x10000, relative_relocation=22),
 }

@@ -18,14 +18,7 @@ from fatpack.formats.host.hidden import (
 )
 from fatpack.formats.host.loader_tables import check_loader_tables
 from fatpack.formats.host.machines import MACHINES
-from fatpack.formats.host.tables import (
-    SHN_LORESERVE,
-    SHN_XINDEX,
-    ElfTables,
-    check_disjoint,
-    check_mapping,
-    read_tables,
-)
+from fatpack.formats.host.tables import ElfTables, check_disjoint, check_mapping, read_tables
 from fatpack.formats.host.wrappers import CUDA_WRAPPER_SECTION, WRAPPER_SECTION, Wrapper, read_wrappers
 from fatpack.formats.source import Extent, Source
 
@@ -157,7 +150,7 @@ def _fatbin_sections(tables: ElfTables, kind: str, wrappers: tuple[Wrapper, ...]
 
 def _points_into(tables: ElfTables, index: int, wrapper: Wrapper) -> bool:
     if tables.header.type == elf.ET_REL:  # Every section of an object starts at address 0.
-        expected = index if index < SHN_LORESERVE else SHN_XINDEX
+        expected = index if index < elf.SHN_LORESERVE else elf.SHN_XINDEX
         if wrapper.symbol is None or wrapper.symbol.section_index != expected:
             return False
     return tables.sections[index].holds(wrapper.target)

@@ -13,7 +13,7 @@ from fatpack.formats.host.loader_tables import relocation_sections
 from fatpack.formats.host.machines import MACHINES
 from fatpack.formats.host.relocations import RELR_TYPE, relocation_rows, signed
 from fatpack.formats.host.search import search_windows
-from fatpack.formats.host.tables import SHN_LORESERVE, SHN_XINDEX, STT_TLS, WORD, ElfTables
+from fatpack.formats.host.tables import WORD, ElfTables
 from fatpack.formats.host.wrappers import Wrapper
 
 _BLOCK_SIZE = 1 << 16
@@ -85,8 +85,9 @@ def _relocated_pointers(tables: ElfTables, ignored: set[int]) -> Iterator[tuple[
 
 
 def _has_address(symbol: elf.Symbol) -> bool:
-    in_a_section = elf.SHN_UNDEF < symbol.section_index < SHN_LORESERVE or symbol.section_index == SHN_XINDEX
-    return in_a_section and symbol.type != STT_TLS
+    index = symbol.section_index
+    in_a_section = elf.SHN_UNDEF < index < elf.SHN_LORESERVE or index == elf.SHN_XINDEX
+    return in_a_section and symbol.type != elf.STT_TLS
 
 
 def _unrelocated_uses(tables: ElfTables, fatbin: elf.Section, wrappers: Sequence[Wrapper]) -> Iterator[str]:

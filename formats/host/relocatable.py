@@ -6,14 +6,15 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from elftools.elf.constants import SH_FLAGS
+
 from fatpack.formats import elf
 from fatpack.formats.host.placement import refusal
 from fatpack.formats.host.relocations import ADDEND_OFFSET
-from fatpack.formats.host.tables import SHN_LORESERVE, SHN_XINDEX, STT_SECTION, WORD, ElfTables, has_content
+from fatpack.formats.host.tables import WORD, ElfTables, has_content
 from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Piece, align_up
 
-SHF_EXCLUDE = 0x80000000
 _MOST_FILE_ALIGNMENT = 4096  # A section's alignment binds its address. In the file it is only a courtesy.
 
 
@@ -35,15 +36,13 @@ def rewrite_object(
         contents[index] = new.content if new else Patchwork((), 0)
         sections[index] = sections[index] if new else replace(sections[index], name_offset=0)
 
-    header = tables.header
-    names_index = sections[0].link if header.section_names_index == SHN_XINDEX else header.section_names_index
+    header, names_index = tables.header, tables.header.names_index(sections[0])
     for name, content in added:
         names, text = contents[names_index], name.encode() + b"\0"
         contents[names_index] = Patchwork((*names.pieces, Piece(names.size, text)), names.size + len(text))
         contents[len(sections)] = content
-        sections.append(
-            elf.Section(names.size, elf.SHT_PROGBITS, SHF_EXCLUDE, 0, tables.source.size, 0, 0, 0, 1, 0)
-        )
+        flags, at = SH_FLAGS.SHF_EXCLUDE, tables.source.size
+        sections.append(elf.Section(names.size, elf.SHT_PROGBITS, flags, 0, at, 0, 0, 0, 1, 0))
 
     pieces, end = [], elf.Header.LAYOUT.size
     for index in sorted(range(1, len(sections)), key=lambda index: sections[index].offset):
@@ -54,7 +53,7 @@ def rewrite_object(
             pieces += contents[index].at(offset)
             end = offset + contents[index].size
 
-    is_extended = len(sections) >= SHN_LORESERVE or not header.section_count
+    is_extended = len(sections) >= elf.SHN_LORESERVE or not header.section_count
     sections[0] = replace(sections[0], size=len(sections) if is_extended else 0)
     header = replace(
         header, sections_offset=align_up(end, WORD.size), section_count=0 if is_extended else len(sections)
@@ -94,19 +93,19 @@ def _repointed(tables: ElfTables, replaced: Mapping[int, NewContent]) -> dict[in
 
 
 def _symbols(tables: ElfTables, replaced: Mapping[int, NewContent]) -> Iterator[tuple[int, int, elf.Symbol]]:
-    if any(index >= SHN_LORESERVE and new.moved for index, new in replaced.items()):
-        raise refusal(tables.source, f"its fat binary comes after section {SHN_LORESERVE}")
+    if any(index >= elf.SHN_LORESERVE and new.moved for index, new in replaced.items()):
+        raise refusal(tables.source, f"its fat binary comes after section {elf.SHN_LORESERVE}")
     for index, table in enumerate(tables.sections):
         if table.type == elf.SHT_SYMTAB:
             for row, fields in enumerate(tables.rows(table, elf.Symbol.LAYOUT)):
                 _, _, _, section_index, _, _ = fields
-                if section_index in replaced and section_index < SHN_LORESERVE:
+                if section_index in replaced and section_index < elf.SHN_LORESERVE:
                     yield index, row, elf.Symbol(*fields)
 
 
 def _moved_symbol(symbol: elf.Symbol, old_size: int, new: NewContent) -> elf.Symbol:
     """It follows the fat binary that it lies in, and a sized one extends to the next."""
-    if symbol.type == STT_SECTION:
+    if symbol.type == elf.STT_SECTION:
         return symbol
     if symbol.value >= old_size:
         return replace(symbol, value=new.content.size, size=0)

@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import pairwise, takewhile
 from typing import Any
 
+from elftools.elf.constants import SH_FLAGS
+
 from fatpack.core.frozen import frozen
 from fatpack.formats import elf
 from fatpack.formats.source import CHUNK_SIZE, Extent, Source
@@ -18,11 +20,6 @@ MAX_NAME_TABLE_SIZE = 1 << 28
 MAX_ALIGNMENT = 1 << 30
 ADDRESS_LIMIT = 1 << 56
 
-SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
-SHT_NULL = 0
-SHF_TLS = 0x400
-STT_SECTION, STT_TLS = 3, 6
-DT_NULL, DT_NEEDED, DT_STRTAB, DT_SONAME = 0, 1, 5, 14
 _LONGEST_NAME, _LONGEST_SYMBOL = 256, 4096  # Longer ones are cut short.
 WORD = struct.Struct("<Q")
 DYNAMIC_ENTRY = struct.Struct("<QQ")
@@ -130,7 +127,7 @@ class ElfTables:
         rows = DYNAMIC_ENTRY.iter_unpack(
             self.source.read(segment.offset if size else 0, size, "a dynamic entry")
         )
-        entries = takewhile(lambda row: row[0] != DT_NULL, rows)
+        entries = takewhile(lambda row: row[0] != elf.DT_NULL, rows)
         return tuple(
             DynamicEntry(segment.offset + n * DYNAMIC_ENTRY.size, *row) for n, row in enumerate(entries)
         )
@@ -140,7 +137,7 @@ class ElfTables:
 
     def dynamic_strings(self, tag: int) -> list[str]:
         """Such as the names of the libraries that it needs."""
-        table, names = self.dynamic_value(DT_STRTAB), []
+        table, names = self.dynamic_value(elf.DT_STRTAB), []
         for entry in self.dynamic if table is not None else ():
             if entry.tag == tag and (start := self.loaded_at((table or 0) + entry.value, 1)):
                 text = self.source.read(start.offset, min(_LONGEST_NAME, self.source.size - start.offset))
@@ -155,12 +152,12 @@ class ElfTables:
 
 
 def has_content(section: elf.Section) -> bool:
-    return section.type != SHT_NULL and section.file_size > 0
+    return section.type != elf.SHT_NULL and section.file_size > 0
 
 
 def takes_addresses(section: elf.Section) -> bool:
     """Thread-local zeros are allocated for each thread; their address belongs to the next section."""
-    thread_zeros = section.flags & SHF_TLS and section.type == elf.SHT_NOBITS
+    thread_zeros = section.flags & SH_FLAGS.SHF_TLS and section.type == elf.SHT_NOBITS
     return bool(section.flags & elf.SHF_ALLOC) and not thread_zeros
 
 
@@ -190,7 +187,7 @@ def read_tables(source: Source, *, checks_extents: bool = True) -> ElfTables:
     sections = elf.Section.read_table(source, at, count, "the section header table")
     for section in filter(has_content, sections) if checks_extents else ():
         source.extent(section.offset, section.size, "a section")
-    names_index = first.link if header.section_names_index == SHN_XINDEX else header.section_names_index
+    names_index = header.names_index(first)
     if names_index == elf.SHN_UNDEF:
         return ElfTables(source, header, (), b"")
     if names_index >= count or sections[names_index].type != elf.SHT_STRTAB:

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from fatpack.core.errors import InputError, RefusedError
 from fatpack.dispatch import rate
 from fatpack.formats import elf
-from fatpack.formats.host.elf import plan_rewrite, read_host
+from fatpack.formats.host.layout import plan_rewrite
+from fatpack.formats.host.reader import read_host
 from fatpack.formats.source import Extent, Source
 from tests.equipment.host_fixtures import LLD, PAGE, after_steps, assembly
 

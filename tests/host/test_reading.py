@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from fatpack.core.errors import InputError, RefusedError
-from fatpack.formats.host.elf import plan_rewrite
+from fatpack.formats.host.layout import plan_rewrite
 from tests.equipment import judges
 from tests.equipment.host_fixtures import LLD, SOURCES, assembly, copied, opened
 

@@ -7,7 +7,7 @@ import pytest
 
 from fatpack.core.errors import RefusedError
 from fatpack.formats import elf
-from fatpack.formats.host.elf import plan_rewrite
+from fatpack.formats.host.layout import plan_rewrite
 from fatpack.formats.source import Extent, align_up
 from tests.equipment import judges
 from tests.equipment.host_fixtures import (

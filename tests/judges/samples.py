@@ -1,7 +1,7 @@
 """Code for calibrating the judges: vendors' builds."""
 
 from fatpack.formats.fatbin.hip import read_fatbins
-from fatpack.formats.host.elf import read_host
+from fatpack.formats.host.reader import read_host
 from fatpack.formats.source import Source
 
 

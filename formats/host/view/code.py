@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import struct
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
-from fatpack.formats import elf
 from fatpack.formats.host import x86
-from fatpack.formats.host.tables import ElfTables, read_tables
 from fatpack.formats.host.view import source, table
-from fatpack.formats.source import Source, align_up
+from fatpack.formats.source import align_up
 
 ALIGNMENT = 16
 _THUNK_SIZE = 16
-_RECORD = struct.Struct("<IIi")  # Of .eh_frame: length, distance to the CIE (0 in one), start of the code.
 _END_OF_RECORDS = bytes(4)
 
 
@@ -36,45 +34,44 @@ class Code:
 
 def link(slots: Mapping[str, Slot], address: int) -> Code:
     """With an empty table. Its size does not depend on the addresses."""
-    tables = _compile(tuple(slots))
+    from elftools.elf.elffile import ELFFile
+
+    compiled: Any = ELFFile(io.BytesIO(_compile(tuple(slots))))
     image, names = bytearray(table.SIZE), {"table": address}
     for name, slot in slots.items():
         names[f"real.{name}"] = start = address + len(image)
         jump = x86.relative(b"\xff\x25", start + len(slot.prelude), slot.address)
         image += (slot.prelude + jump).ljust(_THUNK_SIZE, b"\xcc")
     starts = {}
-    for index in (*tables.indices_named(".text"), *tables.indices_named(".eh_frame")):
-        starts[index] = align_up(len(image), ALIGNMENT)
-        image = image.ljust(starts[index], b"\xcc") + tables.content(tables.sections[index]).read()
+    for name in (".text", ".eh_frame"):
+        starts[index := compiled.get_section_index(name)] = align_up(len(image), ALIGNMENT)
+        image = image.ljust(starts[index], b"\xcc") + compiled.get_section(index).data()
 
-    (symbols,) = tables.of_type(elf.SHT_SYMTAB)
-    strings, values = tables.content(tables.sections[symbols.link]).read(), []
-    for symbol in (elf.Symbol(*row) for row in tables.rows(symbols, elf.Symbol.LAYOUT)):
-        name = elf.string_at(strings, symbol.name_offset) or ""
-        if symbol.section_index in starts:
-            names[name] = address + starts[symbol.section_index] + symbol.value
-        values.append(names.get(name, 0))
-    for section in tables.of_type(elf.SHT_RELA):  # In position-independent code, each is a 32-bit distance.
-        for offset, _, number, addend in tables.rows(section, elf.Relocation.LAYOUT):
-            at = starts[section.info] + offset
-            x86.DISTANCE.pack_into(image, at, values[number] + addend - address - at)
-    frames = _frames(image, max(starts.values()), address)
+    values = []
+    for symbol in compiled.get_section_by_name(".symtab").iter_symbols():
+        if symbol["st_shndx"] in starts:
+            names[symbol.name] = address + starts[symbol["st_shndx"]] + symbol["st_value"]
+        values.append(names.get(symbol.name, 0))
+    for section in compiled.iter_sections("SHT_RELA"):  # In position-independent code, each is a distance.
+        for each in section.iter_relocations():
+            at = starts[section["sh_info"]] + each["r_offset"]
+            x86.DISTANCE.pack_into(image, at, values[each["r_info_sym"]] + each["r_addend"] - address - at)
+    frames = _frames(image[starts[index] :], address + starts[index])
     return Code(bytes(image) + _END_OF_RECORDS, {name: names[f"view.{name}"] for name in slots}, frames)
 
 
-def _frames(image: bytearray, at: int, address: int) -> tuple[tuple[int, int], ...]:
-    frames = []
-    while at < len(image):
-        length, parent, distance = _RECORD.unpack_from(image, at)
-        frames += (
-            [(address + at + _RECORD.size - x86.DISTANCE.size + distance, address + at)] if parent else []
-        )
-        at += 4 + length
-    return tuple(sorted(frames))
+def _frames(records: bytearray, address: int) -> tuple[tuple[int, int], ...]:
+    from elftools.dwarf.callframe import FDE, CallFrameInfo
+    from elftools.dwarf.structs import DWARFStructs
+
+    structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
+    section = CallFrameInfo(io.BytesIO(records), len(records), address, structs, for_eh_frame=True)
+    functions = (it for it in section.get_entries() if isinstance(it, FDE))
+    return tuple(sorted((it["initial_location"], address + it.offset) for it in functions))
 
 
 @cache
-def _compile(functions: tuple[str, ...]) -> ElfTables:
+def _compile(functions: tuple[str, ...]) -> bytes:
     """The IR is fatpack's own, so LLVM may run in this process."""
     import llvmlite.binding as llvm
 
@@ -84,4 +81,4 @@ def _compile(functions: tuple[str, ...]) -> ElfTables:
     machine = target.create_target_machine("x86-64", reloc="pic", codemodel="small")
     module = llvm.parse_assembly(source.module(functions))
     module.verify()
-    return read_tables(Source.of_bytes("the host view", machine.emit_object(module)))
+    return bytes(machine.emit_object(module))

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from elftools.elf.enums import ENUM_RELOC_TYPE_x64 as X86_64
+
 from fatpack.core.errors import RefusedError
 from fatpack.formats import elf
 from fatpack.formats.host import x86
 from fatpack.formats.host.device_queries import QUERY
-from fatpack.formats.host.loader_tables import DT_RELA, relocation_sections
+from fatpack.formats.host.loader_tables import relocation_sections
 from fatpack.formats.host.relocations import relocation_rows
 from fatpack.formats.host.tables import ElfTables
 from fatpack.formats.host.view.code import Slot
 from fatpack.formats.host.view.patches import Anchor, Patch
 from fatpack.formats.host.view.source import WRAPPED
 
-R_X86_64_64, R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_X86_64_RELATIVE = 1, 6, 7, 8
 _CALL_THROUGH, _JUMP_THROUGH, _LOAD = b"\xff\x15", b"\xff\x25", 0x8B
 _CALL, _JUMP, _LEA, _PADDED_CALL, _NOP = b"\xe8", b"\xe9", b"\x8d", b"\x67\xe8", b"\x90"
 _SET_R11, _SET_R11_SIZE = b"\x41\xbb", 6  # mold's PLT tells the resolver in r11 which function it is.
@@ -67,13 +68,12 @@ def find_imports(tables: ElfTables) -> list[Import]:
             raise no_view(f"fatpack does not know the structure that {name[:64]!a} fills")
     if len({it.name for it in imports.values()}) < len(imports):
         raise no_view("it imports two versions of one HIP function")
+    start = tables.dynamic_value(elf.DT_RELA) or 0
     for section in relocation_sections(tables):
         for row, (address, kind, index, addend) in enumerate(relocation_rows(tables, section)):
             if found := imports.get(index):
-                offset = (
-                    section.address + row * elf.Relocation.LAYOUT.size - (tables.dynamic_value(DT_RELA) or 0)
-                )
-                if kind == R_X86_64_64 and addend == 0:
+                offset = section.address + row * elf.Relocation.LAYOUT.size - start
+                if kind == X86_64["R_X86_64_64"] and addend == 0:
                     found.pointers.append((offset, elf.Relocation(address, kind, index, addend)))
                 else:
                     _add_slot(tables, found, address, kind)
@@ -92,10 +92,10 @@ def callers(tables: ElfTables, found: Import) -> Iterator[Use]:
 
 
 def _add_slot(tables: ElfTables, found: Import, slot: int, kind: int) -> None:
-    if kind not in (R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT):
+    if kind not in (X86_64["R_X86_64_JUMP_SLOT"], X86_64["R_X86_64_GLOB_DAT"]):
         raise no_view(f"it refers to {found.name} by a relocation of type {kind}")
     plt = [section for section in x86.code_sections(tables) if tables.name(section).startswith(".plt")]
-    uses, is_lazy = [], kind == R_X86_64_JUMP_SLOT
+    uses, is_lazy = [], kind == X86_64["R_X86_64_JUMP_SLOT"]
     for address, opcode in x86.distances_to(tables, plt if is_lazy else x86.code_sections(tables), slot):
         start = address - _OPCODE_SIZE
         if opcode in (_CALL_THROUGH, _JUMP_THROUGH) or (

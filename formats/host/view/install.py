@@ -7,22 +7,17 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from elftools.elf.enums import ENUM_RELOC_TYPE_x64 as X86_64
+
 from fatpack.core.errors import RefusedError
 from fatpack.formats import elf
 from fatpack.formats.host import frames
 from fatpack.formats.host.layout import plan_extension
-from fatpack.formats.host.loader_tables import DT_RELA, entries_for
+from fatpack.formats.host.loader_tables import entries_for
 from fatpack.formats.host.reader import FatbinSection, HostElf
-from fatpack.formats.host.tables import SHN_LORESERVE, WORD, ElfTables, read_tables
+from fatpack.formats.host.tables import WORD, ElfTables, read_tables
 from fatpack.formats.host.view import call_sites, code, patches, table
-from fatpack.formats.host.view.imports import (
-    R_X86_64_64,
-    R_X86_64_RELATIVE,
-    Import,
-    Use,
-    find_imports,
-    no_view,
-)
+from fatpack.formats.host.view.imports import Import, Use, find_imports, no_view
 from fatpack.formats.host.view.patches import Anchor, Patch
 from fatpack.formats.host.view.source import PROPERTIES
 from fatpack.formats.patchwork import Patchwork, part
@@ -52,7 +47,7 @@ def install(host: HostElf) -> Installed:
     if hip is None or host.is_object or hip.tables.header.machine != elf.EM_X86_64:
         raise no_view("only linked x86-64 ELF files can have one")
     tables = hip.tables
-    if section_of(tables) or not 0 < tables.header.section_count < SHN_LORESERVE - 1:
+    if section_of(tables) or not 0 < tables.header.section_count < elf.SHN_LORESERVE - 1:
         raise no_view(f"it has a {table.SECTION} section that no manifest describes, or too many sections")
     imports = find_imports(tables)
     sites = call_sites.dispatching_calls(tables, imports) if call_sites.uses_a_compiler(tables) else None
@@ -124,7 +119,7 @@ def _with_code(
     if index:
         growth[_section_at(tables, index.address)] = len(draft.frames) * frames.ROW.size
     if extra:
-        relocations = _section_at(tables, tables.dynamic_value(DT_RELA))
+        relocations = _section_at(tables, tables.dynamic_value(elf.DT_RELA))
         if not entries_for(tables, tables.sections[relocations]):
             raise no_view("it needs one more relocation, and its table of them cannot move")
         growth[relocations] = elf.Relocation.LAYOUT.size
@@ -158,7 +153,7 @@ def _slots(
     if lacking and not any(it.flags & elf.SHF_WRITE and it.holds(spare) for it in hip.tables.sections):
         raise no_view(f"it keeps {lacking[0].name} only as a pointer, and its wrappers are read-only")
     slots = {found.name: found.slot or code.Slot(spare) for found in imports}
-    return slots, elf.Relocation(spare, R_X86_64_64, lacking[0].index, 0) if lacking else None
+    return slots, elf.Relocation(spare, X86_64["R_X86_64_64"], lacking[0].index, 0) if lacking else None
 
 
 def _section_at(tables: ElfTables, address: int | None) -> int:
@@ -177,7 +172,7 @@ def _redirections(found: Import, entry: int, viewed: Mapping[str, Sequence[Use]]
             Anchor.RELOCATIONS,
             offset,
             old.pack(),
-            elf.Relocation(old.address, R_X86_64_RELATIVE, 0, entry).pack(),
+            elf.Relocation(old.address, X86_64["R_X86_64_RELATIVE"], 0, entry).pack(),
         )
     if found.symbol.value:  # A fixed-address program offers its PLT entry to every library as the function.
         offset = found.index * elf.Symbol.LAYOUT.size + _SYMBOL_VALUE

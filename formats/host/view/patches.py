@@ -8,8 +8,8 @@ from enum import IntEnum
 
 import msgspec
 
+from fatpack.formats import elf
 from fatpack.formats.host.frames import frame_index
-from fatpack.formats.host.loader_tables import DT_RELA, DT_SYMTAB
 from fatpack.formats.host.tables import ElfTables
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Extent, Piece
@@ -21,8 +21,8 @@ class Anchor(IntEnum):
     """Code never moves. The loader's tables may, but keep their order."""
 
     ADDRESS = 0
-    SYMBOLS = DT_SYMTAB
-    RELOCATIONS = DT_RELA
+    SYMBOLS = elf.DT_SYMTAB
+    RELOCATIONS = elf.DT_RELA
     FRAME_INDEX = -1
 
 

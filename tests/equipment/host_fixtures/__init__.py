@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fatpack.formats.host.elf import plan_rewrite, read_host
+from fatpack.formats.host.layout import plan_rewrite
+from fatpack.formats.host.reader import read_host
 from fatpack.formats.source import Extent, Source, align_up
 from tests.equipment import corpus, judges
 
