@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
@@ -8,9 +8,6 @@ import fatpack
 from fatpack.cli import options
 from fatpack.cli.output import Output
 from fatpack.cli.render import changes
-
-if TYPE_CHECKING:
-    from fatpack import Settings
 
 
 @click.command("add-target")
@@ -22,13 +19,7 @@ if TYPE_CHECKING:
 @options.jobs
 @options.reporting
 def command(
-    output: Output,
-    paths: tuple[str, ...],
-    settings: Settings,
-    out: str | None,
-    cache: bool | str,
-    dry_run: bool,
-    jobs: int | None,
+    output: Output, paths: tuple[str, ...], settings: fatpack.Settings, out: str | None, **flags: Any
 ) -> int:
     """Add code for more GPUs to each file, package or directory.
 
@@ -47,9 +38,7 @@ def command(
             allow=settings.allow,
             exclude=settings.exclude,
             local_version=settings.local_version,
-            dry_run=dry_run,
-            jobs=jobs,
-            cache=cache,
             progress=progress,
+            **flags,
         )
     return output.finish(report, changes.add_target)

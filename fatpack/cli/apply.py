@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
@@ -8,9 +8,6 @@ import fatpack
 from fatpack.cli import options
 from fatpack.cli.output import Output
 from fatpack.cli.render import changes
-
-if TYPE_CHECKING:
-    from fatpack import Settings
 
 
 @click.command("apply")
@@ -22,20 +19,12 @@ if TYPE_CHECKING:
 @options.jobs
 @options.reporting
 def command(
-    output: Output,
-    paths: tuple[str, ...],
-    settings: Settings,
-    out: str | None,
-    cache: bool | str,
-    dry_run: bool,
-    jobs: int | None,
+    output: Output, paths: tuple[str, ...], settings: fatpack.Settings, out: str | None, **flags: Any
 ) -> int:
     """Add, prune and compress in one rewrite, as the settings say.
 
     It is made for build hooks: a package with no code for the targets' vendor passes.
     """
     with output.progress() as progress:
-        report = fatpack.apply(
-            paths, settings, output=out, dry_run=dry_run, jobs=jobs, cache=cache, progress=progress
-        )
+        report = fatpack.apply(paths, settings, output=out, progress=progress, **flags)
     return output.finish(report, changes.apply)

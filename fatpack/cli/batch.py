@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
@@ -8,9 +8,6 @@ import fatpack
 from fatpack.cli import options
 from fatpack.cli.output import Output
 from fatpack.cli.render import changes
-
-if TYPE_CHECKING:
-    from fatpack import Settings
 
 
 @click.command("batch")
@@ -22,13 +19,7 @@ if TYPE_CHECKING:
 @options.jobs
 @options.reporting
 def command(
-    output: Output,
-    paths: tuple[str, ...],
-    settings: Settings,
-    out: str | None,
-    scheduler: str | None,
-    cache: bool | str,
-    jobs: int | None,
+    output: Output, paths: tuple[str, ...], settings: fatpack.Settings, out: str | None, **flags: Any
 ) -> int:
     """Apply the settings to every wheel and .deb in some directories.
 
@@ -37,7 +28,5 @@ def command(
     if not out:
         raise click.UsageError("say where the packages go, with -o DIR")
     with output.progress() as progress:
-        report = fatpack.batch(
-            paths, settings, out, scheduler=scheduler, jobs=jobs, cache=cache, progress=progress
-        )
+        report = fatpack.batch(paths, settings, out, progress=progress, **flags)
     return output.finish(report, changes.batch)

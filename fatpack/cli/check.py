@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
 import fatpack
@@ -9,16 +7,13 @@ from fatpack.cli import options
 from fatpack.cli.output import Output
 from fatpack.cli.render import verdicts
 
-if TYPE_CHECKING:
-    from fatpack import Settings
-
 
 @click.command("check")
 @options.paths
 @options.settings("targets", "max_size", "exclude")
 @options.jobs
 @options.reporting
-def command(output: Output, paths: tuple[str, ...], settings: Settings, jobs: int | None) -> int:
+def command(output: Output, paths: tuple[str, ...], settings: fatpack.Settings, jobs: int | None) -> int:
     """Say whether there is code for some GPUs, and what stands in the way."""
     targets, limit = settings.targets or None, settings.max_size
     report = fatpack.check(paths, targets, max_size=limit, exclude=settings.exclude, jobs=jobs)

@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 import fatpack
@@ -16,18 +18,8 @@ from fatpack.cli.render import contents
 @options.dry_run
 @options.jobs
 @options.reporting
-def command(
-    output: Output,
-    path: str,
-    out: str,
-    target: tuple[str, ...],
-    exclude: tuple[str, ...],
-    dry_run: bool,
-    jobs: int | None,
-) -> int:
+def command(output: Output, path: str, out: str, target: tuple[str, ...], **flags: Any) -> int:
     """Write each image to a file of its own."""
     with output.progress() as progress:
-        report = fatpack.extract(
-            path, out, targets=target or None, exclude=exclude, dry_run=dry_run, jobs=jobs, progress=progress
-        )
+        report = fatpack.extract(path, out, targets=target or None, progress=progress, **flags)
     return output.finish(report, contents.extract)

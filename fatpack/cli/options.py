@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share. A command passes on, as `flags`, those that it need not look at."""
 
 from __future__ import annotations
 

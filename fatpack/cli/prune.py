@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
@@ -8,9 +8,6 @@ import fatpack
 from fatpack.cli import options
 from fatpack.cli.output import Output
 from fatpack.cli.render import changes
-
-if TYPE_CHECKING:
-    from fatpack import Settings
 
 
 @click.command("prune")
@@ -34,11 +31,9 @@ def command(
     remove: tuple[str, ...],
     arch: tuple[str, ...],
     gencode: tuple[str, ...],
-    settings: Settings,
+    settings: fatpack.Settings,
     out: str | None,
-    in_place: bool,
-    dry_run: bool,
-    jobs: int | None,
+    **flags: Any,
 ) -> int:
     """Remove the code for some GPUs. This cannot be undone."""
     is_told = for_gpus or keep or remove or arch or gencode
@@ -52,12 +47,10 @@ def command(
             gencode=gencode,
             ptx=settings.ptx,
             output=out,
-            in_place=in_place,
             allow=settings.allow,
             exclude=settings.exclude,
             local_version=settings.local_version,
-            dry_run=dry_run,
-            jobs=jobs,
             progress=progress,
+            **flags,
         )
     return output.finish(report, changes.prune)

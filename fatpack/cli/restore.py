@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 import fatpack
@@ -13,17 +15,8 @@ from fatpack.cli.render import changes
 @options.dry_run
 @options.jobs
 @options.reporting
-def command(
-    output: Output,
-    paths: tuple[str, ...],
-    out: str | None,
-    exclude: tuple[str, ...],
-    dry_run: bool,
-    jobs: int | None,
-) -> int:
+def command(output: Output, paths: tuple[str, ...], out: str | None, **flags: Any) -> int:
     """Remove what add-target added."""
     with output.progress() as progress:
-        report = fatpack.restore(
-            paths, output=out, exclude=exclude, dry_run=dry_run, jobs=jobs, progress=progress
-        )
+        report = fatpack.restore(paths, output=out, progress=progress, **flags)
     return output.finish(report, changes.restore)
