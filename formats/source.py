@@ -41,7 +41,8 @@ class Source:
         return Extent(self, offset, size)
 
     def read(self, offset: int, size: int, what: str = "data") -> bytes:
-        self.extent(offset, size, what)
+        if not 0 <= offset <= offset + size <= self.size:
+            self.extent(offset, size, what)
         if self._read_at:
             data = self._read_at(offset, size)
         elif self._can_pread and size <= _LONGEST_PREAD:  # It needs no lock, so threads read side by side.

@@ -92,7 +92,7 @@ class CodeObject:
         for section in sections:
             if section.link >= len(sections):
                 raise self.source.error(at, f"a section links to section {section.link}, which is missing")
-            if section.file_size:
+            if section.offset + section.size > self.source.size:
                 self.content(section)
         return sections
 
@@ -116,10 +116,8 @@ class CodeObject:
     @property
     def bitcode(self) -> Extent | None:
         """The IR that it was compiled from, if it was built with -fembed-bitcode."""
-        sections = (
-            each for each in self.sections if each.file_size > 1 and self.section_name(each) == ".llvmbc"
-        )
-        return next(map(self.content, sections), None)
+        named = (it for it in self.sections if self._section_names.startswith(b".llvmbc\0", it.name_offset))
+        return next((self.content(section) for section in named if section.file_size > 1), None)
 
     def symbol_table(self, table: elf.Section) -> tuple[elf.Symbol, ...]:
         count = table.size // elf.Symbol.LAYOUT.size
@@ -140,7 +138,7 @@ class CodeObject:
         layout = elf.Symbol.LAYOUT
         for table in self.sections_of_type(elf.SHT_DYNSYM)[:1]:
             rows = layout.iter_unpack(self.content(table).read()[: table.size - table.size % layout.size])
-            small = (elf.Symbol(*row) for row in rows if row[-1] <= largest)
+            small = [elf.Symbol(*row) for row in rows if row[-1] <= largest]
             if functions := [symbol for symbol in small if symbol.type == elf.STT_FUNC]:
                 return dict(self._named(table, functions))
         return {}

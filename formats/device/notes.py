@@ -19,7 +19,7 @@ _METADATA_OWNER, _METADATA_TYPE = b"AMDGPU\0", 32
 Metadata = dict[str, Any]
 
 
-class KernelMetadata(msgspec.Struct, frozen=True):
+class KernelMetadata(msgspec.Struct, frozen=True, gc=False):
     name: str = msgspec.field(name=".name")
     symbol: str = msgspec.field(name=".symbol")
     max_workgroup_size: int = msgspec.field(name=".max_flat_workgroup_size")

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from fatpack.formats.source import Extent
+from fatpack.formats.source import CHUNK_SIZE, Extent
 
 
 def search_windows(extent: Extent, overlap: int) -> Iterator[tuple[int, bytes]]:
     """Chunks with their positions in the extent. A match of up to `overlap` + 1 bytes is whole in one."""
-    position, tail = 0, b""
-    for chunk in extent.chunks():
-        yield position - len(tail), tail + chunk
-        position += len(chunk)
-        tail = chunk[-overlap:]
+    for position in range(0, extent.size, CHUNK_SIZE):
+        start, end = max(position - overlap, 0), min(position + CHUNK_SIZE, extent.size)
+        yield start, extent.source.read(extent.offset + start, end - start)
 
 
 def find_all(extent: Extent, needle: bytes) -> Iterator[int]:

@@ -45,11 +45,8 @@ class ElfTables:
     def indices_named(self, name: str) -> list[int]:
         """The sections of that name which have bytes in this file."""
         key = name.encode() + b"\0"
-        return [
-            index
-            for index, section in enumerate(self.sections)
-            if has_content(section) and self.names.startswith(key, section.name_offset)
-        ]
+        sections = enumerate(self.sections) if key in self.names else ()
+        return [n for n, it in sections if self.names.startswith(key, it.name_offset) and has_content(it)]
 
     def content(self, section: elf.Section) -> Extent:
         return self.source.extent(section.offset, section.file_size, "a section")
@@ -185,8 +182,9 @@ def read_tables(source: Source, *, checks_extents: bool = True) -> ElfTables:
     first = elf.Section.read(source, at, "the section header table")
     count = section_count(source, at, header.section_count, first.size)
     sections = elf.Section.read_table(source, at, count, "the section header table")
-    for section in filter(has_content, sections) if checks_extents else ():
-        source.extent(section.offset, section.size, "a section")
+    for section in sections if checks_extents else ():
+        if section.offset + section.size > source.size and has_content(section):
+            source.extent(section.offset, section.size, "a section")
     names_index = header.names_index(first)
     if names_index == elf.SHN_UNDEF:
         return ElfTables(source, header, (), b"")
