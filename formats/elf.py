@@ -45,7 +45,11 @@ class Record:
 
     @classmethod
     def read(cls, source: Source, offset: int, what: str) -> Self:
-        return cls(*source.unpack(cls.LAYOUT, offset, what))
+        return cls.of(source.read(offset, cls.LAYOUT.size, what))
+
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        return cls(*cls.LAYOUT.unpack_from(data))
 
     @classmethod
     def read_table(cls, source: Source, offset: int, count: int, what: str) -> tuple[Self, ...]:

@@ -11,7 +11,7 @@ from fatpack.core.frozen import frozen
 from fatpack.core.target import Target
 from fatpack.formats import elf
 from fatpack.formats.archives.kinds import KINDS
-from fatpack.formats.device.code_object import CodeObject, read_code_object
+from fatpack.formats.device.code_object import CodeObject
 from fatpack.formats.fatbin.model import Entry, Fatbin, Image
 from fatpack.formats.host.reader import HostElf
 from fatpack.formats.source import Source
@@ -82,8 +82,9 @@ class ScannedFile:
 
 def code_header(image: Image) -> CodeObject | None:
     """The image's ELF header, if it is a code object. Nothing past the header can be read from it."""
-    head = Source.of_bytes(image.label.name, image.head)
-    return read_code_object(head) if elf.is_for(head, elf.EM_AMDGPU) else None
+    if len(image.head) < elf.Header.LAYOUT.size or elf.machine_of(image.head) != elf.EM_AMDGPU:
+        return None
+    return CodeObject(Source.of_bytes(image.label.name, image.head), elf.Header.of(image.head))
 
 
 def loadable_target(image: Image) -> Target | None:

@@ -96,6 +96,6 @@ def end_of_tables(head: bytes) -> int:
     """Where a cubin that starts with `head` ends: its header tables come last."""
     if len(head) < elf.Header.LAYOUT.size:
         return 0
-    header = elf.Header(*elf.Header.LAYOUT.unpack_from(head))
+    header = elf.Header.of(head)
     segments_end = header.segments_offset + header.segment_count * header.segment_entry_size
     return max(segments_end, header.sections_offset + header.section_count * header.section_entry_size)

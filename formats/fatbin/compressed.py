@@ -8,9 +8,11 @@ import struct
 import zlib
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 from fatpack.core.errors import RefusedError
+from fatpack.core.pool import map_in_order
 from fatpack.formats import streams
 from fatpack.formats.patchwork import Patchwork, part
 from fatpack.formats.source import Extent
@@ -23,6 +25,7 @@ _HASH_SIZE = 8
 _READ_SIZE = 1 << 12  # Small, so that the cost of an image that resembles the one before can be seen.
 _ZSTD_LEVEL = 9
 _ZSTD_WINDOW_LOG = 27  # As clang's: wide enough to find an image's siblings, and what any decoder accepts.
+new_digest = partial(hashlib.md5, usedforsecurity=False)
 
 
 class Codec(IntEnum):
@@ -72,12 +75,15 @@ def read_header(room: Extent) -> Header:
     return Header(compression, stored[0] if stored else None, plain_size, digest)
 
 
-def decompress(room: Extent, header: Header) -> tuple[io.BytesIO, streams.Profile]:
+def decompress(room: Extent, header: Header, digest: Any = None) -> tuple[io.BytesIO, streams.Profile]:
     """The plain bundle, and the profile of the stream after the header. The caller bounds its size."""
     plain, profile, start = io.BytesIO(), streams.Profile(), header.compression.header_size
     stream = part(room, start, (header.stored_size or room.size) - start)
     codec = streams.Codec[header.compression.codec.name]
-    for chunk in streams.expand(stream, codec, profile, header.plain_size, _READ_SIZE):
+    chunks = streams.expand(stream, codec, profile, header.plain_size, _READ_SIZE)
+    if digest:  # In one other thread, since it takes as long as the rest.
+        chunks = map_in_order(lambda chunk: digest.update(chunk) or chunk, chunks, jobs=1)
+    for chunk in chunks:
         plain.write(chunk)
         if plain.tell() > header.plain_size:
             break
@@ -87,13 +93,8 @@ def decompress(room: Extent, header: Header) -> tuple[io.BytesIO, streams.Profil
     return plain, profile
 
 
-def matches_hash(plain: io.BytesIO, header: Header) -> bool:
-    with plain.getbuffer() as view:
-        return hashlib.md5(view, usedforsecurity=False).digest().startswith(header.hash)
-
-
 def compress(plain: Patchwork, compression: Compression) -> bytes:
-    digest = hashlib.md5(usedforsecurity=False)
+    digest = new_digest()
     is_zlib = compression.codec is Codec.ZLIB
     encoder = zlib.compressobj() if is_zlib else _zstd_encoder(plain.size, compression.level)
     blocks = []
