@@ -42,8 +42,14 @@ def translate(recipe: Recipe, donor: CodeObject, watch: Watcher | None = None) -
         editor = Editor(donor)
         editor.retarget(recipe.result)
         return Product(editor.finish(), 0, ())
-    with collector_paused():
-        return _translate_module(recipe, pipeline, decode_module(donor, source), watch)
+    with collector_paused(leaves_cycles=False):
+        module = decode_module(donor, source)
+        try:
+            return _translate_module(recipe, pipeline, module, watch)
+        finally:
+            for function in module.functions:
+                for block in function.blocks:
+                    block.next = block.jump = None
 
 
 def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module, watch: Watcher | None) -> Product:

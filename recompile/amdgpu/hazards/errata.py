@@ -31,6 +31,7 @@ class Erratum:
     name: str
     find: Callable[[Function], Findings] = lambda function: {}
     answer: Rule | Callable[[Function, Findings], None] | None = lambda function, found: insert(found)
+    is_answered_after: bool = False  # Its lines go after the instructions that they protect.
 
     def work_around(self, function: Function) -> None:
         if callable(self.answer) and any((found := self.find(function)).values()):
@@ -71,7 +72,7 @@ ERRATA = (
     Erratum("d16-write-vgpr32", gfx11.wait_for_half_loads),
     Erratum("valu-trans-use-hazard", gfx11.wait_for_transcendentals),
     Erratum("valu-partial-forwarding-hazard", gfx11.wait_for_partial_forwarding),
-    Erratum("valu-mask-write-hazard", gfx11.wait_after_mask_writes),
+    Erratum("valu-mask-write-hazard", gfx11.wait_after_mask_writes, is_answered_after=True),
     Erratum("smem-to-vector-write-hazard", gfx10.separate_scalar_loads_from_vector_writes),
     Erratum("vmem-to-scalar-write-hazard", gfx10.wait_before_scalar_writes),
     Erratum("vcmpx-exec-war-hazard", gfx10.wait_before_compares_into_exec),
@@ -97,4 +98,4 @@ def find_errata(function: Function, target: Target) -> Iterator[tuple[str, Instr
     """Each erratum that finished code is exposed to, with the first instruction that it affects."""
     for erratum in errata_of(target):
         for block, ((index, _), *_) in [it for it in erratum.find(function).items() if it[1]][:1]:
-            yield erratum.name, block.code[min(index, len(block.code) - 1)]
+            yield erratum.name, block.code[max(index - erratum.is_answered_after, 0)]
