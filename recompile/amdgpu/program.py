@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache, reduce
 from itertools import chain
-from operator import attrgetter, or_
+from operator import or_
 
 from fatpack.core.model import Problem
 from fatpack.formats.device.code_object import Kernel
@@ -49,6 +49,9 @@ class Opcodes:
 class Code(tuple[Instruction, ...]):
     """The instructions of a block. It never changes, so nothing that is remembered about it goes stale."""
 
+    # By identity, which is what makes remembering cheap. `shared` makes equal code the same.
+    __hash__, __eq__, __ne__ = object.__hash__, object.__eq__, object.__ne__
+
     @cached_property
     def opcodes(self) -> int:
         return sum(map(_bit, {each.name for each in self}))
@@ -62,12 +65,13 @@ class Code(tuple[Instruction, ...]):
 
     @classmethod
     def of(cls, *lines: str) -> Code:
-        return cls(map(instruction, lines))
+        return shared(tuple(map(instruction, lines)))
 
     def replacing(self, index: int, *instructions: Instruction) -> Code:
         return Code((*self[:index], *instructions, *self[index + 1 :]))
 
 
+shared = remembered(Code)
 Insertions = tuple[tuple[int, str], ...]  # Lines to put before the instructions at these indices, in order.
 
 
@@ -117,6 +121,7 @@ class Function:
     demand: Demand = field(default_factory=Demand)
     warnings: list[Problem] = field(default_factory=list)
     has_workarounds: bool = False
+    _surveyed: tuple[list[Code], int] = ([], 0)  # The code when its opcodes were last collected, and those.
 
     def __iter__(self) -> Iterator[Instruction]:
         return chain.from_iterable([block.code for block in self.blocks])
@@ -125,7 +130,9 @@ class Function:
         return reduce(or_, [block.code.registers for block in self.blocks])
 
     def has(self, opcodes: Opcodes) -> int:
-        return opcodes.among(reduce(or_, map(_OPCODES_OF, self.blocks)))
+        if (codes := [block.code for block in self.blocks]) != self._surveyed[0]:
+            self._surveyed = codes, reduce(or_, [code.opcodes for code in codes])
+        return opcodes.among(self._surveyed[1])
 
     def blocks_with(self, opcodes: Opcodes) -> list[Block]:
         chosen = self.has(opcodes)
@@ -148,7 +155,7 @@ class Function:
             for index in reversed(_indices(block.code, opcodes)):
                 if (new := change(code[index])) is not None:
                     code[index : index + 1], is_changed = new, True
-            block.code = Code(code) if is_changed else block.code
+            block.code = shared(tuple(code)) if is_changed else block.code
 
     def drop_unreachable_blocks(self) -> None:
         found, pending = set(), [self.blocks[0]]
@@ -160,7 +167,6 @@ class Function:
         self.blocks = [block for block in self.blocks if block in found]
 
 
-_OPCODES_OF = attrgetter("code.opcodes")
 LDS = Opcodes(lambda it: it.is_lds)
 HALF_LOADS = Opcodes(lambda it: "_d16" in it.name and it.results)
 TAKES_ADDRESS = Opcodes(r"s_getpc_b64")
@@ -207,7 +213,7 @@ def note(places: Iterable[Place], found: object) -> None:
         code = changed.get(block) or changed.setdefault(block, list(block.code))
         code[index] = noted(code[index], found)
     for block, code in changed.items():
-        block.code = Code(code)
+        block.code = shared(tuple(code))
 
 
 def first_aborts(function: Function) -> list[Place]:

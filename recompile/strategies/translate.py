@@ -68,13 +68,13 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module, watch:
         pipeline.replace_by_trap(function)
     bodies |= _lay_out(pipeline, traps, {})
 
-    fillers, _ = pipeline.encoder(pipeline.destination.usual_wave_size).encode(layout.FILLERS)
+    fillers, _ = pipeline.encoder(pipeline.destination.usual_wave_size).encode([layout.FILLERS])
     ordered = {function: bodies[function] for function in module.functions}
     editor = Editor(module.code)
     has_data = any(function.demand.uses_reserved_data for function in translated)
     data_address = editor.reserve_zeros(Reserved.END.value) if has_data else 0
     code, places = layout.lay_out_section(
-        ordered, editor.first_free_address, data_address, pipeline.destination, fillers
+        ordered, editor.first_free_address, data_address, pipeline.destination, layout.Encodings(fillers)
     )
     resources = {
         kernel: _resources(pipeline, kernel, None if kernel in faults else kernel.demand)
@@ -150,7 +150,9 @@ def _lay_out(
         group = [function for function in functions if function.wave_size == wave_size]
         if not group:
             continue
-        encodings, errors = pipeline.encoder(wave_size).encode(layout.FILLERS.union(*group))
+        codes = [layout.FILLERS, *(block.code for function in group for block in function.blocks)]
+        known, errors = pipeline.encoder(wave_size).encode(codes)
+        encodings = layout.Encodings(known)
         for function in group:
             try:
                 for each in filter(errors.__contains__, function) if errors else ():

@@ -23,7 +23,8 @@ from fatpack.formats.source import Source
 
 DISTRIBUTION = "rocm-llvm-python"
 _TRIPLE = b"amdgcn-amd-amdhsa"
-_LONGEST_TEXT = 512
+_LONGEST_TEXT, _ADDRESS, _MOST_BYTES = c_size_t(512), c_uint64(0), c_uint64(32)
+_LENGTHS = {length: c_uint64(length) for length in range(_MOST_BYTES.value)}
 _OBJECT_FILE = 1
 _POSITION_INDEPENDENT, _RETURN_STATUS = 2, 2
 _SEVERITY_ERROR = 0
@@ -31,7 +32,6 @@ _DIAGNOSTIC = re.compile(r"<inline asm>:(\d+):\d+: (?:error: )?(.*)")
 _DiagnosticHandler = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {  # The result, then the arguments.
     "LLVMCreateDisasmCPUFeatures": (c_void_p, *[c_char_p] * 3, c_void_p, c_int, c_void_p, c_void_p),
-    "LLVMDisasmInstruction": (c_size_t, c_void_p, c_char_p, c_uint64, c_uint64, c_char_p, c_size_t),
     "LLVMGetTargetFromName": (c_void_p, c_char_p),
     "LLVMCreateTargetMachine": (c_void_p, c_void_p, *[c_char_p] * 3, *[c_int] * 3),
     "LLVMContextCreate": (c_void_p,),
@@ -89,18 +89,18 @@ def _library() -> ctypes.CDLL:
 
 class Disassembler:
     def __init__(self, processor: str, features: str) -> None:
-        library = _library()
-        self._disassemble = library.LLVMDisasmInstruction
-        self._text = ctypes.create_string_buffer(_LONGEST_TEXT)
-        self._handle = library.LLVMCreateDisasmCPUFeatures(
-            _TRIPLE, llvm_name(processor).encode(), features.encode(), None, 0, None, None
-        )
+        names = llvm_name(processor).encode(), features.encode()
+        self._handle = c_void_p(_library().LLVMCreateDisasmCPUFeatures(_TRIPLE, *names, None, 0, None, None))
         if not self._handle:
             raise ToolError(f"LLVM has no disassembler for {processor}")
+        # Converting arguments and releasing the interpreter's lock would take a third of each call.
+        self._disassemble = ctypes.PyDLL(str(_library_path())).LLVMDisasmInstruction
+        self._text = ctypes.create_string_buffer(_LONGEST_TEXT.value)
 
     def first_instruction(self, code: bytes) -> tuple[str, int]:
         """Its text and size. The size is 0 if `code` does not start with an instruction."""
-        size = self._disassemble(self._handle, code, len(code), 0, self._text, _LONGEST_TEXT)
+        length = _LENGTHS.get(len(code), _MOST_BYTES)
+        size = self._disassemble(self._handle, code, length, _ADDRESS, self._text, _LONGEST_TEXT)
         return (self._text.value.decode().strip(), size) if size else ("", 0)
 
 

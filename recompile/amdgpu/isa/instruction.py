@@ -18,7 +18,7 @@ _SPACE_OUTSIDE_PARENTHESES = re.compile(r" (?![^(]*\))")
 _TWO_ELEMENTS = re.compile(r"ds_(?:read|write)2(st64)?_b\d\d")
 DUAL_SEPARATOR = " :: "
 _TRANSFERS = ("s_swappc_b64", "s_setpc_b64")
-_ANY_LITERAL = "0x12345678"  # Not an inline constant.
+LINK_PLACEHOLDER = 0x12345678  # Not an inline constant.
 _RETURNS = re.compile(r" (glc|sc0|th:TH_ATOMIC_(NT_)?RETURN)\b")
 
 
@@ -118,7 +118,7 @@ class Instruction:
 
 def linked(add: Instruction, link: Link) -> Instruction:
     """The addition, with a literal for the layout to patch."""
-    return replace(parse(spell(add.name, (*add.operands[:2], _ANY_LITERAL))), link=link)
+    return replace(parse(spell(add.name, (*add.operands[:2], hex(LINK_PLACEHOLDER)))), link=link)
 
 
 def spell(name: str, operands: Iterable[str], modifiers: Iterable[str] = (), form: str = "") -> str:

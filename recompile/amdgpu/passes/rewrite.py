@@ -6,11 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from operator import is_
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, parse, spell
 from fatpack.recompile.amdgpu.passes.labels import link_reserved_data, resolve_labels
 from fatpack.recompile.amdgpu.passes.temporaries import NoFreeSgprError, NoFreeVgprError, Temporaries
-from fatpack.recompile.amdgpu.program import Block, Code, Function, remembered
+from fatpack.recompile.amdgpu.program import Block, Code, Function, remembered, shared
 from fatpack.recompile.amdgpu.reading.module import MEMO_LIMIT
 from fatpack.recompile.amdgpu.rules.rule import Refusal, Rule, Setting
 
@@ -68,8 +69,7 @@ class Rewriter:
         result = [single(each) or self._learn(each) or _EXPANDS for each in code]
         if _EXPANDS in result:
             expanding = [index for index, each in enumerate(result) if each is _EXPANDS]
-        new = Code(result)
-        return code if new == code else new, expanding
+        return code if all(map(is_, result, code)) else Code(result), expanding
 
     def _expand_all(self, block: Block, code: Code, expanding: list[int], temporaries: Temporaries) -> Code:
         result: list[Instruction] = []
@@ -86,7 +86,7 @@ class Rewriter:
             result += between
             result += expansion[1:] if expansion and expansion[0] is scaling else expansion
             scaling = expansion[0] if len(expansion) == 2 and expansion[0].name == "s_mul_hi_u32" else None
-        return Code((*result, *code[done:]))
+        return shared((*result, *code[done:]))
 
     def _expand(self, block: Block, index: int, temporaries: Temporaries) -> Sequence[Instruction]:
         each = block.code[index]

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link, UnsupportedError, instruction, linked
 from fatpack.recompile.amdgpu.isa.registers import numbers
-from fatpack.recompile.amdgpu.program import ABORT, Block, Code, Function, aborting_block, remembered
+from fatpack.recompile.amdgpu.program import ABORT, Block, Code, Function, aborting_block, shared
 from fatpack.recompile.amdgpu.reading.splitter import UNDECODABLE, WORD, Splitter
 
 LOOP_ALIGNMENT = 64
@@ -16,7 +16,6 @@ _WAITS = {"s_waitcnt_depctr", "s_wait_alu", "s_delay_alu", "s_nop"}
 _ADDS, _ADDS_WITH_CARRY = ("s_add_u32", "s_add_co_u32"), ("s_addc_u32", "s_add_co_ci_u32")
 _NOT_CODE = {UNDECODABLE, "s_code_end", "v_illegal"}
 _EMPTY = Code()
-_shared_code = remembered(Code)
 _UNKNOWN_IDIOM = "s_getpc_b64 is not followed by adding a constant with s_add_u32 and s_addc_u32"
 
 
@@ -74,6 +73,8 @@ class _Decoder:
             if each.name == "s_getpc_b64":
                 self._link(at)
                 continue
+            if not each.opcode.is_known:
+                raise UnsupportedError.at(each, "fatpack does not know this instruction")
             if not (each.opcode.is_branch or each.opcode.never_falls_through):
                 raise UnsupportedError.at(each, "this kind of jump is not followed")
             if each.name in _NOT_CODE and not self._follows_abort(at):
@@ -160,7 +161,7 @@ class _Decoder:
             block.code = aborting_block().code
             return
         last = self._last_of_block(start, limit)
-        block.code = _shared_code(tuple(self._instructions[start : last + 1]))
+        block.code = shared(tuple(self._instructions[start : last + 1]))
         final = block.code[-1]
         if final.name in _NOT_CODE:
             block.code = block.code.replacing(last - start, instruction("s_endpgm"))

@@ -26,6 +26,8 @@ _SWIZZLE = re.compile(r"offset:swizzle\(.*\)")
 def exact_instruction(disassembler: Disassembler, code: bytes) -> tuple[str, int]:
     """As LLVM reads it, except where its text would lose bits or not assemble."""
     text, size = disassembler.first_instruction(code)
+    if "16" not in text and "swizzle" not in text:
+        return text, size
     if text.startswith("ds_swizzle"):
         text = _SWIZZLE.sub(f"offset:{int.from_bytes(code[:2], 'little')}", text)
     elif text.startswith("v_fmac_f16"):  # The assembler wants the addend's half to be the result's.
@@ -43,9 +45,11 @@ def _selects_halves(code: bytes) -> bool:
 def first_instruction(disassembler: Disassembler, code: bytes) -> tuple[str, int]:
     """Its text and size. The size is 0 if `code` does not start with an instruction."""
     text, size = exact_instruction(disassembler, code)
+    if size:
+        return text, size
     bits = int.from_bytes(code[:_SIZE], "little")
     layout = bits >> _FORMAT_SHIFT & _FORMAT_MASK
-    if size or len(code) < _SIZE or layout not in (_VOP3, _VOP3P):
+    if len(code) < _SIZE or layout not in (_VOP3, _VOP3P):
         return text, size
 
     def read(bits: int) -> tuple[str, int]:

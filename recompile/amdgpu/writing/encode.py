@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain, filterfalse
 
 from fatpack.core.errors import ToolError
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, parse
 from fatpack.recompile.amdgpu.isa.operands import Operand
+from fatpack.recompile.amdgpu.program import Code
 from fatpack.recompile.amdgpu.reading.ignored_fields import exact_instruction
 from fatpack.recompile.amdgpu.reading.module import MEMO_LIMIT
 from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
@@ -32,37 +34,39 @@ class Encoder:
         self._keeps_bytes = keeps_bytes
         self._known: dict[Instruction, bytes] = {}
 
-    def encode(
-        self, instructions: set[Instruction]
-    ) -> tuple[Mapping[Instruction, bytes], dict[Instruction, str]]:
-        """The encodings of those that have one, and what is wrong with each of the others."""
+    def encode(self, codes: Iterable[Code]) -> tuple[Mapping[Instruction, bytes], dict[Instruction, str]]:
+        """The encodings of the instructions that have one, and what is wrong with each of the others."""
         if len(self._known) > MEMO_LIMIT:
             self._known = {}
-        by_text: dict[str, list[Instruction]] = {}
-        for each in instructions.difference(self._known):
-            by_text.setdefault(each.text, []).append(each)
-        code, rejected = self._assembler.assemble(list(by_text)) if by_text else (b"", {})
+        known, disassembler = self._known, self._disassembler
+        new = dict.fromkeys(filterfalse(known.__contains__, chain.from_iterable(dict.fromkeys(codes))))
+        code, rejected = self._assembler.assemble([each.text for each in new]) if new else (b"", {})
         errors: dict[Instruction, str] = {}
         offset = 0
-        for text, group in by_text.items():
-            if text in rejected:
-                errors |= dict.fromkeys(group, f"the destination's assembler rejects it: {rejected[text]}")
+        for each in new:
+            text = each.text
+            if rejected and text in rejected:
+                errors[each] = f"the destination's assembler rejects it: {rejected[text]}"
                 continue
-            read_back, size = exact_instruction(self._disassembler, code[offset : offset + _LONGEST])
+            read_back, size = exact_instruction(disassembler, code[offset : offset + _LONGEST])
             if not size:
                 raise ToolError(f"LLVM cannot read back its own encoding of `{text}`")
             assembled, offset = code[offset : offset + size], offset + size
-            for each in group:
-                if each.encoding and each.encoding != assembled and self._keeps(each.encoding, text):
-                    self._known[each] = each.encoding
-                elif read_back == text or _meaning(read_back) == _meaning(text):
-                    self._known[each] = assembled
-                else:
-                    errors[each] = f"it assembles as `{read_back}`"
-        return self._known, errors
+            if (
+                self._keeps_bytes
+                and each.encoding
+                and each.encoding != assembled
+                and self._reads(each.encoding, text)
+            ):
+                known[each] = each.encoding
+            elif read_back == text or _meaning(read_back) == _meaning(text):
+                known[each] = assembled
+            else:
+                errors[each] = f"it assembles as `{read_back}`"
+        return known, errors
 
-    def _keeps(self, encoding: bytes, text: str) -> bool:
-        return self._keeps_bytes and exact_instruction(self._disassembler, encoding) == (text, len(encoding))
+    def _reads(self, encoding: bytes, text: str) -> bool:
+        return exact_instruction(self._disassembler, encoding) == (text, len(encoding))
 
 
 def _meaning(text: str) -> object:

@@ -10,6 +10,7 @@ from fatpack.formats.source import align_up
 from fatpack.recompile.amdgpu.hazards.errata import BAD_BRANCH_DISTANCE
 from fatpack.recompile.amdgpu.isa.generations import Generation
 from fatpack.recompile.amdgpu.isa.instruction import (
+    LINK_PLACEHOLDER,
     Instruction,
     Link,
     Reserved,
@@ -23,13 +24,23 @@ from fatpack.recompile.amdgpu.reading.splitter import WORD
 
 NOP, BRANCH, CODE_END = map(instruction, ("s_nop 0", "s_branch 0", "s_code_end"))
 _WAIT = instruction(AWAIT_STORES)
-FILLERS = {NOP, BRANCH, CODE_END, _WAIT}  # Layout adds these, so their encodings must be at hand.
+FILLERS = Code((NOP, BRANCH, CODE_END, _WAIT))  # Layout adds these, so their encodings must be at hand.
 _KERNEL_ALIGNMENT = 256
 _BRANCH_DISTANCE = struct.Struct("<h")
 _BRANCH_REACH = WORD << 15
 _LITERAL = struct.Struct("<I")
+_UNLINKED = _LITERAL.pack(LINK_PLACEHOLDER)
 
-Encodings = Mapping[Instruction, bytes]
+
+class Encodings(dict[Code, bytes]):
+    """The bytes of each block's code, from those of its instructions."""
+
+    def __init__(self, of_instructions: Mapping[Instruction, bytes]) -> None:
+        self.of = of_instructions.__getitem__
+
+    def __missing__(self, code: Code) -> bytes:
+        self[code] = b"".join(map(self.of, code))
+        return self[code]
 
 
 @dataclass(frozen=True)
@@ -76,19 +87,18 @@ def lay_out_function(function: Function, encodings: Encodings, errata: Collectio
             break
     for block, distance in distances.items():
         _BRANCH_DISTANCE.pack_into(code, ends[block] - WORD, distance // WORD)
-    return Body(bytes(code), starts, _find_fixups(function, starts, encodings))
+    return Body(bytes(code), starts, _find_fixups(function, starts, encodings) if _UNLINKED in code else ())
 
 
 def _concatenate(
     function: Function, encodings: Encodings
 ) -> tuple[bytearray, dict[Block, int], dict[Block, int]]:
     code, starts, ends = bytearray(), {}, {}
-    encoding_of = encodings.__getitem__
     for block in function.blocks:
         if block.is_aligned:
-            code += encodings[NOP] * (-len(code) % LOOP_ALIGNMENT // WORD)
+            code += encodings.of(NOP) * (-len(code) % LOOP_ALIGNMENT // WORD)
         starts[block] = len(code)
-        code += b"".join(map(encoding_of, block.code))
+        code += encodings[block.code]
         ends[block] = len(code)
     return code, starts, ends
 
@@ -140,7 +150,7 @@ def _safe_split(block: Block, wanted_offset: int, encodings: Encodings) -> int:
             break
         if each.opcode.is_valu:
             best, best_offset = index, offset
-        offset += len(encodings[each])
+        offset += len(encodings.of(each))
     if wanted_offset - best_offset > _BRANCH_REACH // 8:
         raise UnsupportedError(
             "a branch no longer reaches its target, and there is no place for a second one"
@@ -153,7 +163,7 @@ def _find_fixups(function: Function, starts: Mapping[Block, int], encodings: Enc
     for block in function.blocks_with(TAKES_ADDRESS):
         offset = base = starts[block]
         for each in block.code:
-            offset += len(encodings[each])
+            offset += len(encodings.of(each))
             if each.name == "s_getpc_b64":
                 base = offset
             elif each.link:
@@ -169,7 +179,7 @@ def lay_out_section(
     encodings: Encodings,
 ) -> tuple[bytes, dict[Function, Placement]]:
     """Old data stays at its address, and reserved data is at `data_address`."""
-    padding = encodings[NOP if generation.is_gcn else CODE_END]
+    padding = encodings.of(NOP if generation.is_gcn else CODE_END)
     code, placements = bytearray(), {}
     for function, body in bodies.items():
         code += padding * (-len(code) % (_KERNEL_ALIGNMENT if function.kernel else LOOP_ALIGNMENT) // WORD)
