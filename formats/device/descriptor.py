@@ -72,7 +72,7 @@ class Descriptor(Record):
     reserved_2: bytes
 
     def __getitem__(self, field: Field) -> int:
-        word, shift, width = field.value
+        word, shift, width = field._value_  # `value` takes longer than all the rest.
         bits: int = getattr(self, word) >> shift & (1 << width) - 1
         return bits
 
@@ -80,6 +80,8 @@ class Descriptor(Record):
         word, shift, width = field.value
         if not 0 <= value < 1 << width:
             raise ValueError(f"{value} does not fit in {field.name}")
+        if self[field] == value:
+            return self
         return replace(self, **{word: getattr(self, word) & ~((1 << width) - 1 << shift) | value << shift})
 
     @property

@@ -42,15 +42,17 @@ class Pipeline:
         return errata_of(self.target)
 
     @cached_property
-    def first_steps(self) -> dict[str, Step]:
-        """Every function takes these before any takes the last: a kernel must meet its callees' demand."""
-        return _named(*self.translation.before_rules, self.apply_rules)
-
-    @cached_property
-    def last_steps(self) -> dict[str, Step]:
+    def steps(self) -> dict[str, Step]:
         translation, destination = self.translation, self.destination
         return {
-            **_named(stack.make_room_below_stack, entry.add_prologue, *translation.after_rules),
+            **_named(
+                *translation.before_rules,
+                self.apply_rules,
+                meet_demand_of_callees,
+                stack.make_room_below_stack,
+                entry.add_prologue,
+                *translation.after_rules,
+            ),
             **{it.name: partial(_work_around, it) for it in self.errata if callable(it.answer)},
             **_named(
                 *translation.after_errata,
@@ -86,6 +88,11 @@ class Pipeline:
         return _encoder(
             generation.assembler_processor, llvm_features(generation.assembler_features, wave_size), False
         )
+
+
+def meet_demand_of_callees(function: Function, context: Context) -> None:
+    for callee in context.callees:
+        function.demand |= callee.demand
 
 
 def unalign_loops(function: Function, context: Context) -> None:

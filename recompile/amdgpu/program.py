@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache, reduce
 from itertools import chain
 from operator import or_
+from typing import TypeVar
 
 from fatpack.core.model import Problem
 from fatpack.formats.device.code_object import Kernel
@@ -19,6 +20,21 @@ ABORT = "s_trap 2"
 
 # For what is found out about one block. About half of a library's code is in blocks that it has twice.
 remembered = lru_cache(maxsize=1 << 12)
+
+Key = TypeVar("Key")
+Result = TypeVar("Result")
+
+
+class Memo(dict[Key, Result]):
+    """Unlike a cached function, it can be looked up for each instruction without running any Python."""
+
+    def __init__(self, make: Callable[[Key], Result]) -> None:
+        self._make = make
+
+    def __missing__(self, key: Key) -> Result:
+        result = self[key] = self._make(key)
+        return result
+
 
 _NUMBERED: list[Opcode] = []  # The opcodes met so far. A set of them has a bit for each.
 

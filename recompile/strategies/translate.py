@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import or_
 
 from fatpack.core.model import Waiver
 from fatpack.core.target import Target
@@ -21,7 +19,7 @@ from fatpack.recompile.amdgpu.isa.instruction import Reserved, UnsupportedError
 from fatpack.recompile.amdgpu.isa.occupancy import allocating, file_use, unnumbered_sgprs
 from fatpack.recompile.amdgpu.isa.registers import GCN_SGPRS, SGPRS, agpr_count, sgpr_count, vgpr_count
 from fatpack.recompile.amdgpu.passes.buffers import BUFFER_ACCESSES
-from fatpack.recompile.amdgpu.passes.translation import SIBLINGS, Context, Step
+from fatpack.recompile.amdgpu.passes.translation import SIBLINGS, Context
 from fatpack.recompile.amdgpu.pipeline import Pipeline
 from fatpack.recompile.amdgpu.program import Demand, Function, aborting_block
 from fatpack.recompile.amdgpu.reading.module import Module, decode_module
@@ -31,6 +29,7 @@ from fatpack.recompile.collector import collector_paused
 from fatpack.recompile.recipe import PARTIAL_ADVICE, Fault, Product, Recipe, TrappedKernel, refusal
 
 Callees = Mapping[Function, Sequence[Function]]
+_BATCH = 48  # Functions for one call of the assembler. More would not stay in the processor's cache.
 Watcher = Callable[[str, Function], None]  # It is shown each function after each step, for developers.
 
 
@@ -56,8 +55,8 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module, watch:
     for function in module.failures:
         function.blocks = [aborting_block()]
     callees = reachable_functions(module.functions)
-    translated = _run_steps(pipeline, recipe.source, module, callees, watch)
-    bodies = _lay_out(pipeline, translated, module.failures)
+    bodies = _translate_functions(pipeline, recipe.source, module, callees, watch)
+    translated = [function for function in module.functions if function in bodies]
 
     faults = {kernel: fault for kernel in callees if (fault := _fault(kernel, callees, module.failures))}
     if faults and Waiver.PARTIAL not in recipe.waivers:
@@ -89,9 +88,9 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module, watch:
     )
 
 
-def _run_steps(
+def _translate_functions(
     pipeline: Pipeline, source: Target, module: Module, callees: Callees, watch: Watcher | None
-) -> list[Function]:
+) -> dict[Function, layout.Body]:
     """Translate each function that a kernel can reach. Those that fail are added to the module's failures."""
     for function, called in callees.items():
         alignment.avoid_misalignment_bug(function, called, pipeline.processor)
@@ -100,23 +99,21 @@ def _run_steps(
             module.failures[function] = problem
     contexts = _contexts(pipeline, source, callees)
 
-    def run(steps: Mapping[str, Step]) -> list[Function]:
-        for function in module.functions:
+    waiting = [it for it in module.functions if it in contexts and it not in module.failures]
+    waiting.sort(key=lambda function: function.kernel is not None)
+    bodies: dict[Function, layout.Body] = {}
+    for start in range(0, len(waiting), _BATCH):
+        batch = waiting[start : start + _BATCH]
+        for function in batch:
             try:
-                for name, step in (
-                    steps.items() if function in contexts and function not in module.failures else ()
-                ):
+                for name, step in pipeline.steps.items():
                     step(function, contexts[function])
                     if watch:
                         watch(name, function)
             except UnsupportedError as error:
                 module.failures[function] = str(error)
-        return [it for it in module.functions if it in contexts and it not in module.failures]
-
-    run(pipeline.first_steps)
-    for function, called in callees.items():
-        function.demand = reduce(or_, (it.demand for it in called), function.demand)
-    return run(pipeline.last_steps)
+        bodies |= _lay_out(pipeline, [it for it in batch if it not in module.failures], module.failures)
+    return bodies
 
 
 def _contexts(pipeline: Pipeline, source: Target, callees: Callees) -> dict[Function, Context]:
@@ -135,6 +132,7 @@ def _contexts(pipeline: Pipeline, source: Target, callees: Callees) -> dict[Func
             pipeline.destination,
             room,
             tuple(descriptors[function]),
+            callees.get(function, ()),
             callees_use_buffers=not buffer_users.isdisjoint(callees.get(function, buffer_users)),
             changes_instructions=pipeline.translation is not SIBLINGS,
         )

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from functools import cache, lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from fatpack.recompile.amdgpu.isa.opcodes import Opcode, opcode_named
 from fatpack.recompile.amdgpu.isa.operands import Operand, operand
@@ -46,10 +49,9 @@ class Link:
     is_high_half: bool
 
 
-# Not frozen only because millions are made, and a frozen dataclass takes four times as long to make.
-@dataclass(slots=True, eq=False)
-class Instruction:
-    """Never changed, and shared by every place that has the same instruction."""
+# Millions are made, and a dataclass takes several times as long to make.
+class Instruction(Struct, frozen=True, eq=False, gc=False):
+    """Shared by every place that has the same instruction."""
 
     text: str
     name: str
@@ -60,7 +62,7 @@ class Instruction:
     reads: int
     writes: int
     kills: int  # Of `writes`, the registers whose old value is wholly replaced.
-    encoding: bytes | None  # Set if it was decoded.
+    encoding: bytes  # Empty unless it was decoded.
     wait: Wait | None = None
     leaves_function: bool = False  # A call, a return or a tail call.
     halves: tuple[Instruction, ...] = ()  # Of a dual instruction.
@@ -137,7 +139,7 @@ def noted(each: Instruction, *notes: object) -> Instruction:
     return replace(each, notes=each.notes.union(notes))
 
 
-def parse(text: str, encoding: bytes | None = None) -> Instruction:
+def parse(text: str, encoding: bytes = b"") -> Instruction:
     mnemonic, _, rest = text.partition(" ")
     name, opcode, form, is_plain = _split_mnemonic(mnemonic)
     if not is_plain and DUAL_SEPARATOR in rest:
@@ -185,7 +187,7 @@ def _split_modifiers(tail: str) -> tuple[str, tuple[str, ...]]:
     return last, tuple(modifiers)
 
 
-def _parse_dual(text: str, encoding: bytes | None) -> Instruction:
+def _parse_dual(text: str, encoding: bytes) -> Instruction:
     x, y = map(instruction, text.split(DUAL_SEPARATOR))
     effects = x.reads | y.reads, x.writes | y.writes, x.kills | y.kills
     operands = x.operands + y.operands

@@ -200,6 +200,7 @@ def opcode_named(name: str) -> Opcode:
     return _opcode(name) if name.endswith(":") else table().opcode(name)
 
 
+@cache
 def spelling(name: str, source: str, destination: str) -> str | None:
     """The destination's name for an opcode of the source, if it has one with the same meaning."""
     return table().spelling(name, source, destination)

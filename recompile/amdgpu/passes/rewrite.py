@@ -8,11 +8,13 @@ from dataclasses import replace
 from functools import cache
 from operator import is_
 
+from msgspec import structs
+
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, parse, spell
 from fatpack.recompile.amdgpu.passes.labels import link_reserved_data, resolve_labels
 from fatpack.recompile.amdgpu.passes.temporaries import NoFreeSgprError, NoFreeVgprError, Temporaries
-from fatpack.recompile.amdgpu.program import Block, Code, Function, remembered, shared
-from fatpack.recompile.amdgpu.reading.module import MEMO_LIMIT
+from fatpack.recompile.amdgpu.program import Block, Code, Function, Memo, remembered, shared
+from fatpack.recompile.amdgpu.reading.splitter import MEMO_LIMIT
 from fatpack.recompile.amdgpu.rules.rule import Refusal, Rule, Setting
 
 _EXPANDS = parse("s_nop 0")  # It holds the place of an expansion.
@@ -20,7 +22,7 @@ _EXPANDS = parse("s_nop 0")  # It holds the place of an expansion.
 
 def _hides_float_constant(each: Instruction) -> bool:
     """In a 16-bit integer operand, LLVM prints an inline float as a literal, which is another value."""
-    has_no_literal = len(each.encoding or b"") == (4 if each.form == "e32" else 8)
+    has_no_literal = len(each.encoding) == (4 if each.form == "e32" else 8)
     return has_no_literal and any(operand.startswith("0x") for operand in each.operands)
 
 
@@ -45,7 +47,7 @@ class Rewriter:
         self._rules, self._refusals, self._setting = rules, refusals, setting
         self._plan_for = cache(self._find_plan)
         self._without_expansions = remembered(self._rewrite_singly)
-        self._single: dict[Instruction, Instruction] = {}
+        self._single = Memo(self._learn)
         self._several: dict[Instruction, tuple[str, ...]] = {}
 
     def rewrite(self, function: Function, temporaries: Temporaries) -> None:
@@ -65,8 +67,7 @@ class Rewriter:
 
     def _rewrite_singly(self, code: Code) -> tuple[Code, list[int]]:
         """With the indices of the instructions that stay for now, since they have expansions."""
-        single, expanding = self._single.get, []
-        result = [single(each) or self._learn(each) or _EXPANDS for each in code]
+        result, expanding = list(map(self._single.__getitem__, code)), []
         if _EXPANDS in result:
             expanding = [index for index, each in enumerate(result) if each is _EXPANDS]
         return code if all(map(is_, result, code)) else Code(result), expanding
@@ -98,17 +99,14 @@ class Rewriter:
             frugal = replace(self._setting, has_free_vgpr=False)
         return temporaries.fill_in(self._apply_rules(each, frugal), block, index, may_spill=True)
 
-    def _learn(self, each: Instruction) -> Instruction | None:
-        """The one instruction that `each` becomes, or None if it has an expansion."""
-        if each in self._several:
-            return None
+    def _learn(self, each: Instruction) -> Instruction:
+        """The one instruction that `each` becomes, unless it has an expansion."""
         lines = self._apply_rules(each, self._setting)
         if len(lines) != 1 or "{" in lines[0]:
             self._several[each] = lines
-            return None
+            return _EXPANDS
         new = each if lines[0] == each.text else parse(lines[0])
-        new = self._single[each] = replace(new, link=each.link) if each.link else new
-        return new
+        return structs.replace(new, link=each.link) if each.link else new
 
     def _apply_rules(self, each: Instruction, setting: Setting) -> tuple[str, ...]:
         refusals, rule = self._plan_for(each.name, each.form)
@@ -121,6 +119,5 @@ class Rewriter:
         mnemonic = spell(name, (), form=form)
         matching = [rule for rule in self._rules if re.fullmatch(rule.mnemonics, mnemonic)]
         assert len(matching) <= 1, f"several rules match {mnemonic}"
-        return [it for it in self._refusals if re.fullmatch(it.opcodes, name)], matching[
-            0
-        ] if matching else None
+        refusals = [it for it in self._refusals if re.fullmatch(it.opcodes, name)]
+        return refusals, next(iter(matching), None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fatpack.core.gpus import Processor, processors
@@ -24,6 +24,7 @@ class Context:
     destination: Generation
     room: Room
     descriptors: tuple[Descriptor, ...]  # Of the kernels that may run it.
+    callees: Sequence[Function]  # For a kernel, the functions that it may run. They are translated first.
     callees_use_buffers: bool
     changes_instructions: bool  # Between siblings, only the prologue and the errata differ.
 

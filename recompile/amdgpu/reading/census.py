@@ -62,13 +62,13 @@ def _distinct_instructions(
     code: CodeObject, processor: str, stretches: Iterable[Stretch]
 ) -> Iterator[tuple[str, bytes, str]]:
     """Each encoding once, with the first function that has it and its text."""
-    splitter = Splitter(Disassembler(processor, _features(code)), lambda text, encoding: (encoding, text))
+    splitter = Splitter(Disassembler(processor, _features(code)))
     seen = {bytes(4)}  # The linker pads with zeros.
     for stretch in stretches:
-        for encoding, text in dict.fromkeys(splitter.split(stretch.code)[0]):
-            if encoding not in seen:
-                seen.add(encoding)
-                yield stretch.name, encoding, text
+        for each in dict.fromkeys(splitter.split(stretch.code)):
+            if each.encoding not in seen:
+                seen.add(each.encoding)
+                yield stretch.name, each.encoding, each.text
 
 
 def _stretches(code: CodeObject) -> Iterator[Stretch]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
+
+from msgspec.structs import replace
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link, UnsupportedError, instruction, linked
 from fatpack.recompile.amdgpu.isa.registers import numbers
-from fatpack.recompile.amdgpu.program import ABORT, Block, Code, Function, aborting_block, shared
+from fatpack.recompile.amdgpu.program import ABORT, Block, Code, Function, aborting_block, remembered
 from fatpack.recompile.amdgpu.reading.splitter import UNDECODABLE, WORD, Splitter
 
 LOOP_ALIGNMENT = 64
@@ -19,9 +20,17 @@ _EMPTY = Code()
 _UNKNOWN_IDIOM = "s_getpc_b64 is not followed by adding a constant with s_add_u32 and s_addc_u32"
 
 
-def decode(function: Function, code: bytes, splitter: Splitter[Instruction], is_sized: bool) -> None:
+def decode(function: Function, code: bytes, splitter: Splitter, is_sized: bool) -> None:
     """Fill in the reachable blocks. `is_sized` says that `code` is exactly the function."""
     _Decoder(function, code, splitter, is_sized).run()
+
+
+@remembered
+def _surveyed(instructions: tuple[Instruction, ...]) -> Code:
+    """Every translation asks for these two. Now the instructions are still in the processor's cache."""
+    code = Code(instructions)
+    _ = code.opcodes, code.registers
+    return code
 
 
 def _signed(value: int, bits: int) -> int:
@@ -32,14 +41,12 @@ def _signed(value: int, bits: int) -> int:
 class _Decoder:
     """Instructions are known by their index. The index after the last one is the function's end."""
 
-    def __init__(
-        self, function: Function, code: bytes, splitter: Splitter[Instruction], is_sized: bool
-    ) -> None:
+    def __init__(self, function: Function, code: bytes, splitter: Splitter, is_sized: bool) -> None:
         self._function = function
         self._is_sized = is_sized
-        self._instructions, self._offsets = splitter.split(code)
+        self._instructions = splitter.split(code)
         self._end = len(self._instructions)
-        self._offsets.append(len(code))
+        self._offsets = list(accumulate([len(each.encoding) for each in self._instructions], initial=0))
         self._stops = [at for at, each in enumerate(self._instructions) if each.opcode.needs_decoding]
         self._blocks: dict[int, Block] = {}
         self._jumps: dict[int, int] = {}  # From a branch to where it goes.
@@ -80,7 +87,7 @@ class _Decoder:
             if each.name in _NOT_CODE and not self._follows_abort(at):
                 raise UnsupportedError.at(each, "this is not an instruction")
             if each.opcode.is_branch:
-                distance = WORD * _signed(int(each.operands[0], 0), 16)
+                distance = WORD * _signed(each.operands[0].integer or 0, 16)
                 self._jumps[at] = self._index_at(self._offsets[at + 1] + distance, each)
             elif each.name == "s_setpc_b64" and self._function.kernel and at not in self._jumps:
                 raise UnsupportedError.at(each, "a kernel jumps to an address that is not known")
@@ -144,7 +151,6 @@ class _Decoder:
     def _addend(self, at: int, names: tuple[str, ...], register: int) -> int:
         add = self._instructions[at]
         if add.name in names and add.writes == add.operands[1].registers == register:
-            assert add.encoding is not None
             if len(add.encoding) > WORD:  # A literal may be printed as the float that has its bits.
                 return int.from_bytes(add.encoding[WORD:], "little")
             if (addend := add.operands[2].integer) is not None:
@@ -161,7 +167,7 @@ class _Decoder:
             block.code = aborting_block().code
             return
         last = self._last_of_block(start, limit)
-        block.code = shared(tuple(self._instructions[start : last + 1]))
+        block.code = _surveyed(tuple(self._instructions[start : last + 1]))
         final = block.code[-1]
         if final.name in _NOT_CODE:
             block.code = block.code.replacing(last - start, instruction("s_endpgm"))

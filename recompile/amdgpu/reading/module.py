@@ -10,13 +10,12 @@ from fatpack.core.errors import RefusedError
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject, Kernel
 from fatpack.recompile.amdgpu.isa.generations import Generation, llvm_features
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, parse
+from fatpack.recompile.amdgpu.isa.instruction import UnsupportedError
 from fatpack.recompile.amdgpu.program import Function, aborting_block
 from fatpack.recompile.amdgpu.reading.decode import decode
 from fatpack.recompile.amdgpu.reading.splitter import WORD, Splitter
 from fatpack.recompile.toolchain.llvm import Disassembler
 
-MEMO_LIMIT = 200_000  # Distinct instructions that one table remembers: about 130 MB.
 _CODE_END, _NOP = bytes.fromhex("00009fbf"), bytes.fromhex("000080bf")
 
 
@@ -29,8 +28,8 @@ class Module:
 
 
 @cache
-def _splitter(processor: str, features: str) -> Splitter[Instruction]:
-    return Splitter(Disassembler(processor, features), parse)
+def _splitter(processor: str, features: str) -> Splitter:
+    return Splitter(Disassembler(processor, features))
 
 
 def decode_module(code: CodeObject, generation: Generation) -> Module:
@@ -145,8 +144,6 @@ class _Finder:
             )
         features = llvm_features(self._generation.decoder_features, function.wave_size)
         splitter = _splitter(self._code.target.processor, features)
-        if len(splitter.known) > MEMO_LIMIT:
-            splitter.known.clear()
         try:
             decode(
                 function,

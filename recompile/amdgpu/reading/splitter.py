@@ -2,51 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Generic, TypeVar
+from operator import length_hint
+from typing import Any
 
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, parse
 from fatpack.recompile.amdgpu.reading.ignored_fields import first_instruction
 from fatpack.recompile.toolchain.llvm import Disassembler
 
 WORD = 4
 UNDECODABLE = ".long"
+MEMO_LIMIT = 200_000  # Distinct instructions that one table remembers: about 110 MB.
 _LONGEST = 5 * WORD
+_PAST_THE_END = -1
+_SOME_INSTRUCTION = parse("s_nop 0")
 
-T = TypeVar("T")
 
-
-class Splitter(Generic[T]):
-    """`describe(text, encoding)` makes the value that stands for every instruction so encoded."""
-
-    def __init__(self, disassembler: Disassembler, describe: Callable[[str, bytes], T]) -> None:
+class Splitter:
+    def __init__(self, disassembler: Disassembler) -> None:
         self._disassembler = disassembler
-        self._describe = describe
-        self.known: dict[bytes, T] = {}
+        self._of_one_word: dict[int, Instruction] = {_PAST_THE_END: _SOME_INSTRUCTION}
+        self._longer: dict[int | bytes, Instruction] = {}  # By their two words, or by all their bytes.
 
-    def split(self, code: bytes) -> tuple[list[T], list[int]]:
-        """The instructions, and the offset of each. A word that is none is a `.long`."""
-        known = self.known.get
-        instructions, offsets = [], []
-        offset, end = 0, len(code) - len(code) % WORD
-        while offset < end:
-            offsets.append(offset)
-            # No encoding is the beginning of another, so the first match is the instruction.
-            if (found := known(code[offset : offset + 4])) is not None:
-                offset += 4
-            elif (found := known(code[offset : offset + 8])) is not None:
-                offset += 8
-            elif (found := known(code[offset : offset + 12])) is not None:
-                offset += 12
-            else:
-                found, size = self._learn(code[offset : offset + _LONGEST])
-                offset += size
-            instructions.append(found)
-        return instructions, offsets
+    def split(self, code: bytes) -> list[Instruction]:
+        """A word that starts no instruction is a `.long`."""
+        if len(self._of_one_word) + len(self._longer) > MEMO_LIMIT:
+            self._of_one_word, self._longer = {_PAST_THE_END: _SOME_INSTRUCTION}, {}
+        words = [*memoryview(code)[: len(code) - len(code) % WORD].cast("I").tolist(), _PAST_THE_END]
+        rest: Any = iter(words)
 
-    def _learn(self, code: bytes) -> tuple[T, int]:
+        def learn() -> Instruction:
+            at = len(words) - length_hint(rest) - 2
+            start = code[WORD * at : WORD * at + _LONGEST]
+            found = self._longer.get(start[: 3 * WORD]) or self._decode(start, words[at], words[at + 1])
+            rest.__setstate__(at + len(found.encoding) // WORD)
+            return found
+
+        # This is the translator's hottest loop. No encoding is the beginning of another.
+        short, long = self._of_one_word.get, self._longer.get
+        return [short(word) or long(word | next(rest) << 32) or learn() for word in rest][:-1]
+
+    def _decode(self, code: bytes, first: int, second: int) -> Instruction:
         text, size = first_instruction(self._disassembler, code)
         if not size:
-            word = code[:WORD]
-            return self._describe(f"{UNDECODABLE} {int.from_bytes(word, 'little'):#010x}", word), WORD
-        found = self.known[code[:size]] = self._describe(text, code[:size])
-        return found, size
+            return parse(f"{UNDECODABLE} {int.from_bytes(code[:WORD], 'little'):#010x}", code[:WORD])
+        found = parse(text, code[:size])
+        if size == WORD:
+            self._of_one_word[first] = found
+        else:
+            self._longer[first | second << 32 if size == 2 * WORD else found.encoding] = found
+        return found

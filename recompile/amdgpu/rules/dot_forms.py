@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.rules.dots import arrange_halves, has_literal

@@ -60,7 +60,7 @@ def _bits_of(each: Instruction, factor: Operand, highest_half: int) -> Operand:
 
 
 def has_literal(each: Instruction) -> bool:
-    return len(each.encoding or b"") > (4 if "c_" in each.name or "fmac" in each.name else 8)
+    return len(each.encoding) > (4 if "c_" in each.name or "fmac" in each.name else 8)
 
 
 def _operands(each: Instruction) -> tuple[Operand, ...]:

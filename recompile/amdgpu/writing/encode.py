@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterable, Mapping
-from itertools import chain, filterfalse
 
 from fatpack.core.errors import ToolError
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, parse
 from fatpack.recompile.amdgpu.isa.operands import Operand
 from fatpack.recompile.amdgpu.program import Code
 from fatpack.recompile.amdgpu.reading.ignored_fields import exact_instruction
-from fatpack.recompile.amdgpu.reading.module import MEMO_LIMIT
+from fatpack.recompile.amdgpu.reading.splitter import MEMO_LIMIT
 from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
 
 _LONGEST = 12
@@ -39,7 +38,7 @@ class Encoder:
         if len(self._known) > MEMO_LIMIT:
             self._known = {}
         known, disassembler = self._known, self._disassembler
-        new = dict.fromkeys(filterfalse(known.__contains__, chain.from_iterable(dict.fromkeys(codes))))
+        new = set[Instruction]().union(*set(codes)).difference(known)
         code, rejected = self._assembler.assemble([each.text for each in new]) if new else (b"", {})
         errors: dict[Instruction, str] = {}
         offset = 0

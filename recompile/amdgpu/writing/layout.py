@@ -18,7 +18,7 @@ from fatpack.recompile.amdgpu.isa.instruction import (
     instruction,
 )
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_STORES
-from fatpack.recompile.amdgpu.program import TAKES_ADDRESS, Block, Code, Function
+from fatpack.recompile.amdgpu.program import TAKES_ADDRESS, Block, Code, Function, Memo
 from fatpack.recompile.amdgpu.reading.decode import LOOP_ALIGNMENT
 from fatpack.recompile.amdgpu.reading.splitter import WORD
 
@@ -32,15 +32,12 @@ _LITERAL = struct.Struct("<I")
 _UNLINKED = _LITERAL.pack(LINK_PLACEHOLDER)
 
 
-class Encodings(dict[Code, bytes]):
+class Encodings(Memo[Code, bytes]):
     """The bytes of each block's code, from those of its instructions."""
 
     def __init__(self, of_instructions: Mapping[Instruction, bytes]) -> None:
-        self.of = of_instructions.__getitem__
-
-    def __missing__(self, code: Code) -> bytes:
-        self[code] = b"".join(map(self.of, code))
-        return self[code]
+        self.of = of = of_instructions.__getitem__
+        super().__init__(lambda code: b"".join(map(of, code)))
 
 
 @dataclass(frozen=True)
