@@ -196,7 +196,7 @@ RULES = {
     "GDS": refusal("ds_add_u32 v30, v1 gds", "GDS"),
     "inline pair": refusal("v_pk_fmac_f16 v0, 1.0, v1", "inline constant"),
     "negated dot": refusal("v_dot4_u32_u8 v0, v1, v2, v3 neg_lo:[1,0,0]", "another meaning"),
-    "message": refusal("s_sendmsg sendmsg(MSG_SAVEWAVE)", "message"),
+    "message": refusal("s_sendmsg sendmsg(MSG_SAVEWAVE)", "message may mean"),
     "wave ID": refusal("s_getreg_b32 s12, hwreg(HW_REG_HW_ID1)", "hardware register"),
     "trap handler's register": refusal("s_mov_b32 s12, ttmp8", "trap handler"),
     "image": refusal("image_load v0, v1, s[12:19] dmask:0x1 dim:SQ_RSRC_IMG_1D", "descriptors"),

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from fatpack.recompile.amdgpu.isa import opcodes
+from fatpack.recompile.amdgpu.isa.instruction import instruction
 from tests.equipment import emulator, hazards, released
 from tests.equipment.effects import effects
 from tests.equipment.emulator import snippet
@@ -273,3 +274,20 @@ def test_a_register_that_is_taken_for_dead_does_not_show_in_the_result(source):
                 continue
             showing += [str(case)] * bool((plain != loaded.run(0, f"spoiled{number}")).any())
     assert showing == []
+
+
+@pytest.mark.parametrize(
+    ("text", "reads", "writes"),
+    [
+        ("global_load_dword v[2:3], off lds", "v2 v3 m0", ""),
+        ("buffer_load_dword v1, s[0:3], 0 offen lds", "s0 s1 s2 s3 v1 m0", ""),
+        ("ds_add_rtn_u32 v0, v1, v2 gds", "v1 v2 m0", "v0"),
+    ],
+)
+def test_a_modifier_may_change_what_is_read_and_written(text, reads, writes):
+    assert beliefs(text)[:2] == [reads.split(), writes.split()]
+
+
+def test_a_comparison_that_does_not_say_dpp_still_crosses_lanes():
+    assert instruction("v_cmp_eq_f32 vcc_lo, v1, v2 row_shr:1 row_mask:0xf bank_mask:0xf").crosses_lanes
+    assert not instruction("v_cmp_eq_f32_e32 vcc_lo, v1, v2").crosses_lanes

@@ -54,7 +54,7 @@ RULE_WITNESSES = {
     "EXPAND_DOT": "byte dots",
     "ADD_FLAT_OFFSET": "flat offset",
     "ADDRESS_SCRATCH": "odd negative scratch offset",
-    "CHECK_HARDWARE_REGISTER": "cycle counter",
+    "CHECK_HARDWARE_REGISTER": "a hardware register on gfx942",
     "REPLACE_PREFETCH_HINT": "prefetch that can hang",
     "KEEP_FENCE": "widen_scopes_for_gfx942",
     "KEEP_WAIT": "split_counters",

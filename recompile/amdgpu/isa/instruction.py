@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from fatpack.recompile.amdgpu.isa.opcodes import Opcode, opcode_named
 from fatpack.recompile.amdgpu.isa.operands import Operand, operand
+from fatpack.recompile.amdgpu.isa.registers import M0
 from fatpack.recompile.amdgpu.isa.waits import WAITS, Wait, parse_wait
 
 _FORM = re.compile(r"(.*?)(?:_(e32|e64|e64_dpp|dpp|sdwa))?")
@@ -20,6 +21,7 @@ _COMMA_OUTSIDE_PARENTHESES = re.compile(r", (?![^(]*\))")
 _SPACE_OUTSIDE_PARENTHESES = re.compile(r" (?![^(]*\))")
 _TWO_ELEMENTS = re.compile(r"ds_(?:read|write)2(st64)?_b\d\d")
 DUAL_SEPARATOR = " :: "
+_DPP = ("row_mask:", "dpp8:")
 _TRANSFERS = ("s_swappc_b64", "s_setpc_b64")
 LINK_PLACEHOLDER = 0x12345678  # Not an inline constant.
 _RETURNS = re.compile(r" (glc|sc0|th:TH_ATOMIC_(NT_)?RETURN)\b")
@@ -80,7 +82,7 @@ class Instruction(Struct, frozen=True, eq=False, gc=False):
     @property
     def address_index(self) -> int:
         """In an LDS, flat, global or scratch access, the address follows any result."""
-        return int(self.opcode.is_load or self.writes != 0)
+        return int("lds" not in self.modifiers if self.opcode.is_load else self.writes != 0)
 
     @property
     def without_offset(self) -> list[str]:
@@ -147,13 +149,19 @@ def parse(text: str, encoding: bytes = b"") -> Instruction:
     parts = _COMMA_OUTSIDE_PARENTHESES.split(rest) if "(" in rest else rest.split(", ")
     modifiers: tuple[str, ...] = ()
     if " " in parts[-1]:
-        parts[-1], modifiers = _split_modifiers(parts[-1])
+        parts[-1], modifiers, changes_effects = _split_modifiers(parts[-1])
+        is_plain = is_plain and not changes_effects
     operands = tuple(map(operand, parts)) if rest else ()
 
     results = opcode.results if is_plain or not opcode.is_atomic or _RETURNS.search(rest) else 0
     if len(operands) == opcode.operands_with_extra_result and operands:
         results += 1
     reads, writes = opcode.implicit_reads, 0
+    if not is_plain:
+        if "lds" in modifiers or "gds" in modifiers:  # M0 says where. A load into LDS has no result.
+            reads, results = reads | M0, 0 if "lds" in modifiers else results
+        if not form and any(it.startswith(_DPP) for it in modifiers):  # gfx11's short comparisons hide it.
+            form = "dpp"
     for each in operands[:results]:
         writes = writes | each.registers if writes else each.registers
     for each in operands[results:]:
@@ -182,9 +190,10 @@ def _split_mnemonic(mnemonic: str) -> tuple[str, Opcode, str, bool]:
 
 
 @lru_cache(maxsize=1 << 12)
-def _split_modifiers(tail: str) -> tuple[str, tuple[str, ...]]:
+def _split_modifiers(tail: str) -> tuple[str, tuple[str, ...], bool]:
+    """The last operand, the modifiers, and whether they change what is read or written."""
     last, *modifiers = _SPACE_OUTSIDE_PARENTHESES.split(tail) if "(" in tail else tail.split()
-    return last, tuple(modifiers)
+    return last, tuple(modifiers), any(it in ("lds", "gds") or it.startswith(_DPP) for it in modifiers)
 
 
 def _parse_dual(text: str, encoding: bytes) -> Instruction:
