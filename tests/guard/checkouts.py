@@ -65,10 +65,7 @@ class Checkout:
         known = json.loads(path.read_text()) if path.exists() else {}
         keys = {name: store.digest(case) for name, case in cases.items()}
         missing = {key: cases[name] for name, key in keys.items() if key not in known}
-        try:
-            fresh = {key: self._run(case) for key, case in missing.items()}
-        finally:
-            self._stop()
+        fresh = dict(zip(missing, self.run(*missing.values()), strict=True))
         if fresh and _content(self._folder) != self._content:
             raise UnusableCheckout(f"{self._folder} was edited while it ran")
         if fresh:
@@ -76,6 +73,13 @@ class Checkout:
             store.write_whole(path, json.dumps(known | lasting).encode())
         known |= fresh
         return {name: known[key] for name, key in keys.items()}
+
+    def run(self, *cases):
+        """Their outcomes, without the cache."""
+        try:
+            return list(map(self._run, cases))
+        finally:
+            self._stop()
 
     def _run(self, case):
         if not self._runner:

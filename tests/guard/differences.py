@@ -12,7 +12,7 @@ from tests.equipment import judges
 from tests.guard import store
 
 _BYTES = "sha256 of the bytes"
-_ABSENT = "(absent)"
+ABSENT = "(absent)"
 _AMDGPU = (224).to_bytes(2, "little")  # An ELF header's machine.
 _MOST_LINES, _MOST_NAMES, _WIDTH = 16, 30, 300
 
@@ -28,9 +28,7 @@ def differences(before, after, ignored=(), path=()):
     if isinstance(before, dict) and isinstance(after, dict) and _BYTES not in before:
         for key in before | after:
             if key not in ignored:
-                yield from differences(
-                    before.get(key, _ABSENT), after.get(key, _ABSENT), ignored, (*path, key)
-                )
+                yield from differences(before.get(key, ABSENT), after.get(key, ABSENT), ignored, (*path, key))
     elif before != after or type(before) is not type(after):
         yield path, before, after
 

@@ -21,7 +21,7 @@ _AMD = (
 )
 
 
-def _session(files, *lines, json=True, **environment):
+def session(files, *lines, json=True, **environment):
     """A folder among `files` stands for all that is in it."""
     kept = {}
     for name, content in files.items():
@@ -72,14 +72,14 @@ def audits():
         with tempfile.TemporaryDirectory() as folder:
             path = bundle_of(program, Path(folder))
             released.fatpack("add-target", path, target, "--no-cache")
-            yield name, _session({"k": path}, "verify k", "restore k", f"add-target k {target}", "verify k")
+            yield name, session({"k": path}, "verify k", "restore k", f"add-target k {target}", "verify k")
 
 
 def answers():
     """What needs no file."""
-    yield "targets", _session({}, "targets --json", "targets", "targets -v", json=False)
+    yield "targets", session({}, "targets --json", "targets", "targets -v", json=False)
     for source in _AMD.split():
-        yield f"explain {source}", _session({}, *(f"explain {source} {target}" for target in _AMD.split()))
+        yield f"explain {source}", session({}, *(f"explain {source} {target}" for target in _AMD.split()))
     others = (
         *("gfx1030 gfx1201", "gfx1010 gfx1030", "gfx906:sramecc+ gfx900", "gfx90a:xnack+ gfx942:xnack-"),
         *(
@@ -91,12 +91,12 @@ def answers():
             "gfx13 gfx1",
         ),
     )
-    yield "explain in words", _session({}, *(f"explain {pair}" for pair in others), json=False)
+    yield "explain in words", session({}, *(f"explain {pair}" for pair in others), json=False)
     mistakes = "inspct x", "inspect", "inspect x", "add-target x", "prune x", "check x -t gfx13", "verify -z"
-    yield "mistakes", _session({}, *mistakes)
+    yield "mistakes", session({}, *mistakes)
     commands = "add-target apply batch check compress explain extract inspect manifest prune restore shelter"
     helps = (f"{name} --help" for name in ("", *commands.split(), "targets", "verify"))
-    yield "help", _session({}, "--version", *helps, json=False)
+    yield "help", session({}, "--version", *helps, json=False)
 
 
 def relabels():
@@ -123,10 +123,11 @@ def relabels():
         files = {"k": bundles.bundle({source: snippet.build(source, body, **settings)})}
         lines = [f"add-target k {it} -o {it} --method relabel" for it in destinations.split()]
         lines += [f"add-target k {destinations.replace(' ', ',')} --allow partial", "verify k"]
-        yield f"{source}, {name}", _session(files, *lines)
+        yield f"{source}, {name}", session(files, *lines)
 
 
-def _containers(folder):
+def containers(folder):
+    """A name for each kind of PATH, with its bytes, file or folder."""
     bundle = bundles.small_bundle("gfx906", "gfx1030")
     library = hip_builds.build("clang", "gfx906 gfx1030")
     unit = hip_builds.build("clang", "gfx906 gfx1030", "-c")
@@ -153,35 +154,35 @@ def packages():
     """Each kind of PATH, with every command that reads or writes it."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        kinds = dict(_containers(folder))
+        kinds = dict(containers(folder))
         for path, content in kinds.items():
-            yield path, _session({path: content}, *_whole_life(path))
+            yield path, session({path: content}, *_whole_life(path))
         for path in (_WHEEL, "asker.so"):
-            yield f"{path} in words", _session({path: kinds[path]}, *_whole_life(path), json=False)
+            yield f"{path} in words", session({path: kinds[path]}, *_whole_life(path), json=False)
         for suffix in archives.COMPRESSORS:
             deb = archives.deb(folder / "other.deb", [("./usr/k.hipfb", kinds["k.hipfb"])], suffix)
             lines = "add-target a.deb gfx1031 -o out", "verify out", "restore out"
-            yield f"deb of tar{suffix}", _session({"a.deb": deb}, *lines)
+            yield f"deb of tar{suffix}", session({"a.deb": deb}, *lines)
         for path, content in kinds.items():
             whole = content if isinstance(content, bytes) else content.is_file() and content.read_bytes()
             lines = f"inspect {path}", f"add-target {path} gfx1031", f"verify {path}"
             if whole:
-                yield f"half of {path}", _session({path: whole[: len(whole) // 2]}, *lines)
+                yield f"half of {path}", session({path: whole[: len(whole) // 2]}, *lines)
 
         several = {f"in/{path}": kinds[path] for path in (_WHEEL, "demo.deb", "lib.so")}
         lines = "batch in gfx1031 -o out -j1", "batch in gfx1031 -o out -j1", "batch in gfx950 -o refused -j1"
-        yield "batch", _session(several, *lines)
+        yield "batch", session(several, *lines)
         lines = f"add-target in/{_WHEEL} gfx1031 -w out --local-version more", "verify out", "restore out"
-        yield "elsewhere", _session(several, *lines, "add-target in gfx1031 --exclude *.deb -o copy")
+        yield "elsewhere", session(several, *lines, "add-target in gfx1031 --exclude *.deb -o copy")
         settings = b'[tool.fatpack]\ntargets = ["RX 6700 XT"]\nprune = true\nmax-size = "1MB"\n'
         lines = "check k", "apply k", "check k --max-size 10", "apply k --config none.toml"
-        yield "settings", _session({"k": kinds["k.hipfb"], "pyproject.toml": settings}, *lines)
+        yield "settings", session({"k": kinds["k.hipfb"], "pyproject.toml": settings}, *lines)
         lines = "add-target lib.so gfx1031", "!strip lib.so", "verify lib.so", "restore lib.so"
-        yield "stripped", _session({"lib.so": kinds["lib.so"]}, *lines)
+        yield "stripped", session({"lib.so": kinds["lib.so"]}, *lines)
         lines = "shelter rocblas stash", "shelter rocblas stash --back"
-        yield "shelter", _session({"rocblas": kinds["rocblas"]}, *lines)
+        yield "shelter", session({"rocblas": kinds["rocblas"]}, *lines)
         lines = "add-target k.co gfx1031", "add-target k.co gfx1100 -o k.hipfb", "verify k.hipfb"
-        yield "code object", _session({"k.co": snippet.build("gfx1030", "s_nop 0")}, *lines)
+        yield "code object", session({"k.co": snippet.build("gfx1030", "s_nop 0")}, *lines)
 
 
 def compilers():
@@ -190,10 +191,10 @@ def compilers():
         library = hip_builds.build(compiler, "gfx1030", *hip_builds.EMBED_ALL)
         yield (
             f"bitcode of {compiler}",
-            _session({"lib.so": library}, *_round_trip("lib.so", "gfx906,gfx1201")),
+            session({"lib.so": library}, *_round_trip("lib.so", "gfx906,gfx1201")),
         )
     unit = hip_builds.build("clang", "gfx1030", "-c", "-fgpu-rdc", source=hip_builds.HERE / "callee.hip")
-    yield "unlinked bitcode", _session({"k.o": unit}, *_round_trip("k.o", "gfx1100"))
+    yield "unlinked bitcode", session({"k.o": unit}, *_round_trip("k.o", "gfx1100"))
     portable = hip_builds.HERE / "portable.hip"
     spirv = hip_builds.build("clang", "amdgcnspirv", "-use-spirv-backend", "-DEXTRA=", source=portable)
     tools = {
@@ -201,14 +202,14 @@ def compilers():
         "HIP_DEVICE_LIB_PATH": str(judges.device_libraries()),
     }
     lines = _round_trip("lib.so", "gfx1100", "--allow experimental --method recompile")
-    yield "SPIR-V", _session({"lib.so": spirv}, *lines, **tools)
+    yield "SPIR-V", session({"lib.so": spirv}, *lines, **tools)
     files = {"k.ptx": SQUARES.encode(), "mma.ptx": (HEADER + kernel(MMA)).encode()}
     lines = (
         "add-target k.ptx gfx1100,gfx90a -o k.hipfb",
         "verify k.hipfb",
         "add-target k.ptx sm_90 -o k.fatbin",
     )
-    yield "PTX", _session(files, *lines, "add-target mma.ptx gfx1100 -o mma.hipfb")
+    yield "PTX", session(files, *lines, "add-target mma.ptx gfx1100 -o mma.hipfb")
     for name in ("library.so", "k.a"):
         built = cuda_builds.build(75, *cuda_builds.PLAIN, name=name)
         lines = (
@@ -216,7 +217,7 @@ def compilers():
             f"compress {name} -o small",
             f"prune {name} -arch sm_75 -o few",
         )
-        yield f"CUDA {name}", _session({name: built}, *_round_trip(name, "sm_90"), *lines)
+        yield f"CUDA {name}", session({name: built}, *_round_trip(name, "sm_90"), *lines)
 
 
 def libraries():
@@ -233,4 +234,4 @@ def libraries():
     ]:
         path = corpus.file(package, pattern) if pattern else corpus.archive(package)
         lines = *_round_trip(path.name, gpus, "--allow partial"), f"compress {path.name} --level 1 -o small"
-        yield package, _session({path.name: path}, *lines)
+        yield package, session({path.name: path}, *lines)

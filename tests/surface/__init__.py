@@ -1,0 +1,1 @@
+"""What programs and files from the released version rely on."""
