@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from fatpack.core.model import Problem
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import sha256
+from fatpack.formats.streams import crc32
 from fatpack.manifests.schema import Change, Manifest
 from fatpack.manifests.undo import apply_undo
 from fatpack.scan.model import ScannedFile
@@ -23,9 +24,7 @@ def original_checksums(file: ScannedFile, changes: Sequence[Change] | None = Non
     for index, fatbin in enumerate(file.fatbins):
         contents, checksum = fatbin.open(), 0
         for image in (image for image in fatbin.images if image.entry not in added[index]):
-            checksum = zlib.crc32(image.entry.id.encode(), checksum)
-            for chunk in contents.stored(image).chunks():
-                checksum = zlib.crc32(chunk, checksum)
+            checksum = crc32(contents.stored(image).chunks(), zlib.crc32(image.entry.id.encode(), checksum))
         checksums.append(checksum)
     return tuple(checksums)
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import BinaryIO, cast
 
 from fatpack.core.frozen import frozen
-from fatpack.formats.source import CHUNK_SIZE, Extent, Piece, ReadAt, Source
+from fatpack.formats.source import CHUNK_SIZE, Extent, Piece, Source
 
 _START = attrgetter("offset")
 
@@ -66,7 +66,7 @@ class Patchwork:
         return b"".join(self.chunks(start, end))
 
     def as_source(self, name: str) -> Source:
-        return random_access(name, self.size, lambda at, size: self.read(at, at + size))
+        return Source(name, self.size, lambda at, size: self.read(at, at + size))
 
     def resolved(self, source: Source, content: Patchwork) -> Patchwork:
         """The same bytes without `source`, which is `content.as_source()`."""
@@ -105,30 +105,22 @@ def part(extent: Extent, offset: int, size: int) -> Extent:
 
 def window(name: str, extent: Extent) -> Source:
     """`extent` as a source of its own, read in place."""
-    return random_access(name, extent.size, lambda at, size: extent.source.read(extent.offset + at, size))
-
-
-def random_access(name: str, size: int, read_at: ReadAt) -> Source:
-    return Source(name, cast(BinaryIO, _Stream(size, read_at)), read_at)
+    return Source(name, extent.size, lambda at, size: extent.source.read(extent.offset + at, size))
 
 
 def as_file(extent: Extent) -> BinaryIO:
     """For a library that wants a file object."""
-    stream = window(extent.source.name, extent).stream
-    stream.seek(0)
-    return stream
+    return cast(BinaryIO, _Stream(extent))
 
 
 class _Stream:
-    """As much of a stream as a `Source`, `zipfile` and `tarfile` use."""
+    """As much of a stream as `zipfile` and `tarfile` use."""
 
-    def __init__(self, size: int, read_at: ReadAt) -> None:
-        self._size = size
-        self._read_at = read_at
-        self._position = 0
+    def __init__(self, extent: Extent) -> None:
+        self._extent, self._position = extent, 0
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        base = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        base = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._extent.size}[whence]
         if base + offset < 0:
             raise OSError("a position before the start")
         self._position = base + offset
@@ -138,8 +130,10 @@ class _Stream:
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        left = max(self._size - self._position, 0)
-        data = self._read_at(self._position, left if size < 0 else min(size, left)) if left else b""
+        left = max(self._extent.size - self._position, 0)
+        data = (
+            part(self._extent, self._position, left if size < 0 else min(size, left)).read() if left else b""
+        )
         self._position += len(data)
         return data
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import struct
 import threading
@@ -14,23 +13,18 @@ from fatpack.core.frozen import frozen
 
 CHUNK_SIZE = 1 << 20
 _LONGEST_PREAD = 1 << 30  # Linux cuts one short at 2 GiB.
-ReadAt = Callable[[int, int], bytes]  # From an offset and a size.
 
 
 class Source:
-    """A named, seekable run of bytes. A read past its end is an `InputError` with the offset."""
+    """A named run of bytes. A read past its end is an `InputError` with the offset."""
 
-    def __init__(self, name: str, stream: BinaryIO, read_at: ReadAt | None = None) -> None:
-        self.name = name
-        self.stream = stream
-        self.size = stream.seek(0, io.SEEK_END)
-        self.lock = threading.Lock()  # For whoever moves the stream.
-        self._read_at = read_at
-        self._can_pread = hasattr(os, "pread") and isinstance(stream, io.BufferedReader | io.BufferedRandom)
+    def __init__(self, name: str, size: int, read_at: Callable[[int, int], bytes]) -> None:
+        self.name, self.size, self._read_at = name, size, read_at
 
-    @classmethod
-    def of_bytes(cls, name: str, data: bytes) -> Source:
-        return cls(name, io.BytesIO(data))
+    @staticmethod
+    def of_bytes(name: str, data: bytes) -> Source:
+        fixed = bytes(data)
+        return Source(name, len(fixed), lambda offset, size: fixed[offset : offset + size])
 
     def error(self, offset: int, problem: str, code: str | None = None) -> InputError:
         return InputError(f"{self.name}: at offset {offset:#x}: {problem}", code)
@@ -43,20 +37,26 @@ class Source:
     def read(self, offset: int, size: int, what: str = "data") -> bytes:
         if not 0 <= offset <= offset + size <= self.size:
             self.extent(offset, size, what)
-        if self._read_at:
-            data = self._read_at(offset, size)
-        elif self._can_pread and size <= _LONGEST_PREAD:  # It needs no lock, so threads read side by side.
-            data = os.pread(self.stream.fileno(), size, offset)
-        else:
-            with self.lock:
-                self.stream.seek(offset)
-                data = self.stream.read(size)
+        data = self._read_at(offset, size)
         if len(data) != size:
             raise self.error(offset + len(data), "the file shrank while it was being read")
         return data
 
     def unpack(self, layout: struct.Struct, offset: int, what: str) -> tuple[Any, ...]:
         return layout.unpack(self.read(offset, layout.size, what))
+
+
+class FileSource(Source):
+    def __init__(self, name: str, stream: BinaryIO) -> None:
+        super().__init__(name, stream.seek(0, os.SEEK_END), self._read_file)
+        self.stream, self.lock = stream, threading.Lock()  # The lock is for whoever moves the stream.
+
+    def _read_file(self, offset: int, size: int) -> bytes:
+        if hasattr(os, "pread") and size <= _LONGEST_PREAD:  # So threads read side by side.
+            return os.pread(self.stream.fileno(), size, offset)
+        with self.lock:
+            self.stream.seek(offset)
+            return self.stream.read(size)
 
 
 @frozen

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fatpack.formats.patchwork import Patchwork, part
-from fatpack.formats.source import Extent, Piece, Source
+from fatpack.formats.source import Extent, FileSource, Piece
 
 
 class Spool:
@@ -17,7 +17,7 @@ class Spool:
     def __init__(self, beside: Path | None = None) -> None:
         """`beside` is a destination. Its file system needs the room anyway, and /tmp may be memory."""
         self._beside = beside
-        self._source: Source | None = None
+        self._source: FileSource | None = None
         self._lock = threading.Lock()
 
     def keep(self, data: bytes) -> Extent:
@@ -55,12 +55,12 @@ class Spool:
             with suppress(OSError):  # Closing retries a write that failed.
                 self._source.stream.close()
 
-    def _open(self) -> Source:
+    def _open(self) -> FileSource:
         import tempfile
 
         parents = self._beside.resolve().parents if self._beside else ()
         directory = next((parent for parent in parents if parent.is_dir()), None)
         try:
-            return Source("the temporary file", tempfile.TemporaryFile(dir=directory))
+            return FileSource("the temporary file", tempfile.TemporaryFile(dir=directory))
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(directory or tempfile.gettempdir())) from None

@@ -35,14 +35,10 @@ def _nvidia_processors() -> list[str]:
 
 def _target_version(properties: Path) -> int:
     try:
-        lines = properties.read_text("ascii", "replace").splitlines()
+        found = re.search(r"(?m)^gfx_target_version (\d+)$", properties.read_text("ascii", "replace"))
     except OSError:  # A container may list GPUs that it is not allowed to use.
         return 0
-    for line in lines:
-        key, _, value = line.partition(" ")
-        if key == "gfx_target_version" and value.isdigit():
-            return int(value)
-    return 0
+    return int(found[1]) if found else 0
 
 
 def _processor_name(version: int) -> str:

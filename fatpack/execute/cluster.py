@@ -76,11 +76,8 @@ class _Run(Generic[Task, Result]):
                 yield task, ToolError(f"{_MAX_ATTEMPTS} workers died while they had it", "worker-died")
         while self.waiting and (free := +slots):
             (worker, _), (number, task) = free.most_common(1)[0], self.waiting.popleft()
-            self.running[self._client.submit(self._function, task, workers=[worker], pure=False)] = (
-                worker,
-                number,
-                task,
-            )
+            future = self._client.submit(self._function, task, workers=[worker], pure=False)
+            self.running[future] = worker, number, task
             self._attempts[number] += 1
             slots[worker] -= 1
 

@@ -17,7 +17,7 @@ from fatpack.core.errors import ToolError
 from fatpack.core.model import Problem
 from fatpack.formats.archives.tree import STAGED_PREFIX
 from fatpack.formats.patchwork import Patchwork
-from fatpack.formats.source import Source
+from fatpack.formats.source import FileSource, Source
 from fatpack.rewrite.writer import write
 
 PRIVATE, ORDINARY = 0o600, 0o666
@@ -52,7 +52,7 @@ class StagedFile:
     @contextmanager
     def read_back(self) -> Iterator[Source]:
         with open(self._stream.fileno(), "rb", closefd=False) as stream:
-            yield Source(f"the new {self.destination}", stream)
+            yield FileSource(f"the new {self.destination}", stream)
 
     def adopt_metadata(self, model: int, *, same_file: bool) -> list[Problem]:
         """Take mode and attributes from the open file `model`, and its owner if this file replaces it."""

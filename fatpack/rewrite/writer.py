@@ -7,7 +7,7 @@ import os
 from typing import BinaryIO
 
 from fatpack.formats.patchwork import Patchwork, part
-from fatpack.formats.source import Extent
+from fatpack.formats.source import Extent, FileSource
 
 _CANNOT_COPY = {errno.EXDEV, errno.ENOSYS, errno.EINVAL, errno.EOPNOTSUPP, errno.EPERM, errno.EBADF}
 
@@ -28,10 +28,9 @@ def write(content: Patchwork, stream: BinaryIO, start: int, end: int) -> None:
 
 def _copy_in_kernel(extent: Extent, stream: BinaryIO, offset: int) -> int:
     """How many bytes were copied."""
-    try:
-        copy, source = os.copy_file_range, extent.source.stream.fileno()
-    except (AttributeError, OSError):  # Another operating system, or bytes in memory.
+    if not hasattr(os, "copy_file_range") or not isinstance(extent.source, FileSource):
         return 0
+    copy, source = os.copy_file_range, extent.source.stream.fileno()
     done = 0
     try:
         while done < extent.size:

@@ -78,16 +78,14 @@ def _unregistered_carrier(fatbins: Sequence[Fatbin], section: FatbinSection | Pe
 
 def _object_carrier(tables: ElfTables) -> Fatbin | None:
     """`ld -r` joins the manifests of its inputs, and then none of them describes the whole."""
-    sections = (tables.content(tables.sections[index]) for index in tables.indices_named(MANIFEST_SECTION))
-    carriers = [fatbin for section in sections for fatbin in hip.read_fatbins(section)]
+    carriers = [fatbin for it in tables.contents_named(MANIFEST_SECTION) for fatbin in hip.read_fatbins(it)]
     return find_carrier(carriers) if len(carriers) == 1 else None
 
 
 def _other_fatbins(tables: ElfTables) -> Iterator[Fatbin]:
     if fatbin := objects.bundled_sections(tables):
         yield fatbin
-    for index in tables.indices_named(offload.SECTION):
-        yield offload.read_fatbin(tables.content(tables.sections[index]))
+    yield from map(offload.read_fatbin, tables.contents_named(offload.SECTION))
     known = {index for name in (*FATBIN_SECTIONS, offload.SECTION) for index in tables.indices_named(name)}
     data = [
         tables.content(section)

@@ -16,7 +16,7 @@ from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
 from fatpack.core.target import Vendor
 from fatpack.formats.archives.kinds import kind_of
-from fatpack.formats.source import Source
+from fatpack.formats.source import FileSource, Source
 from fatpack.formats.spool import Spool
 from fatpack.scan.host import KpackError
 from fatpack.scan.inputs import Input, scan_input
@@ -99,7 +99,7 @@ def open_package(
     if not stat.S_ISREG(mode):
         raise InputError(f"{path}: this is not a regular file", "unsupported")
     with path.open("rb") as stream, closing(Spool()) as own_spool:
-        kind, source = kind_of(path.name, stream), Source(os.fspath(path), stream)
+        kind, source = kind_of(path.name, stream), FileSource(os.fspath(path), stream)
         if kind:
             archive = kind.read(source, spool or own_spool)
             yield _filled(Package(path, FileKind(kind.name), (), source, archive), exclude, jobs, tolerant)

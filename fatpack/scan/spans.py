@@ -15,10 +15,8 @@ def changeable_spans(source: Source) -> list[range]:
     head = source.read(0, len(elf.ELF_MAGIC))
     if head == elf.ELF_MAGIC:
         tables = read_tables(source)
-        indices = (
-            index for name in (*FATBIN_SECTIONS, MANIFEST_SECTION) for index in tables.indices_named(name)
-        )
-        return [range(it.offset, it.offset + it.size) for it in map(tables.sections.__getitem__, indices)]
+        names = (*FATBIN_SECTIONS, MANIFEST_SECTION)
+        return [range(it.offset, it.end) for name in names for it in tables.contents_named(name)]
     if head.startswith(pe.MAGIC) and (headers := pe.read_headers(source)):
         indices = (index for name in FATBIN_SECTIONS for index in headers.indices_named(short_name(name)))
         spans = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fatpack.formats.fatbin import objects
+from fatpack.formats.host.hidden import REGISTER
 from fatpack.formats.host.search import contains
 from fatpack.formats.host.wrappers import WRAPPER_SIGNATURE
 from fatpack.formats.pe.headers import read_headers
@@ -21,12 +22,9 @@ def scan_pe(source: Source) -> ScannedFile | None:
         raise KpackError.of(source, headers.sections_offset)
     fatbins, carrier = read_sections(image.sections)
     for data in () if fatbins else image.host_data:
-        if contains(data, WRAPPER_SIGNATURE) and any(
-            contains(it, b"__hipRegisterFatBinary\0") for it in image.host_data
-        ):
-            raise source.error(
-                data.offset, "HIP code is registered, and has no section of its own", "unsupported"
-            )
+        if contains(data, WRAPPER_SIGNATURE) and any(contains(it, REGISTER) for it in image.host_data):
+            problem = "HIP code is registered, and has no section of its own"
+            raise source.error(data.offset, problem, "unsupported")
     if embedded := objects.embedded_code_objects(source, image.host_data):
         fatbins.append(embedded)
     return ScannedFile(source, FileKind.PE, tuple(fatbins), carrier, pe=image)

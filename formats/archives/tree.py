@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fatpack.formats.archives.package import HEAD_SIZE
-from fatpack.formats.patchwork import random_access
 from fatpack.formats.source import Source
 
 STAGED_PREFIX = ".fatpack-"
@@ -77,7 +76,7 @@ class Tree:
         path = self.title(member)
         status = self.opened.setdefault(member, os.stat(path))
 
-        return random_access(path, status.st_size, partial(self._reader.read_at, path))
+        return Source(path, status.st_size, partial(self._reader.read_at, path))
 
     def close(self) -> None:
         self._reader.close()

@@ -69,12 +69,9 @@ class Cubin:
     def _virtual_field(self) -> tuple[struct.Struct, int]:
         if self.abi_version == _OLD_ABI:
             return _OLD_VIRTUAL, _OLD_VIRTUAL_OFFSET
-        notes = [self.tables.sections[index] for name in _NOTES for index in self.tables.indices_named(name)]
-        if (
-            self.abi_version != _NEW_ABI
-            or not notes
-            or notes[0].size < _NEW_VIRTUAL_OFFSET + _NEW_VIRTUAL.size
-        ):
+        notes = [note for name in _NOTES for note in self.tables.contents_named(name)]
+        has_field = notes and notes[0].size >= _NEW_VIRTUAL_OFFSET + _NEW_VIRTUAL.size
+        if self.abi_version != _NEW_ABI or not has_field:
             raise self.source.error(0, "the cubin's virtual architecture cannot be found", "unsupported")
         return _NEW_VIRTUAL, notes[0].offset + _NEW_VIRTUAL_OFFSET
 

@@ -75,7 +75,7 @@ def read_header(room: Extent) -> Header:
     return Header(compression, stored[0] if stored else None, plain_size, digest)
 
 
-def decompress(room: Extent, header: Header, digest: Any = None) -> tuple[io.BytesIO, streams.Profile]:
+def decompress(room: Extent, header: Header, digest: Any = None) -> tuple[bytes, streams.Profile]:
     """The plain bundle, and the profile of the stream after the header. The caller bounds its size."""
     plain, profile, start = io.BytesIO(), streams.Profile(), header.compression.header_size
     stream = part(room, start, (header.stored_size or room.size) - start)
@@ -90,7 +90,7 @@ def decompress(room: Extent, header: Header, digest: Any = None) -> tuple[io.Byt
     if plain.tell() != header.plain_size:
         problem = f"the compressed bundle does not expand to the {header.plain_size} bytes that it claims"
         raise room.source.error(room.offset, problem)
-    return plain, profile
+    return plain.getvalue(), profile
 
 
 def compress(plain: Patchwork, compression: Compression) -> bytes:

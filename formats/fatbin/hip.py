@@ -49,7 +49,7 @@ def _read_compressed(room: Extent, allowance: Allowance) -> Fatbin:
     allowance.spend(room, stored_size, header.plain_size)
     if not digest.digest().startswith(header.hash):
         raise room.source.error(room.offset, "the compressed bundle does not match the hash in its header")
-    plain = whole(Source(f"{fatbin_name(room)}, decompressed", data))
+    plain = whole(Source.of_bytes(f"{fatbin_name(room)}, decompressed", data))
     entries = bundle.read_entries(plain)
     images = _read_images(plain, entries, plain.size)  # The runtime reads all of this table.
     return Fatbin(Format.BUNDLE, part(room, 0, stored_size), entries, images, header.compression, profile)

@@ -139,7 +139,7 @@ class Contents:
         from fatpack.formats.fatbin import compressed
 
         plain, _ = compressed.decompress(stored, compressed.read_header(stored))
-        return whole(Source(self.fatbin.name, plain))
+        return whole(Source.of_bytes(self.fatbin.name, plain))
 
     def extent(self, entry: Entry) -> Extent:
         return part(self.plain, entry.offset, entry.size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from enum import StrEnum
 
 from fatpack.core.frozen import frozen
@@ -37,8 +38,7 @@ class Payload:
 def expand(fatbin: Extent, payload: Payload) -> Extent:
     stored = part(fatbin, payload.offset, payload.stored_size)
     if payload.codec is not None:
-        decompress = _decompress_zstd if payload.codec is PayloadCodec.ZSTD else _decompress_lz4
-        plain = decompress(stored.read(), payload.plain_size)
+        plain = _decompress(stored.read(), payload.codec, payload.plain_size)
         if plain is None or len(plain) != payload.plain_size:
             problem = (
                 f"the {payload.codec} data does not expand to the {payload.plain_size} bytes that it claims"
@@ -59,19 +59,15 @@ def compress(plain: bytes, codec: PayloadCodec, level: int | None = None) -> byt
     return bytes(lz4.block.compress(plain, "high_compression", compression=level, store_size=False))
 
 
-def _decompress_zstd(stored: bytes, size: int) -> bytes | None:
-    from fatpack.formats.streams import zstd
+def _decompress(stored: bytes, codec: PayloadCodec, size: int) -> bytes | None:
+    if codec is PayloadCodec.ZSTD:
+        from fatpack.formats.streams import zstd
 
-    try:
-        return bytes(zstd().ZstdDecompressor().decompress(stored, size + 1))
-    except zstd().ZstdError:
-        return None
+        with suppress(zstd().ZstdError):
+            return bytes(zstd().ZstdDecompressor().decompress(stored, size + 1))
+    else:
+        import lz4.block
 
-
-def _decompress_lz4(stored: bytes, size: int) -> bytes | None:
-    import lz4.block
-
-    try:
-        return bytes(lz4.block.decompress(stored, size))
-    except (lz4.block.LZ4BlockError, OverflowError):
-        return None
+        with suppress(lz4.block.LZ4BlockError, OverflowError):
+            return bytes(lz4.block.decompress(stored, size))
+    return None

@@ -16,7 +16,7 @@ from fatpack.formats.source import Extent, Source
 FATBIN_SECTION = ".hip_fatbin"
 CUDA_SECTION, CUDA_RELOCATABLE_SECTION = ".nv_fatbin", "__nv_relfatbin"
 FATBIN_SECTIONS = (FATBIN_SECTION, CUDA_RELOCATABLE_SECTION, CUDA_SECTION)
-_REGISTER = b"__hipRegisterFatBinary\0"
+REGISTER = b"__hipRegisterFatBinary\0"
 _NO_SECTIONS = (
     "this file registers GPU code, but its section headers were removed, so the code cannot be found; "
     "use a copy that still has them"
@@ -46,7 +46,7 @@ def _mentions_register(tables: ElfTables) -> bool:
     strings = tables.loaded_at(address, size) or tables.loaded_at(address, 1)
     if strings is None:
         raise tables.source.error(tables.dynamic[0].offset, "the dynamic string table is in no segment")
-    return contains(tables.source.extent(strings.offset, size, "the dynamic string table"), _REGISTER)
+    return contains(tables.source.extent(strings.offset, size, "the dynamic string table"), REGISTER)
 
 
 def check_foreign_file(source: Source) -> None:
@@ -59,7 +59,7 @@ def check_foreign_file(source: Source) -> None:
     header = structs.Elf_Ehdr.parse(source.read(0, structs.Elf_Ehdr.sizeof(), "the ELF header"))
     at, size = header.e_shoff, structs.Elf_Shdr.sizeof()
     if not at or header.e_shstrndx == elf.SHN_UNDEF:
-        if contains(Extent(source, 0, source.size), _REGISTER):
+        if contains(Extent(source, 0, source.size), REGISTER):
             raise source.error(0, _NO_SECTIONS, "unsupported")
         return
     first = structs.Elf_Shdr.parse(source.read(at, size, "the section header table"))

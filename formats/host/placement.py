@@ -257,7 +257,7 @@ def _first_room(code: FatbinSection, choices: Sequence[tuple[Segments, bool]]) -
 def _giving_up_notes(tables: ElfTables, segments: Segments) -> Iterator[Segments]:
     """Where code follows the table at once, PT_NOTE entries yield their slots. The notes themselves stay."""
     yield segments
-    build_ids = [tables.sections[index].offset for index in tables.indices_named(".note.gnu.build-id")]
+    build_ids = [note.offset for note in tables.contents_named(".note.gnu.build-id")]
     notes = [segment for segment in segments if segment.type == elf.PT_NOTE]
     notes.sort(key=lambda note: any(0 <= offset - note.offset < note.file_size for offset in build_ids))
     for note in notes[:_MAX_DROPPED_NOTES]:

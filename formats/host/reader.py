@@ -89,11 +89,6 @@ class HostElf:
     def fatbin(self) -> Extent | None:
         return self.hip.content if self.hip else None
 
-    @property
-    def bundle_offsets(self) -> tuple[int, ...]:
-        """The offsets within `fatbin` that wrappers point at, sorted and distinct."""
-        return self.hip.bundle_offsets if self.hip else ()
-
 
 def read_host(source: Source) -> HostElf:
     ident = source.read(0, len(elf.ELF64_LITTLE_ENDIAN), "the ELF header")

@@ -48,6 +48,9 @@ class ElfTables:
         sections = enumerate(self.sections) if key in self.names else ()
         return [n for n, it in sections if self.names.startswith(key, it.name_offset) and has_content(it)]
 
+    def contents_named(self, name: str) -> list[Extent]:
+        return [self.content(self.sections[index]) for index in self.indices_named(name)]
+
     def content(self, section: elf.Section) -> Extent:
         return self.source.extent(section.offset, section.file_size, "a section")
 

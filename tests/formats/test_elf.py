@@ -8,7 +8,7 @@ from fatpack.formats import elf
 from fatpack.formats.host.machines import MACHINES
 from fatpack.formats.host.relocations import relocation_rows
 from fatpack.formats.host.tables import read_tables
-from fatpack.formats.source import Source
+from fatpack.formats.source import FileSource
 from tests.equipment import corpus
 
 PREFIXES = ("ET_", "EM_", "PT_", "PF_", "SHT_", "SHF_", "SHN_", "STT_", "DT_")
@@ -29,7 +29,7 @@ def test_every_constant_is_that_of_pyelftools():
 @pytest.fixture
 def both():
     with corpus.file("gafime-rocm", "libgafime_rocm.so").open("rb") as stream:
-        yield read_tables(Source("library", stream)), ELFFile(stream)
+        yield read_tables(FileSource("library", stream)), ELFFile(stream)
 
 
 def test_the_records_are_those_of_pyelftools(both):

@@ -25,8 +25,8 @@ def test_every_wrapper_leads_to_a_bundle(tier):
     assert len(libraries) >= 4
     for path in libraries:
         with opened(path) as host:
-            assert host.unsupported is None and host.bundle_offsets
-            for offset in host.bundle_offsets:
+            assert host.unsupported is None and host.hip.bundle_offsets
+            for offset in host.hip.bundle_offsets:
                 assert host.source.read(host.fatbin.offset + offset, 24).startswith(MAGICS), path
 
 

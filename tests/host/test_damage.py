@@ -73,7 +73,7 @@ def check(data):
         if host.fatbin is None:
             return
         rate(host, ())
-        moved = {old: n * PAGE for n, old in enumerate(host.bundle_offsets)}
+        moved = {old: n * PAGE for n, old in enumerate(host.hip.bundle_offsets)}
         size = len(moved) * PAGE + 100_000
         layout = plan_rewrite(host, size, moved)
     except (InputError, RefusedError) as error:
@@ -90,9 +90,9 @@ def check(data):
         for piece in layout.pieces:
             output.seek(piece.offset)
             output.write(piece.content.read() if isinstance(piece.content, Extent) else piece.content)
-        result = read_host(Source("rewritten", output))
+        result = read_host(Source.of_bytes("rewritten", output.getvalue()))
         assert (result.fatbin.offset, result.fatbin.size) == (layout.fatbin_offset, size)
-        assert result.bundle_offsets == tuple(moved.values())
+        assert result.hip.bundle_offsets == tuple(moved.values())
 
 
 @settings(max_examples=400)

@@ -27,7 +27,7 @@ FOREIGN = ["i386", "powerpc64", "powerpc"]
 )
 def test_every_kind_of_pointer_is_followed(workshop, options):
     with opened(workshop.build(*options).path) as host:
-        assert host.bundle_offsets == (0, SECOND)
+        assert host.hip.bundle_offsets == (0, SECOND)
         content = host.fatbin.read()
         assert content.startswith(b"first\0") and content[SECOND:].startswith(b"second\0")
         assert not host.kpack and list(host.sections) == [".hip_fatbin"] and host.unsupported is None
@@ -40,12 +40,12 @@ def test_only_a_linked_file_of_a_known_processor_is_laid_out(workshop):
     ):
         with opened(binary.path) as host, pytest.raises(RefusedError, match=reason):
             assert host.fatbin.read().startswith(b"first\0")
-            plan_rewrite(host, 1 << 20, {offset: offset for offset in host.bundle_offsets})
+            plan_rewrite(host, 1 << 20, {offset: offset for offset in host.hip.bundle_offsets})
 
 
 def test_kpack_is_recognised(workshop):
     with opened(workshop.bare("x86_64", "-DMAGIC=0x4B504948").path) as host:
-        assert host.kpack and host.bundle_offsets == () and "kpack" in host.unsupported
+        assert host.kpack and not (host.hip and host.hip.bundle_offsets) and "kpack" in host.unsupported
 
 
 @pytest.mark.parametrize("processor", ["x86_64", *FOREIGN])
@@ -115,4 +115,4 @@ def test_more_sections_than_the_elf_header_can_count(workshop, tmp_path):
     sections = "".join(f".pushsection .s{n}\\n.byte 1\\n.popsection\\n" for n in range(66000))
     source.write_text(f'#include "{SOURCES}/bare.c"\n__asm__("{sections}");\n')
     with opened(workshop.build("-c", source=source).path) as host:
-        assert host.bundle_offsets == (0,) and host.fatbin.read().startswith(b"first\0")
+        assert host.hip.bundle_offsets == (0,) and host.fatbin.read().startswith(b"first\0")

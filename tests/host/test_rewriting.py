@@ -169,7 +169,7 @@ def test_no_byte_is_lost(workshop, steps, tmp_path):
     data[fatbin.end] = ord("#")
     binary.path.write_bytes(data)
     with opened(binary.path) as host:
-        layout = plan_rewrite(host, 200_000, dict(zip(host.bundle_offsets, (0, PAGE), strict=True)))
+        layout = plan_rewrite(host, 200_000, dict(zip(host.hip.bundle_offsets, (0, PAGE), strict=True)))
     lost, patched = bytearray(data), 0
     lost[fatbin.offset : fatbin.end] = bytes(fatbin.size)
     for piece in layout.pieces:
@@ -200,7 +200,7 @@ def test_sections_and_files_over_4_gib(workshop, options, tmp_path):
     for name, second in (("huge", 5 * GIB), ("larger", 9 * GIB), ("small", PAGE)):
         with opened(binary.path) as host:
             layout = plan_rewrite(
-                host, second + 100, dict(zip(host.bundle_offsets, (0, second), strict=True))
+                host, second + 100, dict(zip(host.hip.bundle_offsets, (0, second), strict=True))
             )
             write_layout(layout, {0: b"near\0", second: name.encode()}, tmp_path / name)
         binary = Binary(tmp_path / name, binary.is_program)
@@ -212,7 +212,7 @@ def test_sections_and_files_over_4_gib(workshop, options, tmp_path):
 def test_a_section_over_4_gib_is_cut_from_the_middle(workshop, tmp_path):
     huge = tmp_path / "huge"
     with opened(workshop.build("-shared").path) as host:
-        layout = plan_rewrite(host, 5 * GIB, dict(zip(host.bundle_offsets, (0, 4 * GIB), strict=True)))
+        layout = plan_rewrite(host, 5 * GIB, dict(zip(host.hip.bundle_offsets, (0, 4 * GIB), strict=True)))
         write_layout(layout, {}, huge)
     append_segment(huge)  # patchelf itself would read the whole file into memory.
     with opened(huge) as host:

@@ -67,8 +67,7 @@ def install(host: HostElf) -> Installed:
 
 
 def section_of(tables: ElfTables) -> Extent | None:
-    sections = (tables.sections[index] for index in tables.indices_named(table.SECTION))
-    return next((tables.content(section) for section in sections if section.size > table.SIZE), None)
+    return next((it for it in tables.contents_named(table.SECTION) if it.size > table.SIZE), None)
 
 
 def code_digest(section: Extent) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fatpack.formats.host.layout import plan_rewrite
 from fatpack.formats.host.reader import read_host
-from fatpack.formats.source import Extent, Source, align_up
+from fatpack.formats.source import Extent, FileSource, align_up
 from tests.equipment import corpus, judges
 
 SOURCES = Path(__file__).parent
@@ -108,7 +108,7 @@ def copied(binary, path):
 @contextmanager
 def opened(path):
     with open(path, "rb") as stream:
-        yield read_host(Source(path.name, stream))
+        yield read_host(FileSource(path.name, stream))
 
 
 def write_layout(layout, content, path):
@@ -127,7 +127,7 @@ def write_layout(layout, content, path):
 def rewritten(binary, path, word="new", bundle_size=70001):
     """`binary` with bundles of that size, which start with "new0", "new1" and so on."""
     with opened(binary.path) as host:
-        moved = {old: n * align_up(bundle_size, PAGE) for n, old in enumerate(host.bundle_offsets)}
+        moved = {old: n * align_up(bundle_size, PAGE) for n, old in enumerate(host.hip.bundle_offsets)}
         content = {offset: f"{word}{n}\0".encode() for n, offset in enumerate(moved.values())}
         size = max(content) + bundle_size
         write_layout(plan_rewrite(host, size, moved), content | {size - 1: b"\xff"}, path)
