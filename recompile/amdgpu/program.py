@@ -59,7 +59,7 @@ class Opcodes:
         return present & self._chosen
 
     def __contains__(self, each: Instruction) -> bool:
-        return self.among(_bit(each.name)) != 0
+        return any(map(self.__contains__, each.halves)) if each.halves else self.among(_bit(each.name)) != 0
 
 
 class Code(tuple[Instruction, ...]):
@@ -70,7 +70,10 @@ class Code(tuple[Instruction, ...]):
 
     @cached_property
     def opcodes(self) -> int:
-        return sum(map(_bit, {each.name for each in self}))
+        names = {each.name for each in self}
+        if "v_dual_" in "".join(names):
+            names.update([each.halves[1].name for each in self if each.halves])
+        return sum(map(_bit, names))
 
     @cached_property
     def registers(self) -> int:
@@ -156,7 +159,7 @@ class Function:
 
     def places(self, opcodes: Opcodes) -> list[Place]:
         blocks = self.blocks_with(opcodes)
-        return [(block, index) for block in blocks for index in _indices(block.code, opcodes)]
+        return [(block, index) for block in blocks for index in indices(block.code, opcodes)]
 
     def find(self, opcodes: Opcodes) -> list[Instruction]:
         """Each once, in the order of their first places."""
@@ -168,7 +171,7 @@ class Function:
         """In place of each of those instructions, put what `change` makes of it. None leaves it."""
         for block in self.blocks_with(opcodes):
             code, is_changed = list(block.code), False
-            for index in reversed(_indices(block.code, opcodes)):
+            for index in reversed(indices(block.code, opcodes)):
                 if (new := change(code[index])) is not None:
                     code[index : index + 1], is_changed = new, True
             block.code = shared(tuple(code)) if is_changed else block.code
@@ -191,9 +194,13 @@ TRANSFERS = Opcodes(r"s_(swap|set)pc_b64")
 
 
 @remembered
-def _indices(code: Code, opcodes: Opcodes) -> list[int]:
+def indices(code: Code, opcodes: Opcodes) -> list[int]:
     names = _names(opcodes.among(code.opcodes))
-    return [index for index, each in enumerate(code) if each.name in names]
+    return [
+        index
+        for index, each in enumerate(code)
+        if each.name in names or (each.halves and each.halves[1].name in names)
+    ]
 
 
 @remembered

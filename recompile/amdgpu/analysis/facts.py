@@ -7,14 +7,15 @@ that they outlast a divergent branch, each lane mask in SGPRs has the facts that
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import cache, lru_cache
+from typing import NamedTuple, TypeVar
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.operands import Operand
-from fatpack.recompile.amdgpu.isa.registers import AGPRS, EXEC, SCALARS, numbers
-from fatpack.recompile.amdgpu.program import Block, Code, Function, Place
+from fatpack.recompile.amdgpu.isa.registers import AGPRS, EVERY_REGISTER, EXEC, SCALARS, numbers
+from fatpack.recompile.amdgpu.program import Code, Function, Opcodes, Place, indices
 
 BITS, EVERY_FACT = 5, 0b11111
 _OF_SCALARS = (1 << BITS * SCALARS.bit_length()) - 1
@@ -24,6 +25,7 @@ _IN_NO_LANES = -1
 # From the facts before an instruction to those that it establishes.
 Derivation = Callable[[int], int]
 _Analysis = Callable[[Instruction], Derivation | None]
+Doubt = TypeVar("Doubt")
 _Masks = dict[int, int]  # By the registers that hold the mask.
 
 
@@ -32,42 +34,57 @@ def position(operand: Operand) -> int:
     return BITS * ((operand.registers & -operand.registers).bit_length() - 1)
 
 
-@lru_cache(maxsize=1 << 12)
-def _all_about(registers: int) -> int:
-    return sum(EVERY_FACT << BITS * number for number in numbers(registers & ~AGPRS))
+@lru_cache(maxsize=1 << 13)
+def _all_but(registers: int) -> int:
+    return ~sum(EVERY_FACT << BITS * number for number in numbers(registers & ~AGPRS))
 
 
-@lru_cache(maxsize=1 << 16)
-def _step(each: Instruction, derivation_of: _Analysis) -> tuple[int, Derivation | None, int]:
-    """The facts that it keeps, those that it establishes, and the scalar registers that it writes."""
-    if each.opcode.is_call:
-        return 0, None, SCALARS
-    return ~_all_about(each.writes), derivation_of(each), each.writes & SCALARS
+class _Step(NamedTuple):
+    """Instructions that only forget, and then one that may also establish facts or change a lane mask."""
+
+    kept_before: int
+    at: int
+    last: Instruction | None = None
+    keeps: int = -1
+    derive: Derivation | None = None
+    scalars: int = 0  # That it writes.
 
 
-def facts_before(
-    function: Function, derivation_of: _Analysis, wanted: Iterable[Place]
-) -> Iterator[tuple[Block, int, int]]:
-    """Each of those places, with the facts that hold there on every path."""
+@lru_cache(maxsize=1 << 11)
+def _steps(code: Code, derivation_of: _Analysis, wanted: Opcodes) -> list[_Step]:
+    steps, forgotten, asked = [], 0, set(indices(code, wanted))
+    for at, each in enumerate(code):
+        writes = EVERY_REGISTER if each.opcode.is_call else each.writes
+        derive, scalars = derivation_of(each) if writes else None, writes & SCALARS
+        if derive or scalars or at in asked:
+            steps.append(_Step(_all_but(forgotten), at, each, _all_but(writes), derive, scalars))
+            forgotten = 0
+        else:
+            forgotten |= writes
+    return [*steps, _Step(_all_but(forgotten), len(code))]
 
-    def scan(code: Code, state: tuple[int, _Masks]) -> tuple[tuple[int, _Masks], list[int]]:
-        (facts, masks), lasting, found = state, -1, []
-        for each in code:
-            found.append(facts)
-            if not (each.writes or each.leaves_function):
-                continue
-            keeps, derive, scalars = _step(each, derivation_of)
+
+def unproven(
+    function: Function, derivation_of: _Analysis, wanted: Opcodes, doubt: Callable[[Instruction, int], Doubt]
+) -> dict[Place, Doubt]:
+    """What `doubt` has against each wanted instruction, given the facts that hold there on every path."""
+
+    def scan(code: Code, state: tuple[int, _Masks]) -> tuple[tuple[int, _Masks], dict[int, int]]:
+        (facts, masks), lasting, found = state, -1, {}
+        for kept_before, at, each, keeps, derive, scalars in _steps(code, derivation_of, wanted):
+            found[at] = facts = facts & kept_before
             gained = derive(facts) if derive else 0
             facts = facts & keeps | gained
-            lasting &= keeps | gained
-            if scalars:
+            lasting &= kept_before & (keeps | gained)
+            if scalars and each:
                 masks = {where: known & lasting for where, known in masks.items()}
                 facts, lasting = _follow_masks(each, scalars, facts, masks, function.wave_size), -1
         return (facts, {where: known & lasting for where, known in masks.items()}), found
 
-    if places := list(wanted):
-        found = solve(function, (0, dict[int, int]()), scan, _meet)
-        yield from ((block, index, found[block][index]) for block, index in places)
+    # Some need no facts at all.
+    places = [(block, at) for block, at in function.places(wanted) if doubt(block.code[at], 0)]
+    found = solve(function, (0, dict[int, int]()), scan, _meet) if places else {}
+    return {(it, at): left for it, at in places if (left := doubt(it.code[at], found[it][at]))}
 
 
 def _meet(one: tuple[int, _Masks], other: tuple[int, _Masks]) -> tuple[int, _Masks]:

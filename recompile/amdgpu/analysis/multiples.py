@@ -11,6 +11,7 @@ from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.operands import Operand, number
 
 _Zeros = Callable[[int], int]  # From all the facts, to the low bits of one value that are zero.
+_IN_PLACE = ("s_addk_i32", "s_mulk_i32")
 _REGISTER = re.compile(r"[sv](\d+|\[\d+:\d+\])")
 
 
@@ -75,9 +76,14 @@ def _formula(name: str) -> Callable[..., _Zeros] | None:
 
 
 def derive_zeros(each: Instruction) -> Derivation | None:
+    return _derive(each) if _formula(each.name) or each.name in _IN_PLACE else None
+
+
+@lru_cache(maxsize=1 << 15)
+def _derive(each: Instruction) -> Derivation | None:
     if each.modifiers or not (each.writes and each.operands) or not _REGISTER.fullmatch(each.operands[0]):
         return None
-    if each.name in ("s_addk_i32", "s_mulk_i32"):
+    if each.name in _IN_PLACE:
         zeros = (_sum if each.name == "s_addk_i32" else _product)(*map(_read, each.operands))
     elif formula := _formula(each.name):
         zeros = formula(*each.operands[each.opcode.results :])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
-from functools import reduce
+from functools import lru_cache, reduce
 
 from fatpack.recompile.amdgpu.analysis.facts import BITS, Derivation, position
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
@@ -60,6 +60,7 @@ def is_quiet(facts: int, operand: Operand, bits: int, is_packed: bool) -> bool:
     return _of_constant(operand) & needed == needed
 
 
+@lru_cache(maxsize=1 << 15)
 def derive_quiet(each: Instruction) -> Derivation | None:
     if each.halves:
         x, y = map(derive_quiet, each.halves)

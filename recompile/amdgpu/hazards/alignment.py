@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import Field
-from fatpack.recompile.amdgpu.analysis.facts import facts_before
+from fatpack.recompile.amdgpu.analysis.facts import unproven
 from fatpack.recompile.amdgpu.analysis.kernel_checks import over_vgpr_budget
 from fatpack.recompile.amdgpu.analysis.multiples import derive_zeros, is_multiple
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
@@ -30,13 +30,14 @@ def _exposed(kernel: Function, callees: Sequence[Function], processor: Processor
     return []
 
 
+def _may_be_misaligned(each: Instruction, facts: int) -> bool:
+    alignment = 8 if each.name.endswith(("b64", "x2")) else 16
+    return not is_multiple(facts, each.operands[each.address_index], each.offset, alignment)
+
+
 def _doubts(kernel: Function, callees: Sequence[Function], processor: Processor) -> Iterator[Place]:
     for function in _exposed(kernel, callees, processor):
-        for block, index, facts in facts_before(function, derive_zeros, function.places(WIDE_ACCESS)):
-            each = block.code[index]
-            alignment = 8 if each.name.endswith(("b64", "x2")) else 16
-            if not is_multiple(facts, each.operands[each.address_index], each.offset, alignment):
-                yield block, index
+        yield from unproven(function, derive_zeros, WIDE_ACCESS, _may_be_misaligned)
 
 
 def doubtful_access(

@@ -56,7 +56,7 @@ class Timing(NamedTuple):
     duration: int  # In wait states.
 
 
-@lru_cache(maxsize=1 << 17)
+@lru_cache(maxsize=1 << 15)
 def timing_of(each: Instruction, is_gfx942: bool) -> Timing:
     uses, bans = dict(_uses(each)), list(_bans(each, is_gfx942))
     if is_gfx942:
@@ -151,6 +151,12 @@ def _gfx942_bans(each: Instruction) -> Iterator[Ban]:
         roles = Role.VALU_READ, Role.VALU_WRITE, Role.MEMORY_READ, Role.MEMORY_WRITE
         yield from (Ban(role, vectors, 3, exempt=each.name) for role in roles)
         yield Ban(Role.DOT_FACTOR, vectors, 3)
+
+
+def has_late_result(each: Instruction) -> bool:
+    """On gfx942, whether even an ordinary VALU must wait for it."""
+    is_suspect = each.modifiers or each.name.startswith("v_pk_") or "_mix" in each.name
+    return each.opcode.is_transcendental or "v_dot" in each.name or bool(is_suspect and _selects_result(each))
 
 
 def _selects_result(each: Instruction) -> bool:

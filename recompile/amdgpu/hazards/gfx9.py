@@ -8,18 +8,23 @@ from __future__ import annotations
 from functools import partial
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
-from fatpack.recompile.amdgpu.hazards.distances import Ban, Timing, timing_of
+from fatpack.recompile.amdgpu.hazards.distances import Ban, Role, has_late_result, timing_of
+from fatpack.recompile.amdgpu.isa.registers import SCALARS
 from fatpack.recompile.amdgpu.program import (
+    TRANSFERS,
     Block,
     Code,
     Function,
     Insertions,
+    Opcodes,
     Place,
     lines_before,
     remembered,
 )
 
 _LONGEST_NOP = 8
+_EARLY_READERS_ON_GFX942 = Opcodes(r"v_mfma_.*|.*lane_b32|s_(swap|set)pc_b64")
+_ROLES_OF_EARLY_READERS = {Role.DPP, Role.LANE_ACCESS, Role.FACTOR, Role.ADDEND}
 _Bans = frozenset[tuple[Ban, int]]  # With the wait states that each has left.
 
 
@@ -33,22 +38,31 @@ def add_gfx942_wait_states(function: Function) -> dict[Block, Insertions]:
 
 
 def _add_wait_states(function: Function, is_gfx942: bool) -> dict[Block, Insertions]:
-    roles = frozenset[int]().union(*[_timings(block.code, is_gfx942)[1] for block in function.blocks])
-    return solve(function, _Bans(), partial(_scan, is_gfx942, roles))
+    has_early_readers = any(_has_dpp(block.code) for block in function.blocks) or function.has(
+        _EARLY_READERS_ON_GFX942 if is_gfx942 else TRANSFERS
+    )
+    return solve(function, _Bans(), partial(_scan, is_gfx942, bool(has_early_readers)))
 
 
 @remembered
-def _timings(code: Code, is_gfx942: bool) -> tuple[list[Timing], set[int]]:
-    """With the roles in which the code uses registers. No other ban can be broken."""
-    timings = [timing_of(each, is_gfx942) for each in code]
-    return timings, set[int]().union(*[timing.uses for timing in timings])
+def _has_dpp(code: Code) -> bool:
+    return "dpp" in {each.form for each in code}
 
 
 @remembered
-def _scan(is_gfx942: bool, roles: frozenset[int], code: Code, entering: _Bans) -> tuple[_Bans, Insertions]:
+def _scan(is_gfx942: bool, has_early_readers: bool, code: Code, entering: _Bans) -> tuple[_Bans, Insertions]:
+    """Few instructions read an ordinary result too early. Where there is none, most need no look."""
     remedies = []
     now, running = 0, list(entering)  # Each ban, with the time at which it ends.
-    for index, (uses, exemptions, bans, duration) in enumerate(_timings(code, is_gfx942)[0]):
+    for index, each in enumerate(code):
+        opcode = each.opcode
+        if not (running or has_early_readers):
+            if opcode.is_valu:
+                if not each.writes & SCALARS and not (is_gfx942 and has_late_result(each)):
+                    continue
+            elif opcode.is_load or opcode.is_lds or each.wait:
+                continue
+        uses, exemptions, bans, duration = timing_of(each, is_gfx942)
         if running:
             ready = now
             for ban, end in running:
@@ -61,9 +75,9 @@ def _scan(is_gfx942: bool, roles: frozenset[int], code: Code, entering: _Bans) -
             now += duration
             running = [entry for entry in running if entry[1] > now]
         for ban in bans:
-            if ban.role in roles:
+            if has_early_readers or ban.role not in _ROLES_OF_EARLY_READERS:
                 running.append((ban, now + ban.wait_states))
-    return frozenset((ban, end - now) for ban, end in running), tuple(remedies)
+    return frozenset([(ban, end - now) for ban, end in running]), tuple(remedies)
 
 
 def break_soft_clauses(function: Function) -> dict[Block, Insertions]:

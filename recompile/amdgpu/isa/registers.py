@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 SGPR_COUNT, VGPR_COUNT = 106, 256
 _FIRST_TTMP, _FIRST_VGPR, _FIRST_AGPR = 108, 128, 384
@@ -62,6 +63,7 @@ def numbers(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
+@lru_cache(maxsize=1 << 12)
 def name_of(mask: int) -> str:
     """The operand for consecutive SGPRs, VGPRs or AGPRs."""
     if named := next((name for name, registers in _NAMED.items() if registers == mask & (VCC | EXEC)), None):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fatpack.core.model import Problem
 from fatpack.formats.device.descriptor import Descriptor, Field
 from fatpack.recompile.amdgpu.analysis.alignment import NEEDS_ALIGNMENT, WIDE_FLAT_ACCESS, requirement_of
-from fatpack.recompile.amdgpu.analysis.facts import facts_before
+from fatpack.recompile.amdgpu.analysis.facts import unproven
 from fatpack.recompile.amdgpu.analysis.multiples import derive_zeros, is_multiple
 from fatpack.recompile.amdgpu.passes.translation import Context
 from fatpack.recompile.amdgpu.program import Function, note
@@ -20,12 +20,12 @@ _GUARDED = Problem(
 
 def note_misalignment(function: Function, context: Context) -> None:
     """gfx8 silently rounds a misaligned address in LDS or scratch down. Most are proven aligned."""
-    places = function.places(NEEDS_ALIGNMENT)
-    doubts = [
-        (block, index)
-        for block, index, facts in facts_before(function, derive_zeros, places)
-        if not is_multiple(facts, *requirement_of(block.code[index])[:3])
-    ]
+    doubts = unproven(
+        function,
+        derive_zeros,
+        NEEDS_ALIGNMENT,
+        lambda each, facts: not is_multiple(facts, *requirement_of(each)[:3]),
+    )
     note(doubts, Note.MAY_BE_MISALIGNED)
     function.warnings += [_GUARDED] if doubts else []
 

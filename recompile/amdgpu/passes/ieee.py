@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from fatpack.recompile.amdgpu.analysis.facts import facts_before
+from fatpack.recompile.amdgpu.analysis.facts import unproven
 from fatpack.recompile.amdgpu.analysis.quiet import derive_quiet, is_quiet
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Function, Opcodes, Place, note
+from fatpack.recompile.amdgpu.program import Function, Opcodes, note
 from fatpack.recompile.amdgpu.rules.extremes import EXTREME
 from fatpack.recompile.amdgpu.rules.rule import Refusal
 
-_MAY_BE_EXTREME = Opcodes(rf"{EXTREME.pattern}|v_dual_.*")
+_EXTREMES = Opcodes(EXTREME.pattern)
 OUTPUT_MODIFIERS = Refusal(
     r"v_.*",
     "IEEE mode ignores its output modifier, and {} may not",
@@ -23,17 +23,17 @@ OUTPUT_MODIFIERS = Refusal(
 
 def note_signalling_operands(function: Function, context: Context) -> None:
     """The notes are the numbers of the operands that are in doubt."""
-    wanted = [
-        (block, at) for block, at in function.places(_MAY_BE_EXTREME) if _exposed_operands(block.code[at])
+    doubts = unproven(function, derive_quiet, _EXTREMES, _operands_in_doubt)
+    for at in set[int]().union(*doubts.values()):
+        note([place for place in doubts if at in doubts[place]], at)
+
+
+def _operands_in_doubt(each: Instruction, facts: int) -> list[int]:
+    return [
+        at
+        for at, bits, packed in _exposed_operands(each)
+        if not is_quiet(facts, each.operands[at], bits, packed)
     ]
-    doubts: dict[int, list[Place]] = {}
-    for block, index, facts in facts_before(function, derive_quiet, wanted):
-        each = block.code[index]
-        for at, bits, is_packed in _exposed_operands(each):
-            if not is_quiet(facts, each.operands[at], bits, is_packed):
-                doubts.setdefault(at, []).append((block, index))
-    for at, places in doubts.items():
-        note(places, at)
 
 
 @lru_cache(maxsize=1 << 16)

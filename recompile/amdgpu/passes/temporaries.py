@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from functools import cached_property, lru_cache, reduce
+from functools import cache, cached_property, lru_cache, reduce
 
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
 from fatpack.recompile.amdgpu.analysis.room import Room
@@ -12,7 +11,17 @@ from fatpack.recompile.amdgpu.analysis.values import wave_buffers
 from fatpack.recompile.amdgpu.isa.generations import GCN3, Generation
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved, UnsupportedError, instruction
 from fatpack.recompile.amdgpu.isa.operands import PLACEHOLDER
-from fatpack.recompile.amdgpu.isa.registers import EVERY_REGISTER, EXEC, M0, SGPRS, VCC, VGPRS, name_of, vgprs
+from fatpack.recompile.amdgpu.isa.registers import (
+    EVERY_REGISTER,
+    EXEC,
+    M0,
+    SGPRS,
+    VCC,
+    VGPRS,
+    name_of,
+    numbers,
+    vgprs,
+)
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
 from fatpack.recompile.amdgpu.passes.labels import LABELS
 from fatpack.recompile.amdgpu.passes.spills import SLOT, Loan, SpillArea, in_lanes
@@ -45,7 +54,8 @@ class Temporaries:
         self._generation = generation
         self._busy: dict[Place, tuple[int, int]] = {}
         self._taken = self._scratch_size = 0
-        self._with_spares: dict[Lines, Sequence[Instruction] | None] = {}
+        self._spares: dict[tuple[Assignment, Assignment], Assignment | None] = {}
+        self._with_spares: dict[Lines, Sequence[Instruction]] = {}
 
     @property
     def demand(self) -> Demand:
@@ -53,15 +63,18 @@ class Temporaries:
 
     def fill_in(self, lines: Lines, block: Block, index: int, may_spill: bool) -> Sequence[Instruction]:
         """The expansion of an instruction, with registers. The function must not have changed yet."""
-        if lines not in self._with_spares and SCRATCH_BUFFER in "".join(lines):
-            buffer = name_of(self._spill_area(block, index, 0).buffer)
-            lines = tuple(line.replace(SCRATCH_BUFFER, buffer) for line in lines)
-            self._scratch_size = max(self._scratch_size, SLOT)  # So that the prologue sets it up.
-        if lines not in self._with_spares:
-            self._with_spares[lines] = self._fill_with_spares(_with_queue(lines, self._room.queue_pointer))
-        if (expansion := self._with_spares[lines]) is not None:
+        if (expansion := self._with_spares.get(lines)) is not None:
             return expansion
-        lines = _with_queue(lines, self._room.queue_pointer)
+        given, text = lines, "".join(lines)
+        if SCRATCH_BUFFER in text:
+            buffer = name_of(self._spill_area(block, index, 0).buffer)
+            given = lines = tuple(line.replace(SCRATCH_BUFFER, buffer) for line in lines)
+            self._scratch_size = max(self._scratch_size, SLOT)  # So that the prologue sets it up.
+        if APERTURES in text or QUEUE_POINTER in text:
+            lines = _with_queue(lines, self._room.queue_pointer)
+        if (expansion := self._fill_with_spares(lines)) is not None:
+            self._with_spares[given] = expansion
+            return expansion
         scalar_widths, vector_widths = _placeholders(lines, self._function.wave_size)
         scalars = _assign(scalar_widths, self._usable_sgprs & ~self._room.used, True)
         if scalars is None:
@@ -75,12 +88,15 @@ class Temporaries:
 
     def _fill_with_spares(self, lines: Lines) -> Sequence[Instruction] | None:
         """The same at every place, and without the cost of liveness."""
-        scalar_widths, vector_widths = _placeholders(lines, self._function.wave_size)
-        scalars = _assign(scalar_widths, self._usable_sgprs & ~self._room.used, True)
-        vectors = _assign(
-            vector_widths, self._spare_vgprs(self._room.cheap_vgprs), self._generation.has_agprs
-        )
-        return None if scalars is None or vectors is None else self._take(lines, scalars + vectors)
+        widths = _placeholders(lines, self._function.wave_size)
+        if widths not in self._spares:
+            scalars = _assign(widths[0], self._usable_sgprs & ~self._room.used, True)
+            vectors = _assign(
+                widths[1], self._spare_vgprs(self._room.cheap_vgprs), self._generation.has_agprs
+            )
+            self._spares[widths] = both = None if scalars is None or vectors is None else scalars + vectors
+            self._taken |= _registers(both or ())
+        return None if (assignment := self._spares[widths]) is None else _instantiate(lines, assignment)
 
     def _take(self, lines: Lines, assignment: Assignment) -> Sequence[Instruction]:
         self._taken |= _registers(assignment)
@@ -198,7 +214,7 @@ def _lowest(registers: int) -> int:
     return registers & -registers
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 10)
 def _with_queue(lines: Lines, pair: int) -> Lines:
     result: list[str] = []
     for line in lines:
@@ -227,12 +243,14 @@ def _registers(assignment: Assignment) -> int:
 
 
 @lru_cache(maxsize=1 << 14)
-def _placeholders(lines: tuple[str, ...], wave_size: int) -> tuple[Assignment, Assignment]:
+def _placeholders(lines: Lines, wave_size: int) -> tuple[Assignment, Assignment]:
     """The scalar and the vector temporaries that the lines need, and the width of each."""
-    widths = {
-        match["whole"]: int(match["width"]) or wave_size // 32
-        for match in PLACEHOLDER.finditer("".join(lines))
-    }
+    return _by_file(frozenset(PLACEHOLDER.findall("".join(lines))), wave_size)
+
+
+@cache
+def _by_file(found: frozenset[tuple[str, str, str]], wave_size: int) -> tuple[Assignment, Assignment]:
+    widths = {whole: int(width) or wave_size // 32 for whole, width, _ in found}
     widest_first = sorted(widths.items(), key=lambda item: (-item[1], item[0]))
     scalar, vector = (tuple(item for item in widest_first if item[0][0] == file) for file in "sv")
     return scalar, vector
@@ -254,11 +272,12 @@ def _assign(widths: Assignment, free: int, aligns_tuples: bool) -> Assignment | 
 
 
 @lru_cache(maxsize=1 << 14)
-def _instantiate(lines: tuple[str, ...], assignment: Assignment) -> tuple[Instruction, ...]:
-    masks = dict(assignment)
+def _instantiate(lines: Lines, assignment: Assignment) -> tuple[Instruction, ...]:
+    return tuple(map(instruction, "\n".join(lines).format_map(_names(assignment)).splitlines()))
 
-    def registers(match: re.Match[str]) -> str:
-        mask = masks[match["whole"]]
-        return name_of((mask & -mask) << int(match["word"]) if match["word"] else mask)
 
-    return tuple(instruction(PLACEHOLDER.sub(registers, line)) for line in lines)
+@lru_cache(maxsize=1 << 10)
+def _names(assignment: Assignment) -> dict[str, str]:
+    """Of each placeholder, and of each of its words."""
+    words = {f"{name}_{at}": 1 << it for name, mask in assignment for at, it in enumerate(numbers(mask))}
+    return {name: name_of(mask) for name, mask in (dict(assignment) | words).items()}
