@@ -6,6 +6,7 @@ condition, and {U} is an unsigned type in which arithmetic wraps.
 
 from tests.equipment.drawn.grammar import types
 from tests.equipment.drawn.grammar.types import U32
+from tests.equipment.features import features_of
 
 _ANY = {"{p} ? {a} : {b}": 3}
 _WRAPPING = {
@@ -88,7 +89,7 @@ _FLOAT_LITERALS = 0.5, 1.0, -1.0, 2.0, -4.0, 0.25, 3.0, -7.5, 0.15625, 1000.0
 
 
 def _has_dot_products(build):
-    return build.generation >= 10 or build.target.processor in ("gfx906", "gfx90a")
+    return "dot7-insts" in features_of(build.target.processor)
 
 
 def _dot_products(build, type):
