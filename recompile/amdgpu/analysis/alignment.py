@@ -6,9 +6,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.operands import Operand, number
-from fatpack.recompile.amdgpu.program import Opcodes
 
 WIDE_FLAT_ACCESS = Opcodes(r"flat_(load|store)_dwordx\d")
 _DWORD = 4

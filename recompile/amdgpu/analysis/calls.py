@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fatpack.recompile.amdgpu.analysis.values import Known, trace_values, values_in
+from fatpack.recompile.amdgpu.isa.code import TRANSFERS
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link
-from fatpack.recompile.amdgpu.program import TRANSFERS, Function
+from fatpack.recompile.amdgpu.program import Function
 
 _RETURN_ADDRESS = "s[30:31]"
 

@@ -12,10 +12,11 @@ from functools import cache, lru_cache
 from typing import NamedTuple, TypeVar
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
+from fatpack.recompile.amdgpu.isa.code import Code, Opcodes, indices
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.operands import Operand
 from fatpack.recompile.amdgpu.isa.registers import AGPRS, EVERY_REGISTER, EXEC, SCALARS, numbers
-from fatpack.recompile.amdgpu.program import Code, Function, Opcodes, Place, indices
+from fatpack.recompile.amdgpu.program import Function, Place
 
 BITS, EVERY_FACT = 5, 0b11111
 _OF_SCALARS = (1 << BITS * SCALARS.bit_length()) - 1

@@ -7,7 +7,8 @@ from heapq import heappop, heappush
 from operator import or_
 from typing import TypeVar
 
-from fatpack.recompile.amdgpu.program import Block, Code, Function
+from fatpack.recompile.amdgpu.isa.code import Code
+from fatpack.recompile.amdgpu.program import Block, Function
 
 State = TypeVar("State")
 Finding = TypeVar("Finding")

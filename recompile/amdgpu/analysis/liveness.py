@@ -10,8 +10,9 @@ from __future__ import annotations
 from functools import lru_cache
 
 from fatpack.recompile.amdgpu.analysis.flow import states_before
+from fatpack.recompile.amdgpu.isa.code import Code
 from fatpack.recompile.amdgpu.isa.registers import EVERY_REGISTER, EXEC, VGPRS
-from fatpack.recompile.amdgpu.program import Block, Code, Function
+from fatpack.recompile.amdgpu.program import Block, Function
 
 _Pair = tuple[int, int]
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from fatpack.formats.device.descriptor import Field
 from fatpack.formats.source import align_up
+from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
-from fatpack.recompile.amdgpu.program import Function, Opcodes
+from fatpack.recompile.amdgpu.program import Function
 
 MOVES = Opcodes(r"s_mov_b32|s_movk_i32")
 STACK_POINTER = "s32"

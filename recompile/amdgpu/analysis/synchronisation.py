@@ -7,8 +7,9 @@ from enum import IntFlag, auto
 from functools import partial
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
+from fatpack.recompile.amdgpu.isa.code import Code, Opcodes, remembered
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
-from fatpack.recompile.amdgpu.program import Code, Function, Opcodes, Place, remembered
+from fatpack.recompile.amdgpu.program import Function, Place
 
 
 class Past(IntFlag):

@@ -7,10 +7,11 @@ from enum import Enum, auto
 
 from fatpack.formats.device.descriptor import USER_SGPRS, Descriptor, Field
 from fatpack.recompile.amdgpu.analysis.flow import solve
+from fatpack.recompile.amdgpu.isa.code import Code
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link
 from fatpack.recompile.amdgpu.isa.operands import Operand
 from fatpack.recompile.amdgpu.isa.registers import SCALARS, numbers, sgprs
-from fatpack.recompile.amdgpu.program import Block, Code, Function, Place
+from fatpack.recompile.amdgpu.program import Block, Function, Place
 
 
 class Scratch(Enum):

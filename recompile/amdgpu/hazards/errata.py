@@ -10,8 +10,9 @@ from fatpack.core.target import Target
 from fatpack.recompile.amdgpu.analysis.kernel_checks import USER_SGPR_INIT16
 from fatpack.recompile.amdgpu.hazards import gfx9, gfx10, gfx11, gfx12, traps
 from fatpack.recompile.amdgpu.hazards.alignment import LDS_MISALIGNED
+from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
-from fatpack.recompile.amdgpu.program import Block, Function, Insertions, Opcodes, insert, lines_before
+from fatpack.recompile.amdgpu.program import Block, Function, Insertions, insert, lines_before
 from fatpack.recompile.amdgpu.rules import addressing, multiply, scratch, state, wide_accesses
 from fatpack.recompile.amdgpu.rules.rule import Rule
 

@@ -8,10 +8,11 @@ from functools import partial
 from typing import NamedTuple
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
+from fatpack.recompile.amdgpu.isa.code import Code, remembered
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.registers import EXEC, VGPRS
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_STORES, drain
-from fatpack.recompile.amdgpu.program import Block, Code, Function, Insertions, remembered
+from fatpack.recompile.amdgpu.program import Block, Function, Insertions
 
 _EVERYTHING = -1
 # The last access, and above those two bits the same once a branch has followed it.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.hazards.search import Verdict, search
+from fatpack.recompile.amdgpu.isa.code import HALF_LOADS, Code, Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.registers import EXEC, SGPRS, VCC, VGPRS
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD, NO_WAIT, drain
-from fatpack.recompile.amdgpu.program import HALF_LOADS, Block, Code, Function, Insertions, Opcodes
+from fatpack.recompile.amdgpu.program import Block, Function, Insertions
 
 _WAIT_FOR_VALU = drain("va_vdst")
 # A transcendental's result is safe after more than this many other instructions of each kind.

@@ -6,9 +6,10 @@ from functools import cache, reduce
 from operator import or_
 
 from fatpack.recompile.amdgpu.analysis.flow import solve, solve_by_block, states_before
+from fatpack.recompile.amdgpu.isa.code import Code, Opcodes, remembered
 from fatpack.recompile.amdgpu.isa.registers import SCALARS, SGPRS, TTMPS, VCC
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_LOADS, drain
-from fatpack.recompile.amdgpu.program import Block, Code, Function, Insertions, Opcodes, remembered
+from fatpack.recompile.amdgpu.program import Block, Function, Insertions
 
 _CALLS, _PRODUCTS = Opcodes(lambda it: it.is_call), Opcodes(r"v_wmma_.*")
 _WATCHED = SGPRS | VCC | TTMPS

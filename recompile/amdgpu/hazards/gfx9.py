@@ -9,18 +9,9 @@ from functools import partial
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.hazards.distances import Ban, Role, has_late_result, timing_of
+from fatpack.recompile.amdgpu.isa.code import TRANSFERS, Code, Opcodes, remembered
 from fatpack.recompile.amdgpu.isa.registers import SCALARS
-from fatpack.recompile.amdgpu.program import (
-    TRANSFERS,
-    Block,
-    Code,
-    Function,
-    Insertions,
-    Opcodes,
-    Place,
-    lines_before,
-    remembered,
-)
+from fatpack.recompile.amdgpu.program import Block, Function, Insertions, Place, lines_before
 
 _LONGEST_NOP = 8
 _EARLY_READERS_ON_GFX942 = Opcodes(r"v_mfma_.*|.*lane_b32|s_(swap|set)pc_b64")

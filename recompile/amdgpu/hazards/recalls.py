@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from fatpack.formats.device.descriptor import Field
-from fatpack.recompile.amdgpu.analysis.alignment import WIDE_FLAT_ACCESS
 from fatpack.recompile.amdgpu.analysis.synchronisation import Past, is_shared_store, places, tells_workgroup
 from fatpack.recompile.amdgpu.isa.generations import (
     APERTURE_OFFSETS,
@@ -33,18 +33,10 @@ def _first(functions: Sequence[Function], pattern: str | re.Pattern[str]) -> Ins
     )
 
 
-def _wave_sync_unit(functions: Sequence[Function]) -> Instruction | None:
-    return _first(functions, "ds_gws_")
-
-
 def _scalar_accumulator(functions: Sequence[Function]) -> Instruction | None:
     """Only where no SGPR was spare did a temporary go to one that seemed dead."""
     is_full = any(sgpr_count(function.registers_used()) >= SGPR_COUNT - 1 for function in functions)
     return _first(functions, "s_fmac_") if is_full else None
-
-
-def _half_accumulator(functions: Sequence[Function]) -> Instruction | None:
-    return _first(functions, "v_(dot2|wmma)_bf16_")
 
 
 def _permutation(functions: Sequence[Function]) -> Instruction | None:
@@ -71,17 +63,11 @@ def _release_after_barrier(functions: Sequence[Function]) -> Instruction | None:
     return None
 
 
-def _selecting_dot(functions: Sequence[Function]) -> Instruction | None:
-    return _first(functions, r"v_dot.* op_sel")
-
-
 def _wide_stack_access(functions: Sequence[Function]) -> Instruction | None:
     kernel = functions[0].kernel
     makes_pointer = _first(functions, _LOADS_PRIVATE_BASE)
     is_exposed = kernel and has_flat_scratch(kernel.descriptor) and makes_pointer
-    return (
-        next((each for it in functions for each in it.find(WIDE_FLAT_ACCESS)), None) if is_exposed else None
-    )
+    return _first(functions, r"flat_(load|store)_dwordx") if is_exposed else None
 
 
 def _cut_private_base(functions: Sequence[Function]) -> Instruction | None:
@@ -94,19 +80,22 @@ def _cut_private_base(functions: Sequence[Function]) -> Instruction | None:
     return None
 
 
-_NO_BARRIER = _wave_sync_unit, "needs a barrier between workgroups that HIP does not set up on this GPU"
+_NO_BARRIER = (
+    partial(_first, pattern="ds_gws_"),
+    "needs a barrier between workgroups that HIP does not set up on this GPU",
+)
 _RECALLS: dict[Generation, tuple[tuple[_Finder, str], ...]] = {
     RDNA3: (_NO_BARRIER,),
     RDNA3_5: (_NO_BARRIER,),
     RDNA4: (
         (_scalar_accumulator, "may find its accumulator overwritten"),
-        (_half_accumulator, "may find the other half of its result overwritten"),
+        (partial(_first, pattern="v_(dot2|wmma)_bf16_"), "may find the other half of its result overwritten"),
         (_permutation, "reaches the wrong half of a wave of 64"),
         (_barrier_in_cu_mode, "may be passed before earlier memory accesses are done"),
     ),
     CDNA3: (
         _NO_BARRIER,
-        (_selecting_dot, "selects halves, which this GPU cannot"),
+        (partial(_first, pattern="v_dot.* op_sel"), "selects halves, which this GPU cannot"),
         (_release_after_barrier, "may let another wave publish a store that is not yet done"),
     ),
     GCN3: (

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from fatpack.recompile.amdgpu.isa.code import Code
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_SCALAR_LOADS
-from fatpack.recompile.amdgpu.program import Block, Code, Function, Insertions, first_aborts
+from fatpack.recompile.amdgpu.program import Block, Function, Insertions, first_aborts
 
 # What the trap handler would do: interrupt the host with the queue's doorbell ID and the wave-abort code.
 _ABORT_QUEUE = (

@@ -6,10 +6,11 @@ So the whole word is loaded where the code shifts those 16 bits back into place,
 from __future__ import annotations
 
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
+from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.hardware_registers import aperture_read_by
 from fatpack.recompile.amdgpu.isa.instruction import UnsupportedError
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Function, Opcodes, note
+from fatpack.recompile.amdgpu.program import Function, note
 from fatpack.recompile.amdgpu.rules.rule import Note
 
 _READS = Opcodes(r"s_getreg_b32")

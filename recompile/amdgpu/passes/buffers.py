@@ -13,11 +13,12 @@ from fatpack.recompile.amdgpu.analysis.values import (
     trace_values,
     values_in,
 )
+from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
 from fatpack.recompile.amdgpu.isa.operands import operand
 from fatpack.recompile.amdgpu.isa.registers import GCN_SGPRS, SGPRS, numbers
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Function, Opcodes, Place, note
+from fatpack.recompile.amdgpu.program import Function, Place, note
 from fatpack.recompile.amdgpu.rules.rule import Note
 
 _NOT_SCRATCH = "it is not a scratch access, and buffer descriptors differ"

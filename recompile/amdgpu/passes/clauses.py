@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from itertools import takewhile
 
+from fatpack.recompile.amdgpu.isa.code import Code, Opcodes, remembered
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Code, Function, Opcodes, remembered
+from fatpack.recompile.amdgpu.program import Function
 
 _CLAUSE = Opcodes(r"s_clause")
 _LENGTH_MASK = 0x3F

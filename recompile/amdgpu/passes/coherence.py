@@ -19,11 +19,12 @@ from fatpack.recompile.amdgpu.analysis.synchronisation import (
     tells_workgroup,
     waits_for_stores,
 )
+from fatpack.recompile.amdgpu.isa.code import Code, Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction, spell
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD, AWAIT_LOADS, AWAIT_STORES
 from fatpack.recompile.amdgpu.passes.invalidation import OUTER_INVALIDATION
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Code, Function, Opcodes, Place, insert, lines_before
+from fatpack.recompile.amdgpu.program import Function, Place, insert, lines_before
 from fatpack.recompile.amdgpu.rules.cache_policy import CACHE_BITS
 
 _HAS_POLICY = Opcodes(lambda it: it.is_vmem or it.controls_caches or it.is_smem)

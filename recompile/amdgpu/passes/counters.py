@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
+from fatpack.recompile.amdgpu.isa.code import Code, remembered
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
 from fatpack.recompile.amdgpu.isa.waits import NO_WAIT, gfx12_waits
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Code, Function, remembered
+from fatpack.recompile.amdgpu.program import Function
 
 _LOADS, _STORES, _LDS, _SCALARS, _EVERY_KIND = 1, 2, 4, 8, 15
 _KINDS = {"loads": _LOADS, "stores": _STORES, "lds": _LDS, "scalar_loads": _SCALARS}

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from functools import cache
 
+from fatpack.recompile.amdgpu.isa.code import Code, remembered
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
 from fatpack.recompile.amdgpu.isa.registers import EXEC
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Code, Function, remembered
+from fatpack.recompile.amdgpu.program import Function
 
 # Cycles from issue to result, as in LLVM's gfx11 scheduling model.
 _VALU_LATENCY, _TRANS_LATENCY, _SALU_LATENCY = 5, 10, 2

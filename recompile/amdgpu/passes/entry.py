@@ -9,6 +9,7 @@ from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import SYSTEM_SGPRS, USER_SGPRS, Descriptor, Field
 from fatpack.recompile.amdgpu.analysis.kernel_checks import fewest_user_sgprs
 from fatpack.recompile.amdgpu.analysis.room import Room
+from fatpack.recompile.amdgpu.isa.code import Code
 from fatpack.recompile.amdgpu.isa.generations import APERTURE_OFFSETS, GCN3, MOST_INITIAL_SGPRS, Generation
 from fatpack.recompile.amdgpu.isa.instruction import Reserved, UnsupportedError
 from fatpack.recompile.amdgpu.isa.operands import operand
@@ -17,7 +18,7 @@ from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
 from fatpack.recompile.amdgpu.passes.buffers import SETTING_FLAT_SCRATCH, sets_flat_scratch
 from fatpack.recompile.amdgpu.passes.labels import link_reserved_data
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Block, Code, Demand, Function
+from fatpack.recompile.amdgpu.program import Block, Demand, Function
 from fatpack.recompile.amdgpu.rules.sequences import address_of
 
 _SCRATCH_SGPRS = (Field.PRIVATE_SEGMENT_BUFFER, Field.FLAT_SCRATCH_INIT)

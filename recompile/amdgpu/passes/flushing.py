@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from fatpack.formats.device.descriptor import Field
 from fatpack.recompile.amdgpu.analysis import flow
+from fatpack.recompile.amdgpu.isa.code import Code, Opcodes
 from fatpack.recompile.amdgpu.isa.hardware_registers import field_of
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Code, Function, Opcodes, note
+from fatpack.recompile.amdgpu.program import Function, note
 from fatpack.recompile.amdgpu.rules.denormals import UNFUSED
 from fatpack.recompile.amdgpu.rules.rule import Note
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 
 from fatpack.formats.device.descriptor import Field
+from fatpack.recompile.amdgpu.isa.code import HALF_LOADS, LDS, Opcodes
 from fatpack.recompile.amdgpu.isa.hardware_registers import field_of
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
 from fatpack.recompile.amdgpu.isa.registers import M0
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import HALF_LOADS, LDS, Function, Opcodes, note
+from fatpack.recompile.amdgpu.program import Function, note
 from fatpack.recompile.amdgpu.rules.rule import Note
 from fatpack.recompile.amdgpu.rules.vector import F32_EXTREME
 

@@ -7,9 +7,10 @@ from functools import lru_cache
 
 from fatpack.recompile.amdgpu.analysis.facts import unproven
 from fatpack.recompile.amdgpu.analysis.quiet import derive_quiet, is_quiet
+from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Function, Opcodes, note
+from fatpack.recompile.amdgpu.program import Function, note
 from fatpack.recompile.amdgpu.rules.extremes import EXTREME
 from fatpack.recompile.amdgpu.rules.rule import Refusal
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from fatpack.recompile.amdgpu.isa.code import Code, Opcodes
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Code, Function, Opcodes
+from fatpack.recompile.amdgpu.program import Function
 
 OUTER_INVALIDATION = Opcodes(r"buffer_gl1_inv")
 

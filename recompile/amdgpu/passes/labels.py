@@ -5,8 +5,9 @@ A label is a line such as `1:`. A branch to `1f` goes to the next one, and to `1
 
 from __future__ import annotations
 
+from fatpack.recompile.amdgpu.isa.code import TAKES_ADDRESS, Code, Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link, Reserved, instruction, linked
-from fatpack.recompile.amdgpu.program import TAKES_ADDRESS, Block, Code, Demand, Function, Opcodes
+from fatpack.recompile.amdgpu.program import Block, Demand, Function
 
 LABELS = Opcodes(r"\d:")
 _ADDITIONS = Opcodes(r"s_add.*_u32")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from fatpack.recompile.amdgpu.isa.code import Code, Opcodes, remembered
 from fatpack.recompile.amdgpu.isa.instruction import instruction
 from fatpack.recompile.amdgpu.isa.waits import drain
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Code, Function, Opcodes, aborting_block, first_aborts, remembered
+from fatpack.recompile.amdgpu.program import Function, aborting_block, first_aborts
 
 _HINT_NAMES = {"s_delay_alu", "s_waitcnt_depctr", "s_set_inst_prefetch_distance"}
 _HINTS = Opcodes("|".join(_HINT_NAMES))

@@ -10,10 +10,11 @@ from operator import is_
 
 from msgspec import structs
 
+from fatpack.recompile.amdgpu.isa.code import Code, Memo, remembered, shared
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, parse, spell
 from fatpack.recompile.amdgpu.passes.labels import link_reserved_data, resolve_labels
 from fatpack.recompile.amdgpu.passes.temporaries import NoFreeSgprError, NoFreeVgprError, Temporaries
-from fatpack.recompile.amdgpu.program import Block, Code, Function, Memo, remembered, shared
+from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.reading.splitter import MEMO_LIMIT
 from fatpack.recompile.amdgpu.rules.rule import Refusal, Rule, Setting
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from fatpack.core.model import Problem
+from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import Function, Opcodes
+from fatpack.recompile.amdgpu.program import Function
 from fatpack.recompile.amdgpu.rules.dots import FLOAT_DOT
 
 _FLOAT_DOTS, _FLOAT_MATRICES = Opcodes(FLOAT_DOT), Opcodes(r"v_(wmma_b?f|mfma_f).*")

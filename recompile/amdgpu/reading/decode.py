@@ -7,9 +7,10 @@ from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
+from fatpack.recompile.amdgpu.isa.code import Code, shared
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link, UnsupportedError, instruction, linked
 from fatpack.recompile.amdgpu.isa.registers import numbers
-from fatpack.recompile.amdgpu.program import ABORT, Block, Code, Function, aborting_block, remembered
+from fatpack.recompile.amdgpu.program import ABORT, Block, Function, aborting_block
 from fatpack.recompile.amdgpu.reading.splitter import UNDECODABLE, WORD, Splitter
 
 LOOP_ALIGNMENT = 64
@@ -23,14 +24,6 @@ _UNKNOWN_IDIOM = "s_getpc_b64 is not followed by adding a constant with s_add_u3
 def decode(function: Function, code: bytes, splitter: Splitter, is_sized: bool) -> None:
     """Fill in the reachable blocks. `is_sized` says that `code` is exactly the function."""
     _Decoder(function, code, splitter, is_sized).run()
-
-
-@remembered
-def _surveyed(instructions: tuple[Instruction, ...]) -> Code:
-    """Every translation asks for these two. Now the instructions are still in the processor's cache."""
-    code = Code(instructions)
-    _ = code.opcodes, code.registers
-    return code
 
 
 def _signed(value: int, bits: int) -> int:
@@ -167,10 +160,10 @@ class _Decoder:
             block.code = aborting_block().code
             return
         last = self._last_of_block(start, limit)
-        block.code = _surveyed(tuple(self._instructions[start : last + 1]))
+        block.code = shared(tuple(self._instructions[start : last + 1]))
         final = block.code[-1]
         if final.name in _NOT_CODE:
-            block.code = block.code.replacing(last - start, instruction("s_endpgm"))
+            block.code = Code((*block.code[:-1], instruction("s_endpgm")))
         if not final.opcode.never_falls_through:
             block.next = self._blocks[last + 1]
         if last in self._jumps:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
 from fatpack.recompile.amdgpu.isa.operands import number, temporary
-from fatpack.recompile.amdgpu.program import Opcodes
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     PAIR_HIGH,

@@ -7,9 +7,9 @@ import struct
 from collections.abc import Iterable, Mapping
 
 from fatpack.core.errors import ToolError
+from fatpack.recompile.amdgpu.isa.code import Code
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, parse
 from fatpack.recompile.amdgpu.isa.operands import Operand
-from fatpack.recompile.amdgpu.program import Code
 from fatpack.recompile.amdgpu.reading.ignored_fields import exact_instruction
 from fatpack.recompile.amdgpu.reading.splitter import MEMO_LIMIT
 from fatpack.recompile.toolchain.llvm import Assembler, Disassembler

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from fatpack.formats.source import align_up
 from fatpack.recompile.amdgpu.hazards.errata import BAD_BRANCH_DISTANCE
+from fatpack.recompile.amdgpu.isa.code import TAKES_ADDRESS, Code, Memo
 from fatpack.recompile.amdgpu.isa.generations import Generation
 from fatpack.recompile.amdgpu.isa.instruction import (
     LINK_PLACEHOLDER,
@@ -18,7 +19,7 @@ from fatpack.recompile.amdgpu.isa.instruction import (
     instruction,
 )
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_STORES
-from fatpack.recompile.amdgpu.program import TAKES_ADDRESS, Block, Code, Function, Memo
+from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.reading.decode import LOOP_ALIGNMENT
 from fatpack.recompile.amdgpu.reading.splitter import WORD
 
