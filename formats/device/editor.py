@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -25,7 +26,7 @@ class Editor:
 
     def __init__(self, original: CodeObject) -> None:
         self._original = original
-        self._image = bytearray(original.source.read(0, original.source.size))
+        self._image = io.BytesIO(original.source.read(0, original.source.size))  # `finish` need not copy it.
         self._header = original.header
         self._segments = list(original.segments)
         self._sections = list(original.sections)
@@ -93,12 +94,12 @@ class Editor:
     def finish(self) -> bytes:
         self._patch(self._header.segments_offset, elf.pack_table(self._segments))
         sections = elf.pack_table(self._sections)
-        if len(self._image) == self._header.sections_offset + len(sections):
+        if self._image.seek(0, io.SEEK_END) == self._header.sections_offset + len(sections):
             self._patch(self._header.sections_offset, sections)
         else:  # Some readers take the end of the section headers for the end of the image.
             self._header = replace(self._header, sections_offset=self._append(sections, 8))
         self._patch(0, self._header.pack())
-        return bytes(self._image)
+        return self._image.getvalue()
 
     def _replace_notes(self, index: int, notes: bytes) -> None:
         old = self._sections[index]
@@ -144,7 +145,12 @@ class Editor:
             max(start, offset) < min(end, offset + size) for offset, size in others
         ):
             raise self._original.source.error(start, "a section overlaps another part of the code object")
-        self._image[start:end] = bytes(section.file_size - cut)
+        if start < end:
+            self._image.seek(end)
+            rest = self._image.read()
+            self._image.seek(start)
+            self._image.writelines((bytes(section.file_size - cut), rest))
+            self._image.truncate()
 
         def moved(offset: int) -> int:
             return max(start, offset - cut) if offset > start else offset
@@ -157,9 +163,11 @@ class Editor:
         )
 
     def _patch(self, offset: int, content: bytes) -> None:
-        self._image[offset : offset + len(content)] = content
+        if content:
+            self._image.seek(offset)
+            self._image.write(content)
 
     def _append(self, content: bytes, alignment: int) -> int:
-        offset = align_up(len(self._image), alignment)
-        self._image += bytes(offset - len(self._image)) + content
+        offset = align_up(end := self._image.seek(0, io.SEEK_END), alignment)
+        self._image.writelines((bytes(offset - end), content))
         return offset
