@@ -8,11 +8,9 @@ import struct
 import zlib
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import partial
 from typing import Any
 
 from fatpack.core.errors import RefusedError
-from fatpack.core.pool import map_in_order
 from fatpack.formats import streams
 from fatpack.formats.patchwork import Patchwork, part
 from fatpack.formats.source import Extent
@@ -25,7 +23,6 @@ _HASH_SIZE = 8
 _READ_SIZE = 1 << 12  # Small, so that the cost of an image that resembles the one before can be seen.
 _ZSTD_LEVEL = 9
 _ZSTD_WINDOW_LOG = 27  # As clang's: wide enough to find an image's siblings, and what any decoder accepts.
-new_digest = partial(hashlib.md5, usedforsecurity=False)
 
 
 class Codec(IntEnum):
@@ -75,15 +72,12 @@ def read_header(room: Extent) -> Header:
     return Header(compression, stored[0] if stored else None, plain_size, digest)
 
 
-def decompress(room: Extent, header: Header, digest: Any = None) -> tuple[bytes, streams.Profile]:
+def decompress(room: Extent, header: Header) -> tuple[bytes, streams.Profile]:
     """The plain bundle, and the profile of the stream after the header. The caller bounds its size."""
     plain, profile, start = io.BytesIO(), streams.Profile(), header.compression.header_size
     stream = part(room, start, (header.stored_size or room.size) - start)
     codec = streams.Codec[header.compression.codec.name]
-    chunks = streams.expand(stream, codec, profile, header.plain_size, _READ_SIZE)
-    if digest:  # In one other thread, since it takes as long as the rest.
-        chunks = map_in_order(lambda chunk: digest.update(chunk) or chunk, chunks, jobs=1)
-    for chunk in chunks:
+    for chunk in streams.expand(stream, codec, profile, header.plain_size, _READ_SIZE):
         plain.write(chunk)
         if plain.tell() > header.plain_size:
             break
@@ -93,8 +87,12 @@ def decompress(room: Extent, header: Header, digest: Any = None) -> tuple[bytes,
     return plain.getvalue(), profile
 
 
+def matches_hash(plain: bytes, header: Header) -> bool:
+    return hashlib.md5(plain, usedforsecurity=False).digest().startswith(header.hash)
+
+
 def compress(plain: Patchwork, compression: Compression) -> bytes:
-    digest = new_digest()
+    digest = hashlib.md5(usedforsecurity=False)
     is_zlib = compression.codec is Codec.ZLIB
     encoder = zlib.compressobj() if is_zlib else _zstd_encoder(plain.size, compression.level)
     blocks = []

@@ -43,11 +43,10 @@ def _read_compressed(room: Extent, allowance: Allowance) -> Fatbin:
 
     header = compressed.read_header(room)
     allowance.check(room, header.stored_size or room.size, header.plain_size)
-    digest = compressed.new_digest()
-    data, profile = compressed.decompress(room, header, digest)
+    data, profile = compressed.decompress(room, header)
     stored_size = header.stored_size or header.compression.header_size + profile.stored_size
     allowance.spend(room, stored_size, header.plain_size)
-    if not digest.digest().startswith(header.hash):
+    if not compressed.matches_hash(data, header):
         raise room.source.error(room.offset, "the compressed bundle does not match the hash in its header")
     plain = whole(Source.of_bytes(f"{fatbin_name(room)}, decompressed", data))
     entries = bundle.read_entries(plain)
