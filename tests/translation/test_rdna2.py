@@ -1,6 +1,9 @@
 """The route from gfx10.1 to gfx10.3, on drawn operands and on whole libraries."""
 
+import itertools
+import re
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -9,9 +12,12 @@ from hypothesis import strategies as st
 from fatpack.core.errors import RefusedError
 from tests.equipment import bundles, hip_builds
 from tests.equipment.command import report
+from tests.equipment.drawn.judging import Verdict, judge
+from tests.equipment.drawn.report import describe
 from tests.equipment.emulator import snippet
 from tests.equipment.translation import translate
-from tests.translation.harness import Pressure, Program, assert_same
+from tests.translation.harness import Pressure, Program, assert_same, listing
+from tests.translation.test_drawn import cases
 from tests.translation.test_entry import check_entry
 
 VGPR = st.sampled_from(["v0", "v1", "v2"])
@@ -87,3 +93,20 @@ def test_amds_runtime_gets_the_sources_results_from_the_translation(tmp_path, co
     results, dispatches = hip_builds.run(library, "gfx1030")
     native, _ = hip_builds.run(hip_builds.build(compiler, "gfx1030"), "gfx1030")
     assert dispatches and results == native
+
+
+@pytest.mark.slow
+def test_drawn_kernels_that_are_built_with_many_multiply_adds(tmp_path):
+    """A compiler joins a product and a sum in this way only if it may flush and may not fuse."""
+    extras, count = ("-fgpu-flush-denormals-to-zero", "-ffp-contract=off"), 0
+    for case in itertools.islice(cases("gfx1011 to gfx1030", lambda it: it.build.level != "0"), 120):
+        case = replace(case, build=replace(case.build, has_exact_floats=False, extras=extras))
+        if "f32" in case.program.text:
+            (outcome,) = judge(case, keep=tmp_path)
+            assert not outcome.faults and Verdict.REFUSED not in outcome.verdicts, describe(outcome)
+            source = tmp_path / "source.co"
+            count += not outcome.verdicts and bool(
+                re.search(r"v_ma[dc]\w*_f32", listing(source.read_bytes()))
+            )
+    print(f"{count} kernels have one")
+    assert count >= 5
