@@ -111,9 +111,6 @@ class Function:
         self.blocks = [block for block in self.blocks if block in found]
 
 
-_TRAPS = Opcodes(r"s_trap")
-
-
 def lines_before(lines: Mapping[Place, str]) -> dict[Block, Insertions]:
     by_block: dict[Block, list[tuple[int, str]]] = {}
     for (block, index), line in lines.items():
@@ -143,12 +140,6 @@ def note(places: Iterable[Place], found: object) -> None:
         code[index] = noted(code[index], found)
     for block, code in changed.items():
         block.code = shared(tuple(code))
-
-
-def first_aborts(function: Function) -> list[Place]:
-    """In each block that has one."""
-    aborts = [(block, index) for block, index in function.places(_TRAPS) if block.code[index].text == ABORT]
-    return list(dict(reversed(aborts)).items())[::-1]
 
 
 def aborting_block() -> Block:

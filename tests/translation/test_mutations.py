@@ -11,7 +11,7 @@ from fatpack.recompile.amdgpu.analysis import liveness
 from fatpack.recompile.amdgpu.hazards import errata
 from fatpack.recompile.amdgpu.passes import clauses, delays, entry, ieee, stack
 from fatpack.recompile.amdgpu.routes import translations
-from fatpack.recompile.amdgpu.rules import denormals, dot_forms, lds, state
+from fatpack.recompile.amdgpu.rules import denormals, dots, lds, state
 from fatpack.recompile.amdgpu.rules.rule import Refusal, Rule
 from fatpack.recompile.amdgpu.writing import layout
 from tests.equipment.emulator import EmulationError
@@ -62,8 +62,8 @@ RULE_WITNESSES = {
 REFUSAL_WITNESSES = {
     lds.GLOBAL_SHARE.opcodes: "GDS",
     lds.LOADS_INTO_LDS.opcodes: "a load into LDS",
-    dot_forms.INLINE_PAIRS.opcodes: "inline pair",
-    dot_forms.DOT_MODIFIERS.opcodes: "negated dot",
+    dots.INLINE_PAIRS.opcodes: "inline pair",
+    dots.DOT_MODIFIERS.opcodes: "negated dot",
     ieee.OUTPUT_MODIFIERS.opcodes: "output modifier",
     denormals.UNFUSED: "a scaled multiply-add",
     "flat_.*": "a flat offset that gfx10.1 may ignore",

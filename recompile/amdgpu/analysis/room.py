@@ -9,8 +9,9 @@ from functools import reduce
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import Field
 from fatpack.formats.source import align_up
-from fatpack.recompile.amdgpu.analysis.stack import stack_start
+from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.generations import MOST_INITIAL_SGPRS, Generation
+from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.occupancy import allocated, most_vgprs, vgpr_budget, waves_per_simd
 from fatpack.recompile.amdgpu.isa.registers import (
     GCN_SGPRS,
@@ -22,6 +23,9 @@ from fatpack.recompile.amdgpu.isa.registers import (
     vgprs,
 )
 from fatpack.recompile.amdgpu.program import Function
+
+MOVES = Opcodes(r"s_mov_b32|s_movk_i32")
+STACK_POINTER = "s32"
 
 
 @dataclass(frozen=True)
@@ -104,3 +108,19 @@ def _shared(one: Room, other: Room) -> Room:
         has_scratch=one.has_scratch and other.has_scratch,
         sgprs=one.sgprs,
     )
+
+
+def stack_initialisation(kernel: Function) -> Instruction | None:
+    moves = (block.code[index] for block, index in kernel.places(MOVES))
+    found = [each for each in moves if each.operands[0] == STACK_POINTER and not each.operands[1].registers]
+    value = found[0].operands[1].integer if len(found) == 1 else None
+    return found[0] if value is not None and value >= 0 else None
+
+
+def stack_start(function: Function) -> int | None:
+    """In each lane's scratch. Only beside a scratch buffer is the pointer sure to count a wave's bytes."""
+    assert function.kernel is not None
+    move = (
+        stack_initialisation(function) if function.kernel.descriptor[Field.PRIVATE_SEGMENT_BUFFER] else None
+    )
+    return align_up(int(move.operands[1], 0) // function.wave_size, 4) if move else None

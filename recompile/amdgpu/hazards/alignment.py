@@ -12,9 +12,9 @@ from dataclasses import replace
 
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.descriptor import Field
+from fatpack.recompile.amdgpu.analysis.alignment import derive_zeros, is_multiple
 from fatpack.recompile.amdgpu.analysis.facts import unproven
 from fatpack.recompile.amdgpu.analysis.kernel_checks import over_vgpr_budget
-from fatpack.recompile.amdgpu.analysis.multiples import derive_zeros, is_multiple
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.program import Function, Place, note
 from fatpack.recompile.amdgpu.rules.rule import Note

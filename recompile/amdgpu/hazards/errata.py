@@ -13,7 +13,7 @@ from fatpack.recompile.amdgpu.hazards.alignment import LDS_MISALIGNED
 from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.program import Block, Function, Insertions, insert, lines_before
-from fatpack.recompile.amdgpu.rules import addressing, multiply, scratch, state, wide_accesses
+from fatpack.recompile.amdgpu.rules import addressing, scratch, state, vector, wide_accesses
 from fatpack.recompile.amdgpu.rules.rule import Rule
 
 BAD_BRANCH_DISTANCE = 0x3F  # In words. Offset3fBug: gfx10.1 gets such a branch wrong.
@@ -51,9 +51,7 @@ def _each(opcodes: str, is_affected: Callable[[Instruction], bool]) -> Callable[
 ERRATA = (
     Erratum(USER_SGPR_INIT16, answer=None),  # Its finder looks at the descriptor.
     Erratum(LDS_MISALIGNED, answer=wide_accesses.split_wide_access),  # Its finder needs a kernel's callees.
-    Erratum(
-        "mad-intra-fwd-bug", _each(r"v_mad_.64_.32", multiply.has_overlap), multiply.separate_multiply_add
-    ),
+    Erratum("mad-intra-fwd-bug", _each(r"v_mad_.64_.32", vector.has_overlap), vector.separate_multiply_add),
     Erratum(
         "flat-segment-offset-bug", _each(r"flat_.*", addressing.has_flat_offset), addressing.add_flat_offset
     ),

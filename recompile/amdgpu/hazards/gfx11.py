@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable, Iterable
+from enum import Enum, auto
+from typing import TypeVar
+
 from fatpack.recompile.amdgpu.analysis.flow import solve
-from fatpack.recompile.amdgpu.hazards.search import Verdict, search
 from fatpack.recompile.amdgpu.isa.code import HALF_LOADS, Code, Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.registers import EXEC, SGPRS, VCC, VGPRS
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD, NO_WAIT, drain
-from fatpack.recompile.amdgpu.program import Block, Function, Insertions
+from fatpack.recompile.amdgpu.program import Block, Function, Insertions, Place, lines_before
 
 _WAIT_FOR_VALU = drain("va_vdst")
 # A transcendental's result is safe after more than this many other instructions of each kind.
@@ -17,6 +20,45 @@ _TRANS_WINDOW_VALUS, _TRANS_WINDOW_TRANS = 5, 1
 _FORWARDING_WRITES, _FORWARDING_WINDOW = 3, 8
 _TRANSCENDENTALS, _VALUS = Opcodes(lambda it: it.is_transcendental), Opcodes(lambda it: it.is_valu)
 _COMPARES, _PERMLANES_OR_TRANSFERS = Opcodes(r"v_cmpx_.*"), Opcodes(r"v_permlane.*|s_(swap|set)pc_b64")
+State = TypeVar("State", bound=Hashable)
+
+
+class Verdict(Enum):
+    HAZARD = auto()
+    EXPIRED = auto()
+
+
+def search(
+    starts: Iterable[Place],
+    at_start: State,
+    step: Callable[[Instruction, State, Instruction], State | Verdict],
+    remedy: Callable[[Instruction], str],
+) -> dict[Block, Insertions]:
+    """A remedy for where each path from each start first meets the hazard. Every remedy ends the hazard.
+
+    `step` is given the instruction at the start, the state, and the next instruction.
+    A path that leaves the function with the hazard still open meets it there.
+    """
+    found: dict[Place, str] = {}
+    for block, index in starts:
+        origin, pending = block.code[index], [(block, index + 1, at_start)]
+        seen: set[tuple[Block, State]] = set()
+        while pending:
+            block, start, state = pending.pop()
+            for index in range(start, len(block.code)):
+                each = block.code[index]
+                outcome = step(origin, state, each)
+                if outcome is Verdict.EXPIRED or (block, index) in found:
+                    break
+                if isinstance(outcome, Verdict) or each.leaves_function:
+                    found[block, index] = remedy(each)
+                    break
+                state = outcome
+            else:
+                fresh = [successor for successor in block.successors if (successor, state) not in seen]
+                seen.update((successor, state) for successor in fresh)
+                pending += [(successor, 0, state) for successor in fresh]
+    return lines_before(found)
 
 
 def _drains_valu(each: Instruction) -> bool:

@@ -19,7 +19,7 @@ from fatpack.recompile.amdgpu.isa.generations import (
 )
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.registers import SGPR_COUNT, sgpr_count
-from fatpack.recompile.amdgpu.passes.guards import has_flat_scratch
+from fatpack.recompile.amdgpu.passes.gfx8 import has_flat_scratch
 from fatpack.recompile.amdgpu.program import Function
 
 _LOADS_PRIVATE_BASE = re.compile(rf"s_load_dword .*, {APERTURE_OFFSETS['src_private_base']:#x}$")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from fatpack.recompile.amdgpu.isa.code import Code
+from fatpack.recompile.amdgpu.isa.code import Code, Opcodes
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_SCALAR_LOADS
-from fatpack.recompile.amdgpu.program import Block, Function, Insertions, first_aborts
+from fatpack.recompile.amdgpu.passes.translation import Context
+from fatpack.recompile.amdgpu.program import ABORT, Block, Function, Insertions, Place, aborting_block
 
 # What the trap handler would do: interrupt the host with the queue's doorbell ID and the wave-abort code.
 _ABORT_QUEUE = (
@@ -18,12 +19,20 @@ _ABORT_QUEUE = (
 )
 _ASKS_FOR_DOORBELL = "MSG_RTN_GET_DOORBELL"
 _HALT_FOR_EVER = ("s_sethalt 5", "s_branch 0")
+_MESSAGES = Opcodes(r"s_sendmsg_rtn_b32")
+_TRAPS = Opcodes(r"s_trap")
+
+
+def _first_aborts(function: Function) -> list[Place]:
+    """In each block that has one."""
+    aborts = [(block, index) for block, index in function.places(_TRAPS) if block.code[index].text == ABORT]
+    return list(dict(reversed(aborts)).items())[::-1]
 
 
 def bare_traps(function: Function) -> dict[Block, Insertions]:
     return {
         block: ((index, ""),)
-        for block, index in first_aborts(function)
+        for block, index in _first_aborts(function)
         if not any(_ASKS_FOR_DOORBELL in each.text for each in block.code[index:])
     }
 
@@ -36,3 +45,11 @@ def abort_after_traps(function: Function, found: Mapping[Block, Insertions]) -> 
         block.next, block.jump, halt.jump = halt, None, halt
         function.blocks.insert(function.blocks.index(block) + 1, halt)
     function.drop_unreachable_blocks()
+
+
+def end_after_traps(function: Function, context: Context) -> None:
+    """The compiler's workaround for PrivEnabledTrap2NopBug uses a register of the trap handler."""
+    if any(_ASKS_FOR_DOORBELL in each.text for each in function.find(_MESSAGES)):
+        for block, index in _first_aborts(function):
+            block.code, block.next, block.jump = Code(block.code[:index] + aborting_block().code), None, None
+        function.drop_unreachable_blocks()

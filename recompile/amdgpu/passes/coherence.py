@@ -25,7 +25,7 @@ from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD, AWAIT_LOADS, AW
 from fatpack.recompile.amdgpu.passes.invalidation import OUTER_INVALIDATION
 from fatpack.recompile.amdgpu.passes.translation import Context
 from fatpack.recompile.amdgpu.program import Function, Place, insert, lines_before
-from fatpack.recompile.amdgpu.rules.cache_policy import CACHE_BITS
+from fatpack.recompile.amdgpu.rules.caches import CACHE_BITS
 
 _HAS_POLICY = Opcodes(lambda it: it.is_vmem or it.controls_caches or it.is_smem)
 _SYSTEM = "scope:SCOPE_SYS"

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from functools import cache
 
-from fatpack.recompile.amdgpu.isa.code import Code, remembered
+from fatpack.recompile.amdgpu.isa.code import Code, Opcodes, remembered
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
 from fatpack.recompile.amdgpu.isa.registers import EXEC
+from fatpack.recompile.amdgpu.isa.waits import drain
 from fatpack.recompile.amdgpu.passes.translation import Context
 from fatpack.recompile.amdgpu.program import Function
 
@@ -20,6 +21,10 @@ _FURTHEST_TRANS = 3
 _VALU_DEP_1, _TRANS_DEP_0, _SALU_CYCLE_1 = 1, 4, 9
 _FURTHEST_SKIP = 5
 _SKIP_SHIFT, _SECOND_SHIFT = 4, 7
+_HINT_NAMES = {"s_delay_alu", "s_waitcnt_depctr", "s_set_inst_prefetch_distance"}
+_HINTS = Opcodes("|".join(_HINT_NAMES))
+# It holds a wave until its accesses have reached the cache. In CU mode, that orders them before a barrier.
+_WAIT_FOR_ISSUE = instruction(drain("vm_vsrc"))
 
 
 def add_delays(function: Function, context: Context) -> None:
@@ -95,3 +100,20 @@ def _with_hints(old: Code) -> Code:
 @cache
 def _hint(code: int) -> Instruction:
     return instruction(f"s_delay_alu {code:#x}")
+
+
+def drop_timing_hints(function: Function, context: Context) -> None:
+    """They answer the source's pipelines and errata. The destination's own hints and waits come later."""
+    for block in function.blocks_with(_HINTS):
+        block.code = _without_hints(block.code)
+
+
+@remembered
+def _without_hints(code: Code) -> Code:
+    return Code(
+        [
+            _WAIT_FOR_ISSUE if each.name in _HINT_NAMES else each
+            for each in code
+            if each.name not in _HINT_NAMES or (each.wait and "vm_vsrc" in each.wait.awaits)
+        ]
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fatpack.core.model import Problem
 from fatpack.formats.device.descriptor import Field
 from fatpack.formats.source import align_up
-from fatpack.recompile.amdgpu.analysis.stack import MOVES, STACK_POINTER, stack_initialisation, stack_start
+from fatpack.recompile.amdgpu.analysis.room import MOVES, STACK_POINTER, stack_initialisation, stack_start
 from fatpack.recompile.amdgpu.isa.instruction import instruction
 from fatpack.recompile.amdgpu.isa.operands import number
 from fatpack.recompile.amdgpu.passes.translation import Context

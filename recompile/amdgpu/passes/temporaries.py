@@ -26,8 +26,13 @@ from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
 from fatpack.recompile.amdgpu.passes.labels import LABELS
 from fatpack.recompile.amdgpu.passes.spills import SLOT, Loan, SpillArea, in_lanes
 from fatpack.recompile.amdgpu.program import Block, Demand, Function, Place
-from fatpack.recompile.amdgpu.rules.rule import APERTURES, QUEUE_POINTER, SCRATCH_BUFFER
-from fatpack.recompile.amdgpu.rules.sequences import address_of, keeping_scc
+from fatpack.recompile.amdgpu.rules.sequences import (
+    APERTURES,
+    QUEUE_POINTER,
+    SCRATCH_BUFFER,
+    address_of,
+    keeping_scc,
+)
 
 _EVEN_REGISTERS = EVERY_REGISTER // 3
 _SPILL_BASE = "spill base"

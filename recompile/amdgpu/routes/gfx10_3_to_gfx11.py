@@ -5,17 +5,7 @@ from __future__ import annotations
 from fatpack.recompile.amdgpu.isa.generations import RDNA2, RDNA3, RDNA3_5
 from fatpack.recompile.amdgpu.passes import buffers, invalidation
 from fatpack.recompile.amdgpu.passes.translation import Translation
-from fatpack.recompile.amdgpu.rules import (
-    cache_policy,
-    dot_forms,
-    dots,
-    grid_barrier,
-    halves,
-    lds,
-    scratch,
-    sdwa,
-    state,
-)
+from fatpack.recompile.amdgpu.rules import caches, dots, grid_barrier, halves, lds, scratch, sdwa, state
 from fatpack.recompile.amdgpu.rules.rule import Refusal
 
 TRANSLATION = Translation(
@@ -23,13 +13,13 @@ TRANSLATION = Translation(
     destinations=(RDNA3, RDNA3_5),
     rules=(
         sdwa.expand_sdwa,
-        cache_policy.convert_cache_policy,
+        caches.convert_cache_policy,
         scratch.buffer_to_scratch,
         lds.swap_compare_and_data,
         grid_barrier.barrier_in_memory,
         halves.widen_16_bit_encoding,
-        dot_forms.signed_dot,
-        dot_forms.float_dot,
+        dots.signed_dot,
+        dots.float_dot,
         dots.split_dot,
         state.drop_flat_scratch_register,
         state.read_real_time,
@@ -48,8 +38,8 @@ TRANSLATION = Translation(
         grid_barrier.WAVE_SYNC_UNIT,
         lds.GLOBAL_SHARE,
         lds.LOADS_INTO_LDS,
-        dot_forms.INLINE_PAIRS,
-        dot_forms.DOT_MODIFIERS,
+        dots.INLINE_PAIRS,
+        dots.DOT_MODIFIERS,
         state.messages_other_than("INTERRUPT"),
     ),
     hardware_bits={"MODE": 24, "TRAPSTS": 9, "SH_MEM_BASES": 32, "SHADER_CYCLES": 32},

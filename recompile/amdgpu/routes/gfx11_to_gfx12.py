@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from fatpack.recompile.amdgpu.hazards import traps
 from fatpack.recompile.amdgpu.isa.generations import RDNA3, RDNA3_5, RDNA4
-from fatpack.recompile.amdgpu.passes import coherence, counters, ieee, leftovers, rounding
+from fatpack.recompile.amdgpu.passes import coherence, counters, delays, ieee, rounding
 from fatpack.recompile.amdgpu.passes.translation import Translation
 from fatpack.recompile.amdgpu.rules import (
     addressing,
-    cache_policy,
-    dot_forms,
+    caches,
+    dots,
     dual,
     extremes,
     grid_barrier,
@@ -30,7 +31,7 @@ TRANSLATION = Translation(
         extremes.pass_on_scalar_nans,
         wmma.rearrange_matrices,
         grid_barrier.barrier_in_memory,
-        cache_policy.keep_fence,
+        caches.keep_fence,
         state.keep_wait,
         state.split_barrier,
         state.trim_sleep,
@@ -38,7 +39,7 @@ TRANSLATION = Translation(
         scalar.compare_with_literal,
         scalar.extend_program_counter,
         vector.constant_comparison,
-        dot_forms.name_the_accumulator,
+        dots.name_the_accumulator,
         halves.trim_half_literal,
         addressing.buffer_offset_in_register,
         addressing.spell_zero_offset,
@@ -57,11 +58,7 @@ TRANSLATION = Translation(
         state.messages_other_than("INTERRUPT", "DEALLOC_VGPRS", "RTN_GET_DOORBELL", "RTN_GET_REALTIME"),
     ),
     hardware_bits={"MODE": 8},
-    before_rules=(
-        leftovers.end_after_traps,
-        leftovers.drop_timing_hints,
-        ieee.note_signalling_operands,
-    ),
+    before_rules=(traps.end_after_traps, delays.drop_timing_hints, ieee.note_signalling_operands),
     after_rules=(coherence.widen_scopes_for_gfx12, rounding.warn_of_rounding),
     after_errata=(counters.split_counters,),
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fatpack.recompile.amdgpu.isa.generations import GCN3, VEGA10
-from fatpack.recompile.amdgpu.passes import apertures, buffers, gcn_state, guards
+from fatpack.recompile.amdgpu.passes import buffers, gcn_state, gfx8
 from fatpack.recompile.amdgpu.passes.translation import Translation
 from fatpack.recompile.amdgpu.rules import addressing, halves, lds, mixed, scalar, scratch, state, vector
 from fatpack.recompile.amdgpu.rules.rule import Refusal
@@ -49,9 +49,9 @@ TRANSLATION = Translation(
         gcn_state.check_half_denormals,
         buffers.check_scratch_use,
         buffers.drop_flat_scratch_setup,
-        apertures.note_private_bases,
-        guards.note_misalignment,
-        guards.note_stack_pointers,
+        gfx8.note_private_bases,
+        gfx8.note_misalignment,
+        gfx8.note_stack_pointers,
         gcn_state.note_modes,
     ),
 )

@@ -5,13 +5,13 @@ from __future__ import annotations
 from fatpack.recompile.amdgpu.isa.generations import VEGA10, VEGA20
 from fatpack.recompile.amdgpu.passes import gcn_state
 from fatpack.recompile.amdgpu.passes.translation import Translation
-from fatpack.recompile.amdgpu.rules import half_loads, mixed
+from fatpack.recompile.amdgpu.rules import halves, mixed
 
 TRANSLATION = Translation(
     sources=(VEGA10,),
     destinations=(VEGA20,),
-    rules=(mixed.split_mixed_precision, half_loads.keep_other_half),
-    refusals=(half_loads.HALF_FORMATS,),
+    rules=(mixed.split_mixed_precision, halves.keep_other_half),
+    refusals=(halves.HALF_FORMATS,),
     shares_encodings=True,
     before_rules=(gcn_state.check_indexing, gcn_state.check_half_denormals),
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fatpack.recompile.amdgpu.isa.generations import VEGA10, VEGA20
 from fatpack.recompile.amdgpu.passes import gcn_state, rounding
 from fatpack.recompile.amdgpu.passes.translation import Translation
-from fatpack.recompile.amdgpu.rules import dots, half_loads, mixed, vector
+from fatpack.recompile.amdgpu.rules import dots, halves, mixed, vector
 
 TRANSLATION = Translation(
     sources=(VEGA20,),
@@ -17,7 +17,7 @@ TRANSLATION = Translation(
         dots.expand_dot,
         dots.expand_float_dot,
     ),
-    refusals=(half_loads.HALF_FORMATS,),
+    refusals=(halves.HALF_FORMATS,),
     shares_encodings=True,
     before_rules=(
         gcn_state.check_indexing,

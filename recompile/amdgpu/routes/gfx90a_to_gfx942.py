@@ -5,16 +5,7 @@ from __future__ import annotations
 from fatpack.recompile.amdgpu.isa.generations import CDNA2, CDNA3
 from fatpack.recompile.amdgpu.passes import buffers, coherence, gcn_state, rounding
 from fatpack.recompile.amdgpu.passes.translation import Translation
-from fatpack.recompile.amdgpu.rules import (
-    cache_policy,
-    denormals,
-    dot_forms,
-    grid_barrier,
-    lds,
-    mfma,
-    scratch,
-    state,
-)
+from fatpack.recompile.amdgpu.rules import caches, denormals, dots, grid_barrier, lds, mfma, scratch, state
 from fatpack.recompile.amdgpu.rules.rule import Refusal
 
 TRANSLATION = Translation(
@@ -24,9 +15,9 @@ TRANSLATION = Translation(
         denormals.flush_dot_factors,
         denormals.multiply_then_add,
         grid_barrier.barrier_in_memory,
-        cache_policy.keep_fence,
+        caches.keep_fence,
         mfma.convert_matrix_product,
-        dot_forms.arrange_dot_factors,
+        dots.arrange_dot_factors,
         scratch.buffer_to_scratch,
         state.check_hardware_register,
     ),

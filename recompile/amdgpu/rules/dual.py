@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from fatpack.recompile.amdgpu.isa.instruction import DUAL_SEPARATOR, Instruction, instruction, noted, spell
 from fatpack.recompile.amdgpu.isa.operands import temporary
-from fatpack.recompile.amdgpu.rules.dot_forms import name_the_accumulator
+from fatpack.recompile.amdgpu.rules.dots import name_the_accumulator
 from fatpack.recompile.amdgpu.rules.extremes import EXTREME, ignoring_nans, pass_on_signalling_nans
 from fatpack.recompile.amdgpu.rules.rule import Setting, rule
 

@@ -1,15 +1,16 @@
-"""16-bit arithmetic. gfx8 has no packed form, no op_sel, and clears the result's upper half."""
+"""16-bit arithmetic and loads. gfx8 has no packed form, no op_sel, and clears the result's upper half."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction, spell
 from fatpack.recompile.amdgpu.isa.operands import Operand, number, temporary
 from fatpack.recompile.amdgpu.isa.registers import vgprs
-from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, VGPR_A, VGPR_B, VGPR_C, Setting, rule
+from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, VGPR_A, VGPR_B, VGPR_C, Refusal, Setting, rule
 from fatpack.recompile.amdgpu.rules.sequences import (
     apply_sign,
     bits_of_half_constant,
@@ -21,6 +22,8 @@ from fatpack.recompile.amdgpu.rules.sequences import (
 _LOW, _LEAST = temporary("v", "low"), temporary("v", "least")
 _UPPER_VGPRS = vgprs(128, 128)
 _SHORT_16_BIT = r"v_(?!pk_|dot|cvt_pkrtz).*_[fiu]16.*(?<!e64)_(e32|dpp)|v_fma[am][ak]_f16"
+HALF_FORMATS = Refusal(r".*_format_d16.*", "ECC changes what it does to the register's other half")
+_LOADED = temporary("v", "loaded")
 
 
 class _Half(NamedTuple):
@@ -162,3 +165,21 @@ def trim_half_literal(each: Instruction, setting: Setting) -> list[str]:
     """Compilers have sign-extended it, and LLVM does not read back what it prints for that."""
     operands = (hex(int(it, 0) & 0xFFFF) if it.startswith("0x") else it for it in each.operands)
     return [spell(each.name, operands)]
+
+
+def load_and_insert(each: Instruction, access: Callable[[Instruction], Sequence[str]]) -> list[str]:
+    """`access` gives the destination's form of the plain load."""
+    name = re.sub(r"_d16(_hi)?", "", each.name).replace("_short", "_ushort")
+    plain = instruction(spell(name, (_LOADED, *each.operands[1:]), each.modifiers))
+    # Both counters, since an earlier load of either kind may still be writing the register.
+    return [
+        *access(plain),
+        AWAIT_EVERY_LOAD,
+        insert_half(each.operands[0], int(each.name.endswith("_hi")), _LOADED),
+    ]
+
+
+@rule(r".*_(load|read)_.*_d16.*")
+def keep_other_half(each: Instruction, setting: Setting) -> list[str]:
+    """With ECC, a D16 load clears it."""
+    return load_and_insert(each, lambda plain: [plain.text])

@@ -19,9 +19,6 @@ PAIR_LOW, PAIR_HIGH = VGPR_PAIR.words
 SGPR, SGPR_B = (temporary("s", name) for name in "ab")
 SGPR_PAIR = temporary("s", "pair", 2)
 LANE_MASK = temporary("s", "mask", 0)
-QUEUE_POINTER = temporary("s", "queue", 2)  # No temporary: the prologue leaves it there. It may be null.
-SCRATCH_BUFFER = temporary("s", "scratch", 4)  # No temporary either, and only on gfx8.
-APERTURES = temporary("s", "apertures", 2)  # The queue, or a copy that has only its apertures.
 
 
 class Note(Enum):

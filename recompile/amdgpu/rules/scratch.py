@@ -5,18 +5,9 @@ from __future__ import annotations
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.isa.operands import number, operand
 from fatpack.recompile.amdgpu.rules.addressing import at_address
-from fatpack.recompile.amdgpu.rules.cache_policy import CACHE_BITS, without_dlc
-from fatpack.recompile.amdgpu.rules.rule import (
-    LANE_MASK,
-    SCRATCH_BUFFER,
-    SGPR,
-    VGPR_A,
-    Note,
-    Refusal,
-    Setting,
-    rule,
-)
-from fatpack.recompile.amdgpu.rules.sequences import for_long_encoding, without_literal
+from fatpack.recompile.amdgpu.rules.caches import CACHE_BITS, without_dlc
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, Note, Refusal, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import SCRATCH_BUFFER, for_long_encoding, without_literal
 from fatpack.recompile.amdgpu.rules.slow_paths import with_whole_registers
 
 ONLY_BUFFERS = Refusal(

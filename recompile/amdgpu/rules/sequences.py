@@ -5,12 +5,16 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 
-from fatpack.recompile.amdgpu.isa.generations import RDNA4, Generation
+from fatpack.recompile.amdgpu.isa.generations import APERTURE_OFFSETS, RDNA4, Generation
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved, UnsupportedError
 from fatpack.recompile.amdgpu.isa.operands import Operand, number, temporary
+from fatpack.recompile.amdgpu.isa.waits import AWAIT_SCALAR_LOADS
 from fatpack.recompile.amdgpu.rules.rule import SGPR, Setting
 
 SAVED_SCC = temporary("s", "saved")
+QUEUE_POINTER = temporary("s", "queue", 2)  # No temporary: the prologue leaves it there. It may be null.
+SCRATCH_BUFFER = temporary("s", "scratch", 4)  # No temporary either, and only on gfx8.
+APERTURES = temporary("s", "apertures", 2)  # The queue, or a copy that has only its apertures.
 
 
 def keeping_scc(lines: Sequence[str]) -> list[str]:
@@ -70,3 +74,7 @@ def bits_of_half_constant(each: Instruction, constant: Operand) -> Operand:
 def insert_half(register: str, half: int, source: str) -> str:
     selection = f"dst_sel:WORD_{half} dst_unused:UNUSED_PRESERVE src0_sel:WORD_0"
     return f"v_mov_b32_sdwa {register}, {source} {selection}"
+
+
+def load_aperture(into: str, aperture: str) -> list[str]:
+    return [f"s_load_dword {into}, {APERTURES}, {APERTURE_OFFSETS[aperture]:#x}", AWAIT_SCALAR_LOADS]

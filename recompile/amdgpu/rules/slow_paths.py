@@ -9,7 +9,7 @@ from fatpack.recompile.amdgpu.analysis.alignment import requirement_of
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction, spell
 from fatpack.recompile.amdgpu.isa.operands import number
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
-from fatpack.recompile.amdgpu.rules.half_loads import load_and_insert
+from fatpack.recompile.amdgpu.rules.halves import load_and_insert
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
     PAIR_HIGH,
@@ -22,7 +22,7 @@ from fatpack.recompile.amdgpu.rules.rule import (
     VGPR_PAIR,
     Note,
 )
-from fatpack.recompile.amdgpu.rules.state import load_aperture
+from fatpack.recompile.amdgpu.rules.sequences import load_aperture
 
 _SIGNED_HALF, _HALF = re.compile(r".*_(i16|sshort)"), re.compile(r".*(16|short)")
 _SAVED_VCC = dict(zip(("vcc_lo", "vcc_hi"), LANE_MASK.words, strict=True))

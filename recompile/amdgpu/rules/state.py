@@ -9,17 +9,8 @@ from fatpack.recompile.amdgpu.isa.hardware_registers import aperture_read_by, fi
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
 from fatpack.recompile.amdgpu.isa.operands import number
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_SCALAR_LOADS, NO_WAIT, with_load_count
-from fatpack.recompile.amdgpu.rules.rule import (
-    APERTURES,
-    QUEUE_POINTER,
-    SGPR,
-    SGPR_PAIR,
-    Note,
-    Refusal,
-    Setting,
-    rule,
-)
-from fatpack.recompile.amdgpu.rules.sequences import keeping_scc
+from fatpack.recompile.amdgpu.rules.rule import SGPR, SGPR_PAIR, Note, Refusal, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import QUEUE_POINTER, keeping_scc, load_aperture
 
 _CYCLE_COUNTER_BITS = 20
 _HARDWARE_REGISTER = r"s_(get|set)reg_.*"
@@ -68,10 +59,6 @@ def load_aperture_field(each: Instruction, setting: Setting) -> Sequence[str] | 
     if aperture := aperture_read_by(each):
         return [*load_aperture(SGPR, aperture), *keeping_scc([f"s_lshr_b32 {each.operands[0]}, {SGPR}, 16"])]
     return check_hardware_register.expand(each, setting)
-
-
-def load_aperture(into: str, aperture: str) -> list[str]:
-    return [f"s_load_dword {into}, {APERTURES}, {APERTURE_OFFSETS[aperture]:#x}", AWAIT_SCALAR_LOADS]
 
 
 @rule(r"s_mov_b64")

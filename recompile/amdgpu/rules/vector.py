@@ -1,4 +1,4 @@
-"""32-bit vector arithmetic that the destination lacks. On gfx8, every addition writes a carry."""
+"""Vector arithmetic that the destination lacks or gets wrong. On gfx8, every addition writes a carry."""
 
 from __future__ import annotations
 
@@ -6,7 +6,19 @@ from collections.abc import Iterator, Sequence
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction, spell
 from fatpack.recompile.amdgpu.isa.operands import operand
-from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, VGPR_B, Note, Setting, rule
+from fatpack.recompile.amdgpu.isa.registers import VGPRS
+from fatpack.recompile.amdgpu.rules.rule import (
+    LANE_MASK,
+    PAIR_HIGH,
+    PAIR_LOW,
+    SGPR,
+    VGPR_A,
+    VGPR_B,
+    VGPR_PAIR,
+    Note,
+    Setting,
+    rule,
+)
 from fatpack.recompile.amdgpu.rules.sdwa import expand_sdwa
 from fatpack.recompile.amdgpu.rules.sequences import (
     apply_sign,
@@ -148,3 +160,26 @@ def constant_comparison(each: Instruction, setting: Setting) -> list[str]:
     kind, outcome, _ = each.name.removeprefix("v_").split("_")
     name = f"v_{kind}_{'eq' if outcome == 't' else 'ne'}_u32"
     return [spell(name, (*each.operands[:-2], "0", "0"), form="e64")]
+
+
+def has_overlap(each: Instruction) -> bool:
+    """MADIntraFwdBug: on gfx11.0 the result of a 64-bit multiply-add may not overlap a source."""
+    return each.name in ("v_mad_u64_u32", "v_mad_i64_i32") and bool(each.reads & each.writes & VGPRS)
+
+
+@rule(r"v_mad_(u64_u32|i64_i32)")
+def separate_multiply_add(each: Instruction, setting: Setting) -> list[str] | None:
+    if not has_overlap(each):
+        return None
+    result, carry, *sources = each.operands
+    overlapping = {source for source in sources if source.registers & result.registers}
+    if len(overlapping) == 1 and sources[-1] not in overlapping:
+        moved = [VGPR_A if source in overlapping else source for source in sources]
+        copy = f"v_mov_b32_e32 {VGPR_A}, {overlapping.pop()}"
+        return [copy, spell(each.name, (result, carry, *moved), each.modifiers)]
+    low, high = result.words
+    return [
+        spell(each.name, (VGPR_PAIR, carry, *sources), each.modifiers),
+        f"v_mov_b32_e32 {low}, {PAIR_LOW}",
+        f"v_mov_b32_e32 {high}, {PAIR_HIGH}",
+    ]
