@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Problem
@@ -35,17 +36,13 @@ def audit(
 def _descriptor_faults(code: CodeObject, method: Method, source: Target | None) -> Iterator[Fault]:
     processor = processors()[code.target.processor]
     donor = processors().get(source.processor) if source else None
-    if (
-        method is Method.RELABEL
-        and donor
-        and (donor.family == processor.family or processor.name in donor.members)
-    ):
+    is_kin = donor and (donor.family == processor.family or processor.name in donor.members)
+    if method is Method.RELABEL and is_kin:
         return  # It is the code that the publisher would have shipped.
     checks = {"vgpr-budget": kernel_checks.over_vgpr_budget}
     # AMD's own assembly kernels break this rule, so code relabelled between two affected GPUs may too.
-    if method is not Method.RELABEL or (
-        donor and not donor.is_generic and kernel_checks.USER_SGPR_INIT16 not in donor.errata
-    ):
+    was_exempt = donor and not donor.is_generic and kernel_checks.USER_SGPR_INIT16 not in donor.errata
+    if method is not Method.RELABEL or was_exempt:
         checks[kernel_checks.USER_SGPR_INIT16] = kernel_checks.too_few_initial_sgprs
     for name, check in checks.items():
         reasons = ((kernel, check(kernel, processor)) for kernel in code.kernels)
@@ -73,10 +70,9 @@ def _instruction_faults(code: CodeObject, is_early: bool) -> Iterator[Fault]:
     for kernel, called in reachable_functions(module.functions).items() if is_affected or is_suspect else ():
         for problem in recalled([kernel, *called], generation) if is_suspect else ():
             yield Fault(kernel.name, KNOWN_FAULT, problem)
-        if access := alignment.doubtful_access(kernel, called, processor):
-            yield Fault(
-                kernel.name, alignment.LDS_MISALIGNED, f"`{access.text}` may be misaligned in WGP mode"
-            )
+        for block, index in islice(alignment.doubtful_accesses(kernel, called, processor), 1):
+            problem = f"`{block.code[index].text}` may be misaligned in WGP mode"
+            yield Fault(kernel.name, alignment.LDS_MISALIGNED, problem)
     for function in module.functions:
         if function in module.failures:
             yield Fault(function.name, "known-instructions", module.failures[function])

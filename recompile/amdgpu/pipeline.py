@@ -69,9 +69,8 @@ class Pipeline:
         return [*known, ASSEMBLED, "vgpr-budget", *filter(answered.__contains__, self.processor.errata)]
 
     def apply_rules(self, function: Function, context: Context) -> None:
-        _rewriter(self, function.wave_size).rewrite(
-            function, Temporaries(function, context.room, self.destination)
-        )
+        temporaries = Temporaries(function, context.room, self.destination)
+        _rewriter(self, function.wave_size).rewrite(function, temporaries)
 
     def replace_by_trap(self, function: Function) -> None:
         function.blocks = [aborting_block()]
@@ -82,12 +81,10 @@ class Pipeline:
             function.kernel = replace(function.kernel, descriptor=descriptor)
 
     def encoder(self, wave_size: int) -> Encoder:
-        generation = self.destination
-        if self.translation.shares_encodings:
-            return _encoder(self.processor.name, llvm_features(generation.decoder_features, wave_size), True)
-        return _encoder(
-            generation.assembler_processor, llvm_features(generation.assembler_features, wave_size), False
-        )
+        generation, keeps_bytes = self.destination, self.translation.shares_encodings
+        processor = self.processor.name if keeps_bytes else generation.assembler_processor
+        features = generation.decoder_features if keeps_bytes else generation.assembler_features
+        return _encoder(processor, llvm_features(features, wave_size), keeps_bytes)
 
 
 def meet_demand_of_callees(function: Function, context: Context) -> None:

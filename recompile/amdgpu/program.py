@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from itertools import chain
 from operator import or_
+from typing import TypeVar
 
 from fatpack.core.model import Problem
 from fatpack.formats.device.code_object import Kernel
@@ -14,9 +15,9 @@ from fatpack.recompile.amdgpu.isa.code import Code, Opcodes, indices, remembered
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction, noted
 
 ABORT = "s_trap 2"
-
-
+Node = TypeVar("Node")
 Insertions = tuple[tuple[int, str], ...]  # Lines to put before the instructions at these indices, in order.
+_Replacement = Sequence[Instruction] | None
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -36,6 +37,7 @@ class Block:
 
 
 Place = tuple[Block, int]
+Findings = dict[Block, Insertions]  # Each affected place, with any line that belongs before it.
 
 
 @dataclass(frozen=True)
@@ -82,17 +84,15 @@ class Function:
         chosen = self.has(opcodes)
         return [block for block in self.blocks if block.code.opcodes & chosen] if chosen else []
 
-    def places(self, opcodes: Opcodes) -> list[Place]:
-        blocks = self.blocks_with(opcodes)
-        return [(block, index) for block in blocks for index in indices(block.code, opcodes)]
+    def places(self, opcodes: Opcodes, where: Callable[[Instruction], object] | None = None) -> list[Place]:
+        found = [(it, at) for it in self.blocks_with(opcodes) for at in indices(it.code, opcodes)]
+        return [(it, at) for it, at in found if where(it.code[at])] if where else found
 
     def find(self, opcodes: Opcodes) -> list[Instruction]:
         """Each once, in the order of their first places."""
         return list(dict.fromkeys(block.code[index] for block, index in self.places(opcodes)))
 
-    def substitute(
-        self, opcodes: Opcodes, change: Callable[[Instruction], Sequence[Instruction] | None]
-    ) -> None:
+    def substitute(self, opcodes: Opcodes, change: Callable[[Instruction], _Replacement]) -> None:
         """In place of each of those instructions, put what `change` makes of it. None leaves it."""
         for block in self.blocks_with(opcodes):
             code, is_changed = list(block.code), False
@@ -102,23 +102,28 @@ class Function:
             block.code = shared(tuple(code)) if is_changed else block.code
 
     def drop_unreachable_blocks(self) -> None:
-        found, pending = set(), [self.blocks[0]]
-        while pending:
-            block = pending.pop()
-            if block not in found:
-                found.add(block)
-                pending += block.successors
+        found = reachable(self.blocks[:1], lambda block: block.successors)
         self.blocks = [block for block in self.blocks if block in found]
 
 
-def lines_before(lines: Mapping[Place, str]) -> dict[Block, Insertions]:
+def reachable(starts: Iterable[Node], leads_to: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    """`leads_to` is asked once about each."""
+    found, pending = set(), list(starts)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += leads_to(node)
+    return found
+
+
+def lines_before(lines: Mapping[Place, str]) -> Findings:
     by_block: dict[Block, list[tuple[int, str]]] = {}
     for (block, index), line in lines.items():
         by_block.setdefault(block, []).append((index, line))
     return {block: tuple(sorted(found)) for block, found in by_block.items()}
 
 
-def insert(insertions: Mapping[Block, Insertions]) -> None:
+def insert(insertions: Findings) -> None:
     for block, lines in insertions.items():
         if lines:
             block.code = _with_lines(block.code, lines)

@@ -14,10 +14,11 @@ from fatpack.recompile.amdgpu.analysis.calls import reachable_functions
 from fatpack.recompile.amdgpu.analysis.kernel_checks import over_vgpr_budget
 from fatpack.recompile.amdgpu.analysis.room import find_room
 from fatpack.recompile.amdgpu.hazards import alignment
-from fatpack.recompile.amdgpu.isa.generations import generation_of
+from fatpack.recompile.amdgpu.isa.code import Code
+from fatpack.recompile.amdgpu.isa.generations import Generation, generation_of
 from fatpack.recompile.amdgpu.isa.instruction import Reserved, UnsupportedError
 from fatpack.recompile.amdgpu.isa.occupancy import allocating, file_use, unnumbered_sgprs
-from fatpack.recompile.amdgpu.isa.registers import GCN_SGPRS, SGPRS, agpr_count, sgpr_count, vgpr_count
+from fatpack.recompile.amdgpu.isa.registers import agpr_count, sgpr_count, vgpr_count
 from fatpack.recompile.amdgpu.passes.buffers import BUFFER_ACCESSES
 from fatpack.recompile.amdgpu.passes.translation import SIBLINGS, Context
 from fatpack.recompile.amdgpu.pipeline import Pipeline
@@ -29,6 +30,7 @@ from fatpack.recompile.collector import collector_paused
 from fatpack.recompile.recipe import PARTIAL_ADVICE, Fault, Product, Recipe, TrappedKernel, refusal
 
 Callees = Mapping[Function, Sequence[Function]]
+_NO_CODE = Code()
 _BATCH = 48  # Functions for one call of the assembler. More would not stay in the processor's cache.
 Watcher = Callable[[str, Function], None]  # It is shown each function after each step, for developers.
 
@@ -46,9 +48,9 @@ def translate(recipe: Recipe, donor: CodeObject, watch: Watcher | None = None) -
         try:
             return _translate_module(recipe, pipeline, module, watch)
         finally:
-            for function in module.functions:
+            for function in module.functions:  # Loops and the links of long jumps would keep them alive.
                 for block in function.blocks:
-                    block.next = block.jump = None
+                    block.code, block.next, block.jump = _NO_CODE, None, None
 
 
 def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module, watch: Watcher | None) -> Product:
@@ -73,12 +75,9 @@ def _translate_module(recipe: Recipe, pipeline: Pipeline, module: Module, watch:
     has_data = any(function.demand.uses_reserved_data for function in translated)
     data_address = editor.reserve_zeros(Reserved.END.value) if has_data else 0
     code, places = layout.lay_out_section(
-        ordered, editor.first_free_address, data_address, pipeline.destination, layout.Encodings(fillers)
+        ordered, editor.first_free_address, data_address, pipeline.destination, fillers
     )
-    resources = {
-        kernel: _resources(pipeline, kernel, None if kernel in faults else kernel.demand)
-        for kernel in callees
-    }
+    resources = {kernel: _resources(kernel, pipeline.destination, kernel in faults) for kernel in callees}
     return Product(
         image=emit(editor, module, recipe.result, code, places, resources, pipeline.destination),
         kernel_count=len(callees),
@@ -127,7 +126,7 @@ def _contexts(pipeline: Pipeline, source: Target, callees: Callees) -> dict[Func
     return {
         function: Context(
             source,
-            pipeline.target,
+            pipeline.processor,
             pipeline.source,
             pipeline.destination,
             room,
@@ -170,20 +169,16 @@ def _fault(kernel: Function, callees: Callees, failures: Mapping[Function, str])
     return None
 
 
-def _resources(pipeline: Pipeline, function: Function, needs: Demand | None) -> Resources:
-    """A kernel that only traps has no `needs`."""
+def _resources(function: Function, generation: Generation, only_traps: bool) -> Resources:
     kernel = function.kernel
     assert kernel is not None
-    descriptor, generation = kernel.descriptor, pipeline.destination
-    demand = needs or Demand()
+    descriptor, demand = kernel.descriptor, Demand() if only_traps else function.demand
     # A wave's offset into scratch may follow the other initial SGPRs.
     initial_sgprs = descriptor[Field.USER_SGPR_COUNT] + descriptor.system_sgpr_count + generation.is_gcn
-    sgprs = sgpr_count(demand.registers & (GCN_SGPRS if generation.is_gcn else SGPRS)) + unnumbered_sgprs(
-        generation
-    )
+    sgprs = sgpr_count(demand.registers & generation.sgprs) + unnumbered_sgprs(generation)
     sgprs = max(sgprs, initial_sgprs + generation.is_gcn * unnumbered_sgprs(generation))
     vgprs, agprs = vgpr_count(demand.registers), agpr_count(demand.registers)
     descriptor = allocating(descriptor, generation, vgprs, agprs, sgprs)
     if demand.scratch_size > descriptor.scratch_size:
         descriptor = replace(descriptor, scratch_size=demand.scratch_size).having(Field.PRIVATE_SEGMENT, 1)
-    return Resources(descriptor, max(file_use(vgprs, agprs), kernel.vgpr_count) if needs else 1, sgprs)
+    return Resources(descriptor, 1 if only_traps else max(file_use(vgprs, agprs), kernel.vgpr_count), sgprs)

@@ -22,7 +22,6 @@ _LDS_ACCESS = re.compile(r"ds_(read|write)(?:2|2st64)?_[biu](16|32|64|96|128)(?:
 _OTHER_ACCESS = re.compile(r"(buffer|flat)_(load|store)_[su]?(short|dword).*")
 NEEDS_ALIGNMENT = Opcodes(f"{_LDS_ACCESS.pattern}|scratch_.*|{_OTHER_ACCESS.pattern}")
 _Zeros = Callable[[int], int]  # From all the facts, to the low bits of one value that are zero.
-_IN_PLACE = ("s_addk_i32", "s_mulk_i32")
 _REGISTER = re.compile(r"[sv](\d+|\[\d+:\d+\])")
 
 
@@ -64,13 +63,13 @@ def _shifted_right(value: _Zeros, count: str) -> _Zeros:
 
 _FORMULAS: dict[str, Callable[..., _Zeros]] = {
     r"[sv]_movk?_[bi]32": _read,
-    r"[sv]_(add|sub|subrev)(_co|_nc)?_[iu]32|[sv]_(x?or_b|m(in|ax)_[iu])32|s_cselect_b32|v_cndmask_b32": (
+    r"[sv]_(addk?|sub|subrev)(_co|_nc)?_[iu]32|[sv]_(x?or_b|m(in|ax)_[iu])32|s_cselect_b32|v_cndmask_b32": (
         lambda a, b, *_: _sum(_read(a), _read(b))
     ),
     r"v_(add3_u|or3_b|xad_u|xor3_b)32": lambda *sources: _sum(*map(_read, sources)),
     r"[sv]_and_b32": lambda a, b: _masked(_read(a), _read(b)),
     r"v_and_or_b32": lambda a, b, c: _sum(_masked(_read(a), _read(b)), _read(c)),
-    r"s_mul_i32|v_mul_(lo_u32|[iu]32_[iu]24)": lambda a, b: _product(_read(a), _read(b)),
+    r"s_mulk?_i32|v_mul_(lo_u32|[iu]32_[iu]24)": lambda a, b: _product(_read(a), _read(b)),
     r"v_mad_[iu](32_[iu]24|64_[iu]32)": lambda a, b, c: _sum(_product(_read(a), _read(b)), _read(c)),
     r"s_lshl_b(32|64)": lambda a, count: _shifted_left(_read(a), count),
     r"v_lshlrev_b(32|64)": lambda count, a: _shifted_left(_read(a), count),
@@ -87,19 +86,14 @@ def _formula(name: str) -> Callable[..., _Zeros] | None:
 
 
 def derive_zeros(each: Instruction) -> Derivation | None:
-    return _derive(each) if _formula(each.name) or each.name in _IN_PLACE else None
+    return _derive(each, formula) if (formula := _formula(each.name)) else None
 
 
 @lru_cache(maxsize=1 << 15)
-def _derive(each: Instruction) -> Derivation | None:
+def _derive(each: Instruction, formula: Callable[..., _Zeros]) -> Derivation | None:
     if each.modifiers or not (each.writes and each.operands) or not _REGISTER.fullmatch(each.operands[0]):
         return None
-    if each.name in _IN_PLACE:
-        zeros = (_sum if each.name == "s_addk_i32" else _product)(*map(_read, each.operands))
-    elif formula := _formula(each.name):
-        zeros = formula(*each.operands[each.opcode.results :])
-    else:
-        return None
+    zeros = formula(*each.operands[each.opcode.results - each.opcode.reads_result :])
     at = position(each.operands[0])
     return lambda facts: zeros(facts) << at
 
@@ -129,3 +123,8 @@ def requirement_of(each: Instruction) -> Requirement:
         size = 2 if match[3] == "short" else _DWORD
         return Requirement(number(0) if address == "off" else address, each.offset, size, size)
     raise ValueError(f"`{each.text}` needs no alignment")
+
+
+def may_be_misaligned(each: Instruction, facts: int) -> bool:
+    address, offset, alignment, _ = requirement_of(each)
+    return not is_multiple(facts, address, offset, alignment)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fatpack.recompile.amdgpu.analysis.values import Known, trace_values, values_in
+from fatpack.recompile.amdgpu.analysis.values import trace_values, values_in
 from fatpack.recompile.amdgpu.isa.code import TRANSFERS
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link
-from fatpack.recompile.amdgpu.program import Function
+from fatpack.recompile.amdgpu.isa.instruction import Link
+from fatpack.recompile.amdgpu.program import Function, reachable
 
 _RETURN_ADDRESS = "s[30:31]"
 
@@ -21,28 +21,17 @@ def reachable_functions(functions: Sequence[Function]) -> dict[Function, list[Fu
     callees = {it: set(called) if _calls_through_pointer(it) else it.references for it in functions}
 
     def reach(kernel: Function) -> list[Function]:
-        found, pending = set(), list(callees[kernel])
-        while pending:
-            address = pending.pop()
-            if address not in found:
-                found.add(address)
-                pending += callees[called[address]]
+        found = reachable(callees[kernel], lambda address: callees[called[address]])
         return [called[address] for address in sorted(found)]
 
     return {kernel: reach(kernel) for kernel in kernels}
 
 
 def _calls_through_pointer(function: Function) -> bool:
-    if not function.has(TRANSFERS):
-        return False
-    return any(
-        block.code[index].leaves_function and not _is_direct_or_return(block.code[index], known)
-        for block, index, known in trace_values(function)
-    )
-
-
-def _is_direct_or_return(transfer: Instruction, known: Known) -> bool:
-    destination = transfer.operands[-1]
-    if not transfer.opcode.is_call and destination == _RETURN_ADDRESS:
-        return True
-    return all(isinstance(half, Link) for half in values_in(known, destination))
+    for block, index, known in trace_values(function) if function.has(TRANSFERS) else ():
+        if (each := block.code[index]).leaves_function:
+            destination = each.operands[-1]
+            is_return = not each.opcode.is_call and destination == _RETURN_ADDRESS
+            if not is_return and not all(isinstance(half, Link) for half in values_in(known, destination)):
+                return True
+    return False

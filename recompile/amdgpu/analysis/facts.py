@@ -15,7 +15,7 @@ from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.isa.code import Code, Opcodes, indices
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.operands import Operand
-from fatpack.recompile.amdgpu.isa.registers import AGPRS, EVERY_REGISTER, EXEC, SCALARS, numbers
+from fatpack.recompile.amdgpu.isa.registers import AGPRS, EVERY_REGISTER, EXEC, SCALARS, exec_mask, numbers
 from fatpack.recompile.amdgpu.program import Function, Place
 
 BITS, EVERY_FACT = 5, 0b11111
@@ -28,6 +28,7 @@ Derivation = Callable[[int], int]
 _Analysis = Callable[[Instruction], Derivation | None]
 Doubt = TypeVar("Doubt")
 _Masks = dict[int, int]  # By the registers that hold the mask.
+_State = tuple[int, _Masks]  # The facts in the enabled lanes, and in those of each mask.
 
 
 def position(operand: Operand) -> int:
@@ -70,7 +71,7 @@ def unproven(
 ) -> dict[Place, Doubt]:
     """What `doubt` has against each wanted instruction, given the facts that hold there on every path."""
 
-    def scan(code: Code, state: tuple[int, _Masks]) -> tuple[tuple[int, _Masks], dict[int, int]]:
+    def scan(code: Code, state: _State) -> tuple[_State, dict[int, int]]:
         (facts, masks), lasting, found = state, -1, {}
         for kept_before, at, each, keeps, derive, scalars in _steps(code, derivation_of, wanted):
             found[at] = facts = facts & kept_before
@@ -82,17 +83,14 @@ def unproven(
                 facts, lasting = _follow_masks(each, scalars, facts, masks, function.wave_size), -1
         return (facts, {where: known & lasting for where, known in masks.items()}), found
 
-    # Some need no facts at all.
-    places = [(block, at) for block, at in function.places(wanted) if doubt(block.code[at], 0)]
+    places = function.places(wanted, lambda each: doubt(each, 0))  # Some need no facts at all.
     found = solve(function, (0, dict[int, int]()), scan, _meet) if places else {}
     return {(it, at): left for it, at in places if (left := doubt(it.code[at], found[it][at]))}
 
 
-def _meet(one: tuple[int, _Masks], other: tuple[int, _Masks]) -> tuple[int, _Masks]:
-    masks = other[1]
-    return one[0] & other[0], {
-        where: known & masks[where] for where, known in one[1].items() if where in masks
-    }
+def _meet(one: _State, other: _State) -> _State:
+    masks = {where: known & other[1][where] for where, known in one[1].items() if where in other[1]}
+    return one[0] & other[0], masks
 
 
 @cache
@@ -107,11 +105,7 @@ def _follow_masks(each: Instruction, written: int, facts: int, masks: _Masks, wa
     def in_lanes_of(operand: Operand) -> int:
         if operand == "0":
             return _IN_NO_LANES
-        return (
-            facts
-            if operand == ("exec" if wave_size == 64 else "exec_lo")
-            else masks.get(operand.registers, 0)
-        )
+        return facts if operand == exec_mask(wave_size) else masks.get(operand.registers, 0)
 
     operation, saves_exec = _mask_operation(each.name, wave_size)
     result = facts if each.name.startswith("v_cmp") else 0  # A comparison names only enabled lanes.

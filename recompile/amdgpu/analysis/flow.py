@@ -69,6 +69,4 @@ def states_before(
     backward: bool = False,
 ) -> dict[Block, State]:
     """The state with which each block is entered, from its end if backward."""
-    return solve_by_block(
-        function, at_entry, lambda it, state: (through(it.code, state), state), join, backward
-    )
+    return solve_by_block(function, at_entry, lambda it, old: (through(it.code, old), old), join, backward)

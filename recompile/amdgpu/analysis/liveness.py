@@ -21,13 +21,7 @@ class Liveness:
     def __init__(self, function: Function, used_elsewhere: int) -> None:
         """`used_elsewhere` is needed across calls and returns: callers may rely on any register."""
         self._used_elsewhere = used_elsewhere
-        self._live_after = states_before(
-            function,
-            (0, 0),
-            lambda code, live: _live_before_each(code, live, used_elsewhere)[0],
-            _either,
-            True,
-        )
+        self._live_after = states_before(function, (0, 0), self._live_before, _either, backward=True)
         unknown = 0 if function.kernel else EVERY_REGISTER
         self._in_flight = states_before(function, (unknown, unknown), _in_flight_after, _either)
 
@@ -40,6 +34,9 @@ class Liveness:
 
     def live_after(self, block: Block, index: int) -> int:
         return self._live_in(block)[index + 1][0]
+
+    def _live_before(self, code: Code, at_end: _Pair) -> _Pair:
+        return _live_before_each(code, at_end, self._used_elsewhere)[0]
 
     def _live_in(self, block: Block) -> list[_Pair]:
         return _live_before_each(block.code, self._live_after[block], self._used_elsewhere)

@@ -8,7 +8,7 @@ from functools import lru_cache, reduce
 
 from fatpack.recompile.amdgpu.analysis.facts import BITS, Derivation, position
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
-from fatpack.recompile.amdgpu.isa.operands import Operand
+from fatpack.recompile.amdgpu.isa.operands import FLOAT, Operand
 from fatpack.recompile.amdgpu.isa.registers import VGPRS
 
 _LOW_HALF, _HIGH_HALF, _SINGLE, _DOUBLE_LOW, _DOUBLE_HIGH = 1, 2, 4, 8, 16
@@ -26,14 +26,14 @@ _SIGNALLING = {
 }
 
 
+@lru_cache(maxsize=1 << 10)
 def _of_constant(operand: Operand) -> int:
     """As a double's operand, a literal is its high word."""
-    text = operand.removeprefix("lit(").removesuffix(")")
-    if re.fullmatch(r"-?\d\.\d+", text):
-        (bits,) = struct.unpack("<I", struct.pack("<f", float(text)))
-    elif re.fullmatch(r"-?\d+|0x[0-9a-f]+", text):
-        bits = int(text, 0)
-    else:
+    constant = Operand(operand.removeprefix("lit(").removesuffix(")"))
+    bits = constant.integer
+    if FLOAT.fullmatch(constant):
+        (bits,) = struct.unpack("<I", struct.pack("<f", float(constant)))
+    if bits is None:
         return 0
     return sum(
         fact for fact, (mask, value, rest) in _SIGNALLING.items() if bits & mask != value or not bits & rest
@@ -43,18 +43,15 @@ def _of_constant(operand: Operand) -> int:
 def _needed(operand: Operand, bits: int, is_packed: bool) -> int:
     if is_packed:
         return _LOW_HALF | _HIGH_HALF
-    return {
-        16: _HIGH_HALF if ".h" in operand else _LOW_HALF,
-        32: _SINGLE,
-        64: _DOUBLE_HIGH << BITS | _DOUBLE_LOW,
-    }[bits]
+    half = _HIGH_HALF if ".h" in operand else _LOW_HALF
+    return {16: half, 32: _SINGLE, 64: _DOUBLE_HIGH << BITS | _DOUBLE_LOW}[bits]
 
 
 def is_quiet(facts: int, operand: Operand, bits: int, is_packed: bool) -> bool:
     needed = _needed(operand, bits, is_packed)
     if operand.registers:
         return facts >> position(operand) & needed == needed
-    if re.fullmatch(r"-?\d\.\d+", operand):
+    if FLOAT.fullmatch(operand):
         return True
     needed &= (1 << BITS) - 1
     return _of_constant(operand) & needed == needed

@@ -13,15 +13,7 @@ from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.generations import MOST_INITIAL_SGPRS, Generation
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.occupancy import allocated, most_vgprs, vgpr_budget, waves_per_simd
-from fatpack.recompile.amdgpu.isa.registers import (
-    GCN_SGPRS,
-    SGPRS,
-    VGPRS,
-    agpr_count,
-    sgprs,
-    vgpr_count,
-    vgprs,
-)
+from fatpack.recompile.amdgpu.isa.registers import GCN_SGPRS, VGPRS, agpr_count, sgprs, vgpr_count, vgprs
 from fatpack.recompile.amdgpu.program import Function
 
 MOVES = Opcodes(r"s_mov_b32|s_movk_i32")
@@ -37,7 +29,7 @@ class Room:
     most_vgprs: int  # Beyond this count, a workgroup would not start.
     spill_offset: int | None  # In their scratch, or None if no place there is known to be free.
     has_scratch: bool  # Each of those kernels sets it up.
-    sgprs: int = SGPRS  # Those that exist, and are not set aside.
+    sgprs: int  # Those that exist, and are not set aside.
     queue_pointer: int = 0  # The pair that is set aside for it.
     scratch_buffer: int = 0  # The four that are set aside to describe scratch, in case of a spill.
 
@@ -84,17 +76,15 @@ def _kernel_room(function: Function, used: int, processor: Processor, generation
     count = max(vgpr_count(used), descriptor[Field.EXTRA_WORKITEM_IDS] + 1)
     if used & VGPRS == VGPRS:  # An indexed move may touch any VGPR that the kernel has.
         count = owned
-    budget = vgpr_budget(processor, kernel, agprs)
+    budget, end_of_scratch = vgpr_budget(processor, kernel, agprs), align_up(descriptor.scratch_size, 4)
     waves = waves_per_simd(processor, function.wave_size, max(count, owned), agprs)
     return Room(
         used=used & ~VGPRS | vgprs(0, count),
         cheap_vgprs=min(budget, most_vgprs(processor, function.wave_size, waves, agprs)),
         most_vgprs=budget,
-        spill_offset=stack_start(function)
-        if descriptor[Field.DYNAMIC_STACK]
-        else align_up(descriptor.scratch_size, 4),
+        spill_offset=stack_start(function) if descriptor[Field.DYNAMIC_STACK] else end_of_scratch,
         has_scratch=bool(descriptor[Field.PRIVATE_SEGMENT]),
-        sgprs=GCN_SGPRS if generation.is_gcn else SGPRS,
+        sgprs=generation.sgprs,
     )
 
 
@@ -120,7 +110,5 @@ def stack_initialisation(kernel: Function) -> Instruction | None:
 def stack_start(function: Function) -> int | None:
     """In each lane's scratch. Only beside a scratch buffer is the pointer sure to count a wave's bytes."""
     assert function.kernel is not None
-    move = (
-        stack_initialisation(function) if function.kernel.descriptor[Field.PRIVATE_SEGMENT_BUFFER] else None
-    )
+    move = function.kernel.descriptor[Field.PRIVATE_SEGMENT_BUFFER] and stack_initialisation(function)
     return align_up(int(move.operands[1], 0) // function.wave_size, 4) if move else None

@@ -8,7 +8,7 @@ from functools import partial
 
 from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.isa.code import Code, Opcodes, remembered
-from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.instruction import TRANSFER_NAMES, Instruction
 from fatpack.recompile.amdgpu.program import Function, Place
 
 
@@ -29,7 +29,7 @@ _STORES = _STORED | _RUNNING | _DIRTY
 _SYNCHRONISING = Opcodes(
     lambda it: (
         it.is_atomic
-        or it.name in ("s_swappc_b64", "s_setpc_b64", "s_sleep")
+        or it.name in (*TRANSFER_NAMES, "s_sleep")
         or (it.controls_caches and it.name != "buffer_gl0_inv")
     )
 )
@@ -94,9 +94,7 @@ def _scan(
 
 @remembered
 def _events(code: Code, is_gcn: bool) -> list[tuple[int, Instruction, tuple[int, int]]]:
-    return [
-        (index, each, _effect(each, is_gcn)) for index, each in enumerate(code) if not each.opcode.is_valu
-    ]
+    return [(at, each, _effect(each, is_gcn)) for at, each in enumerate(code) if not each.opcode.is_valu]
 
 
 def may_synchronise(function: Function, is_gcn: bool) -> bool:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 
-from fatpack.formats.device.descriptor import USER_SGPRS, Descriptor, Field
+from fatpack.formats.device.descriptor import Descriptor, Field
 from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.isa.code import Code
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link
+from fatpack.recompile.amdgpu.isa.occupancy import user_sgprs
 from fatpack.recompile.amdgpu.isa.operands import Operand
 from fatpack.recompile.amdgpu.isa.registers import SCALARS, numbers, sgprs
 from fatpack.recompile.amdgpu.program import Block, Function, Place
@@ -43,6 +44,7 @@ _PLUS_WAVE_OFFSET = {
     Scratch.QUEUE_FLAT_LOW: Scratch.WAVE_FLAT_LOW,
 }
 _PLUS_CARRY = {Scratch.QUEUE_BUFFER_1: Scratch.WAVE_BUFFER_1, Scratch.QUEUE_FLAT_HIGH: Scratch.WAVE_FLAT_HIGH}
+_CALLEE_ENTRY: Known = dict(enumerate(WAVE_BUFFER))
 _CALL_RESULTS = sgprs(4, 28)
 
 
@@ -61,9 +63,7 @@ def trace_values(function: Function) -> Iterator[tuple[Block, int, Known]]:
                 known = _after(each, known)
         return known, found
 
-    at_entry: Known = (
-        _kernel_entry(function.kernel.descriptor) if function.kernel else dict(enumerate(WAVE_BUFFER))
-    )
+    at_entry = _kernel_entry(function.kernel.descriptor) if function.kernel else _CALLEE_ENTRY
     found = solve(function, at_entry, scan, lambda one, other: dict(one.items() & other.items()))
     for block in function.blocks:
         yield from ((block, index, known) for index, known in enumerate(found[block]))
@@ -79,13 +79,9 @@ def wave_buffers(function: Function) -> dict[Place, int]:
     }
 
 
-def _kernel_entry(descriptor: Descriptor) -> dict[int, Value]:
-    known: dict[int, Value] = {}
-    register = 0
-    for field, size in USER_SGPRS.items():
-        if descriptor[field]:
-            known.update(enumerate(_INITIAL.get(field, ()), register))
-            register += size
+def _kernel_entry(descriptor: Descriptor) -> Known:
+    initial = enumerate(user_sgprs(descriptor))
+    known = {at: _INITIAL[field][word] for at, (field, word) in initial if field in _INITIAL}
     if descriptor[Field.PRIVATE_SEGMENT]:
         known[descriptor[Field.USER_SGPR_COUNT] + descriptor.system_sgpr_count] = Scratch.WAVE_OFFSET
     return known

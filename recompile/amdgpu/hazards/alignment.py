@@ -35,16 +35,10 @@ def _may_be_misaligned(each: Instruction, facts: int) -> bool:
     return not is_multiple(facts, each.operands[each.address_index], each.offset, alignment)
 
 
-def _doubts(kernel: Function, callees: Sequence[Function], processor: Processor) -> Iterator[Place]:
+def doubtful_accesses(kernel: Function, callees: Sequence[Function], processor: Processor) -> Iterator[Place]:
+    """Those that the bug could reach, and that are not proven aligned."""
     for function in _exposed(kernel, callees, processor):
         yield from unproven(function, derive_zeros, WIDE_ACCESS, _may_be_misaligned)
-
-
-def doubtful_access(
-    kernel: Function, callees: Sequence[Function], processor: Processor
-) -> Instruction | None:
-    """One that the bug could reach, and that is not proven aligned."""
-    return next((block.code[index] for block, index in _doubts(kernel, callees, processor)), None)
 
 
 def avoid_misalignment_bug(function: Function, callees: Sequence[Function], processor: Processor) -> None:
@@ -54,4 +48,4 @@ def avoid_misalignment_bug(function: Function, callees: Sequence[Function], proc
     if over_vgpr_budget(in_cu_mode, processor) is None:
         function.kernel = in_cu_mode
     else:
-        note(_doubts(function, callees, processor), Note.MAY_BE_MISALIGNED)
+        note(doubtful_accesses(function, callees, processor), Note.MAY_BE_MISALIGNED)

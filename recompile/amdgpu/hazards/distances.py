@@ -8,7 +8,7 @@ from enum import IntEnum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from fatpack.recompile.amdgpu.isa.instruction import Instruction
+from fatpack.recompile.amdgpu.isa.instruction import TRANSFER_NAMES, Instruction
 from fatpack.recompile.amdgpu.isa.registers import AGPRS, EVERY_REGISTER, EXEC, M0, SCALARS, VCC, VGPRS
 
 _VECTORS = VGPRS | AGPRS
@@ -86,7 +86,7 @@ def _uses(each: Instruction) -> Iterator[tuple[int, int]]:
             yield Role.ZERO_FLAG, VCC | EXEC
     elif opcode.is_vmem or opcode.controls_caches:
         yield Role.MEMORY_SCALAR, each.reads & SCALARS | EXEC
-    elif name in ("s_swappc_b64", "s_setpc_b64"):  # The code there may do anything.
+    elif name in TRANSFER_NAMES:  # The code there may do anything.
         yield from ((role, EVERY_REGISTER) for role in Role)
     elif name.startswith(("s_getreg", "s_setreg")):
         yield Role.HARDWARE_REGISTER, _ANY
@@ -185,9 +185,8 @@ def _matrix_bans(each: Instruction) -> Iterator[Ban]:
         overlapping, chained = passes + is_small, 2 * (passes == 2)
         for role in (Role.VALU_WRITE, Role.MEMORY_WRITE) if is_small else ():
             yield Ban(role, addend.registers, passes - 1)
-    yield from (
-        Ban(role, result, valu) for role in (Role.VALU_READ, Role.VALU_WRITE, Role.MEMORY_WRITE, Role.FACTOR)
-    )
+    for role in (Role.VALU_READ, Role.VALU_WRITE, Role.MEMORY_WRITE, Role.FACTOR):
+        yield Ban(role, result, valu)
     yield Ban(Role.MEMORY_READ, result, memory)
     yield Ban(Role.ADDEND, result, overlapping, exempt=each.operands[0])
     yield Ban(Role.ADDEND, result, chained)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from fatpack.core.gpus import processors
 from fatpack.core.target import Target
@@ -12,14 +13,12 @@ from fatpack.recompile.amdgpu.hazards import gfx9, gfx10, gfx11, gfx12, traps
 from fatpack.recompile.amdgpu.hazards.alignment import LDS_MISALIGNED
 from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
-from fatpack.recompile.amdgpu.program import Block, Function, Insertions, insert, lines_before
+from fatpack.recompile.amdgpu.program import Findings, Function, insert, lines_before
 from fatpack.recompile.amdgpu.rules import addressing, scratch, state, vector, wide_accesses
 from fatpack.recompile.amdgpu.rules.rule import Rule
 
 BAD_BRANCH_DISTANCE = 0x3F  # In words. Offset3fBug: gfx10.1 gets such a branch wrong.
 _XNACK = "xnack-soft-clauses"
-
-Findings = Mapping[Block, Insertions]  # Each affected place, with any line that belongs before it.
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,7 @@ class Erratum:
 
 def _each(opcodes: str, is_affected: Callable[[Instruction], bool]) -> Callable[[Function], Findings]:
     chosen = Opcodes(opcodes)
-    return lambda function: lines_before(
-        {(block, at): "" for block, at in function.places(chosen) if is_affected(block.code[at])}
-    )
+    return lambda function: lines_before(dict.fromkeys(function.places(chosen, is_affected), ""))
 
 
 # In the order of their steps: one that adds a VALU or writes an SGPR comes before those that look at such.
@@ -81,8 +78,8 @@ ERRATA = (
     Erratum("wmma-hazard", gfx12.separate_matrix_products),
     Erratum("valu-read-sgpr-hazard", gfx12.wait_for_sgpr_writes),
     Erratum(_XNACK, gfx9.break_soft_clauses),
-    Erratum("gcn-wait-states", gfx9.add_gcn_wait_states),
-    Erratum("gfx940-wait-states", gfx9.add_gfx942_wait_states),
+    Erratum("gcn-wait-states", gfx9.add_wait_states),
+    Erratum("gfx940-wait-states", partial(gfx9.add_wait_states, is_gfx942=True)),
 )
 
 

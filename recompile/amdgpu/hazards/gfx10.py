@@ -12,7 +12,7 @@ from fatpack.recompile.amdgpu.isa.code import Code, remembered
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.registers import EXEC, VGPRS
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_STORES, drain
-from fatpack.recompile.amdgpu.program import Block, Function, Insertions
+from fatpack.recompile.amdgpu.program import Findings, Function, Insertions
 
 _EVERYTHING = -1
 # The last access, and above those two bits the same once a branch has followed it.
@@ -30,16 +30,16 @@ class _Effect(NamedTuple):
     shift: int = 0  # It also sets each bit that is this far above one that is set.
 
 
-def _guard(
-    function: Function, effect_of: Callable[[Instruction], _Effect], remedy: str
-) -> dict[Block, Insertions]:
-    return solve(function, 0, partial(_scan, effect_of, remedy))
+_EffectOf = Callable[[Instruction], _Effect]
+
+
+def _hazard(remedy: str) -> Callable[[_EffectOf], Callable[[Function], Findings]]:
+    """Makes a finder from what each instruction does to the hazard."""
+    return lambda effect_of: lambda function: solve(function, 0, partial(_scan, effect_of, remedy))
 
 
 @remembered
-def _scan(
-    effect_of: Callable[[Instruction], _Effect], remedy: str, code: Code, state: int
-) -> tuple[int, Insertions]:
+def _scan(effect_of: _EffectOf, remedy: str, code: Code, state: int) -> tuple[int, Insertions]:
     """The remedy clears the state. One comes before each call and return too, so functions start clear."""
     found = []
     for index, each in enumerate(code):
@@ -58,7 +58,9 @@ def _is_vector_memory(each: Instruction) -> bool:
     return each.opcode.is_vmem or each.name.startswith("buffer_")
 
 
-def _vmem_then_scalar_write(each: Instruction) -> _Effect:
+@_hazard(remedy=drain("vm_vsrc"))
+def wait_before_scalar_writes(each: Instruction) -> _Effect:
+    """VMEMtoScalarWriteHazard: a memory instruction may still be reading the SGPR, M0 or EXEC."""
     if _is_vector_memory(each) or each.opcode.is_lds:
         return _Effect(sets=each.reads & ~VGPRS | EXEC)
     is_full_wait = each.wait and each.wait.loads == each.wait.lds == each.wait.exports == 0
@@ -67,7 +69,9 @@ def _vmem_then_scalar_write(each: Instruction) -> _Effect:
     return _Effect(trips_on=each.writes)
 
 
-def _smem_then_vector_write(each: Instruction) -> _Effect:
+@_hazard(remedy="s_mov_b32 null, 0")
+def separate_scalar_loads_from_vector_writes(each: Instruction) -> _Effect:
+    """SMEMtoVectorWriteHazard: a VALU that overwrites a scalar load's address makes it fault."""
     if each.opcode.is_smem:
         return _Effect(sets=each.reads)
     if each.opcode.is_valu:
@@ -77,7 +81,9 @@ def _smem_then_vector_write(each: Instruction) -> _Effect:
     return _Effect(clears=_EVERYTHING if computes or waits else 0)
 
 
-def _exec_read_then_compare(each: Instruction) -> _Effect:
+@_hazard(remedy=drain("sa_sdst"))
+def wait_before_compares_into_exec(each: Instruction) -> _Effect:
+    """VcmpxExecWARHazard: `v_cmpx` may overtake another unit's read of EXEC."""
     if each.opcode.is_valu:
         writes_scalar = each.writes & ~VGPRS and not each.name.startswith("v_read")
         return _Effect(trips_on=each.writes & EXEC, clears=_EVERYTHING if writes_scalar else 0)
@@ -86,30 +92,12 @@ def _exec_read_then_compare(each: Instruction) -> _Effect:
     return _Effect(clears=_EVERYTHING if each.drains("sa_sdst") else 0)
 
 
-def _access_branch_access(each: Instruction) -> _Effect:
+@_hazard(remedy=AWAIT_STORES)
+def wait_between_lds_and_memory(each: Instruction) -> _Effect:
+    """LdsBranchVmemWARHazard: across a branch, LDS and memory accesses do not wait for each other."""
     if each.opcode.is_lds or _is_vector_memory(each):
         own, other = (_LDS, _VMEM) if each.opcode.is_lds else (_VMEM, _LDS)
         return _Effect(trips_on=other << _AFTER_BRANCH, clears=_EVERYTHING, sets=own)
     if each.opcode.is_branch or each.name == "s_setpc_b64":
         return _Effect(shift=_AFTER_BRANCH)
     return _Effect(clears=_EVERYTHING if each.text == AWAIT_STORES else 0)
-
-
-def wait_before_scalar_writes(function: Function) -> dict[Block, Insertions]:
-    """VMEMtoScalarWriteHazard: a memory instruction may still be reading the SGPR, M0 or EXEC."""
-    return _guard(function, _vmem_then_scalar_write, drain("vm_vsrc"))
-
-
-def separate_scalar_loads_from_vector_writes(function: Function) -> dict[Block, Insertions]:
-    """SMEMtoVectorWriteHazard: a VALU that overwrites a scalar load's address makes it fault."""
-    return _guard(function, _smem_then_vector_write, "s_mov_b32 null, 0")
-
-
-def wait_before_compares_into_exec(function: Function) -> dict[Block, Insertions]:
-    """VcmpxExecWARHazard: `v_cmpx` may overtake another unit's read of EXEC."""
-    return _guard(function, _exec_read_then_compare, drain("sa_sdst"))
-
-
-def wait_between_lds_and_memory(function: Function) -> dict[Block, Insertions]:
-    """LdsBranchVmemWARHazard: across a branch, LDS and memory accesses do not wait for each other."""
-    return _guard(function, _access_branch_access, AWAIT_STORES)

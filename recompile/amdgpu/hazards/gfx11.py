@@ -11,13 +11,15 @@ from fatpack.recompile.amdgpu.isa.code import HALF_LOADS, Code, Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.registers import EXEC, SGPRS, VCC, VGPRS
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD, NO_WAIT, drain
-from fatpack.recompile.amdgpu.program import Block, Function, Insertions, Place, lines_before
+from fatpack.recompile.amdgpu.program import Block, Findings, Function, Insertions, Place, lines_before
 
 _WAIT_FOR_VALU = drain("va_vdst")
 # A transcendental's result is safe after more than this many other instructions of each kind.
 _TRANS_WINDOW_VALUS, _TRANS_WINDOW_TRANS = 5, 1
 # After partial forwarding's first write, the second is among this many VALUs, and the read among this many.
 _FORWARDING_WRITES, _FORWARDING_WINDOW = 3, 8
+# The VALUs since the first write, whether EXEC has changed, and the writes since it did.
+_Forwarding = tuple[int, bool, int]
 _TRANSCENDENTALS, _VALUS = Opcodes(lambda it: it.is_transcendental), Opcodes(lambda it: it.is_valu)
 _COMPARES, _PERMLANES_OR_TRANSFERS = Opcodes(r"v_cmpx_.*"), Opcodes(r"v_permlane.*|s_(swap|set)pc_b64")
 State = TypeVar("State", bound=Hashable)
@@ -28,12 +30,12 @@ class Verdict(Enum):
     EXPIRED = auto()
 
 
-def search(
+def _search(
     starts: Iterable[Place],
     at_start: State,
     step: Callable[[Instruction, State, Instruction], State | Verdict],
     remedy: Callable[[Instruction], str],
-) -> dict[Block, Insertions]:
+) -> Findings:
     """A remedy for where each path from each start first meets the hazard. Every remedy ends the hazard.
 
     `step` is given the instruction at the start, the state, and the next instruction.
@@ -65,7 +67,7 @@ def _drains_valu(each: Instruction) -> bool:
     return each.opcode.is_vmem or each.opcode.is_lds or each.drains("va_vdst")
 
 
-def wait_for_transcendentals(function: Function) -> dict[Block, Insertions]:
+def wait_for_transcendentals(function: Function) -> Findings:
     """VALUTransUseHazard: a VALU may read a transcendental's result before it is written."""
 
     def step(origin: Instruction, state: tuple[int, int], each: Instruction) -> tuple[int, int] | Verdict:
@@ -77,10 +79,10 @@ def wait_for_transcendentals(function: Function) -> dict[Block, Insertions]:
         is_over = valus > _TRANS_WINDOW_VALUS or transcendentals > _TRANS_WINDOW_TRANS
         return Verdict.EXPIRED if is_over else (valus, transcendentals)
 
-    return search(function.places(_TRANSCENDENTALS), (0, 0), step, lambda _: _WAIT_FOR_VALU)
+    return _search(function.places(_TRANSCENDENTALS), (0, 0), step, lambda _: _WAIT_FOR_VALU)
 
 
-def separate_compare_from_permlane(function: Function) -> dict[Block, Insertions]:
+def separate_compare_from_permlane(function: Function) -> Findings:
     """VcmpxPermlaneHazard: a real VALU must come between `v_cmpx` and `v_permlane`."""
 
     def step(origin: Instruction, state: None, each: Instruction) -> Verdict | None:
@@ -94,16 +96,13 @@ def separate_compare_from_permlane(function: Function) -> dict[Block, Insertions
         return f"v_mov_b32_e32 {consumer.operands[1]}, {consumer.operands[1]}"
 
     starts = function.places(_COMPARES) if function.has(_PERMLANES_OR_TRANSFERS) else ()
-    return search(starts, None, step, harmless_valu)
+    return _search(starts, None, step, harmless_valu)
 
 
-def wait_for_partial_forwarding(function: Function) -> dict[Block, Insertions]:
+def wait_for_partial_forwarding(function: Function) -> Findings:
     """VALUPartialForwardingHazard, wave64: one VALU reads results from both sides of an EXEC change."""
 
-    # The state is the VALUs since the first write, whether EXEC has changed, and the writes since it did.
-    def step(
-        origin: Instruction, state: tuple[int, bool, int], each: Instruction
-    ) -> tuple[int, bool, int] | Verdict:
+    def step(origin: Instruction, state: _Forwarding, each: Instruction) -> _Forwarding | Verdict:
         valus, has_changed, later = state
         if _drains_valu(each):
             return Verdict.EXPIRED
@@ -116,19 +115,16 @@ def wait_for_partial_forwarding(function: Function) -> dict[Block, Insertions]:
         is_over = valus + 1 >= (_FORWARDING_WINDOW if later else _FORWARDING_WRITES)
         return Verdict.EXPIRED if is_over else (valus + 1, has_changed, later)
 
-    valus = function.places(_VALUS) if function.wave_size == 64 else ()
-    starts = ((block, index) for block, index in valus if block.code[index].writes & VGPRS)
-    return search(starts, (0, False, 0), step, lambda _: _WAIT_FOR_VALU)
+    starts = function.places(_VALUS, lambda each: each.writes & VGPRS) if function.wave_size == 64 else ()
+    return _search(starts, (0, False, 0), step, lambda _: _WAIT_FOR_VALU)
 
 
-def wait_after_mask_writes(function: Function) -> dict[Block, Insertions]:
+def wait_after_mask_writes(function: Function) -> Findings:
     """VALUMaskWriteHazard, wave64: after a VALU has read an SGPR as a lane mask, its next write is late."""
     if function.wave_size != 64:
         return {}
-    found, first = (
-        solve(function, 0 if function.kernel else SGPRS | VCC, _scan_mask_writes),
-        function.blocks[0],
-    )
+    found = solve(function, 0 if function.kernel else SGPRS | VCC, _scan_mask_writes)
+    first = function.blocks[0]
     if function.kernel is None and not any(each.drains("sa_sdst") for each in first.code[:1]):
         # The call wrote the return address, and could not wait after doing so.
         found[first] = ((0, drain("sa_sdst")), *found[first])
@@ -146,9 +142,7 @@ def _scan_mask_writes(code: Code, masks: int) -> tuple[int, Insertions]:
                 if not any(it.drains(counter) for it in code[after : after + 1]):
                     found.append((after, drain(counter)))
             masks &= ~each.kills
-        masks |= (
-            read  # An instruction that writes its own mask, as an addition may, exposes the next write too.
-        )
+        masks |= read  # One that writes its own mask, as an addition may, exposes the next write too.
     return masks, tuple(found)
 
 
@@ -161,7 +155,7 @@ def _masks_read_by(each: Instruction) -> int:
     return opcode.implicit_reads & VCC if opcode.is_valu else 0
 
 
-def wait_for_half_loads(function: Function) -> dict[Block, Insertions]:
+def wait_for_half_loads(function: Function) -> Findings:
     """D16Writes32BitVgpr: while a 16-bit load is in flight, its register's other half is unsafe too."""
 
     def step(load: Instruction, younger: int, each: Instruction) -> int | Verdict:
@@ -174,4 +168,4 @@ def wait_for_half_loads(function: Function) -> dict[Block, Insertions]:
             return Verdict.HAZARD
         return min(younger + bool(is_in_order), NO_WAIT)
 
-    return search(function.places(HALF_LOADS), 0, step, lambda _: AWAIT_EVERY_LOAD)
+    return _search(function.places(HALF_LOADS), 0, step, lambda _: AWAIT_EVERY_LOAD)

@@ -7,25 +7,23 @@ from operator import or_
 
 from fatpack.recompile.amdgpu.analysis.flow import solve, solve_by_block, states_before
 from fatpack.recompile.amdgpu.isa.code import Code, Opcodes, remembered
-from fatpack.recompile.amdgpu.isa.registers import SCALARS, SGPRS, TTMPS, VCC
+from fatpack.recompile.amdgpu.isa.instruction import TRANSFER_NAMES
+from fatpack.recompile.amdgpu.isa.registers import EVEN, SCALARS, SGPRS, TTMPS, VCC
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_LOADS, drain
-from fatpack.recompile.amdgpu.program import Block, Function, Insertions
+from fatpack.recompile.amdgpu.program import Findings, Function, Insertions
 
 _CALLS, _PRODUCTS = Opcodes(lambda it: it.is_call), Opcodes(r"v_wmma_.*")
 _WATCHED = SGPRS | VCC | TTMPS
-_EVEN = SCALARS // 3
 # A state has the registers with a pending scalar write, and this far above them those with a vector write.
 _BY_VALU = SCALARS.bit_length()
 _COUNTERS = {"sa_sdst": SCALARS, "va_sdst": (SCALARS & ~VCC) << _BY_VALU, "va_vcc": VCC << _BY_VALU}
 
 
-def wait_for_sgpr_writes(function: Function) -> dict[Block, Insertions]:
+def wait_for_sgpr_writes(function: Function) -> Findings:
     """AMDGPUWaitSGPRHazards: once a VALU has read a pair of SGPRs, an ALU's writes to it arrive late."""
     at_entry = 0 if function.kernel else _WATCHED
     armed = states_before(function, at_entry, lambda code, before: before | _armed_in(code))
-    return solve_by_block(
-        function, 0, lambda block, pending: _scan_sgpr_writes(armed[block], block.code, pending)
-    )
+    return solve_by_block(function, 0, lambda it, pending: _scan_sgpr_writes(armed[it], it.code, pending))
 
 
 @remembered
@@ -35,7 +33,7 @@ def _armed_in(code: Code) -> int:
 
 
 def _pairs_of(registers: int) -> int:
-    return ((registers | registers >> 1) & _EVEN) * 3
+    return ((registers | registers >> 1) & EVEN) * 3
 
 
 @remembered
@@ -52,7 +50,7 @@ def _scan_sgpr_writes(armed: int, code: Code, pending: int) -> tuple[int, Insert
             exposed = read & armed
             awaited = exposed | exposed << _BY_VALU if opcode.is_valu else exposed
             # The code there knows nothing of these writes.
-            if late := pending if each.name in ("s_swappc_b64", "s_setpc_b64") else pending & awaited:
+            if late := pending if each.name in TRANSFER_NAMES else pending & awaited:
                 late |= pending & SCALARS  # Those take a cycle or two, and would need a wait of their own.
                 line, cleared = _remedy(tuple(name for name, its in _COUNTERS.items() if its & late))
                 found.append((index, line))
@@ -74,7 +72,7 @@ def _remedy(counters: tuple[str, ...]) -> tuple[str, int]:
     return drain(*counters, mnemonic="s_wait_alu"), sum(map(_COUNTERS.__getitem__, counters))
 
 
-def wait_between_loads_of_one_register(function: Function) -> dict[Block, Insertions]:
+def wait_between_loads_of_one_register(function: Function) -> Findings:
     """On gfx12, and with flat loads, the earlier of two loads may be the last to write."""
     return solve(function, 0, _scan_loads)
 
@@ -94,7 +92,7 @@ def _scan_loads(code: Code, loading: int) -> tuple[int, Insertions]:
     return loading, tuple(found)
 
 
-def separate_matrix_products(function: Function) -> dict[Block, Insertions]:
+def separate_matrix_products(function: Function) -> Findings:
     """A VALU must come between a WMMA and another that has its result as a factor."""
 
     def scan(code: Code, fresh: int) -> tuple[int, Insertions]:

@@ -10,28 +10,21 @@ from functools import partial
 from fatpack.recompile.amdgpu.analysis.flow import solve
 from fatpack.recompile.amdgpu.hazards.distances import Ban, Role, has_late_result, timing_of
 from fatpack.recompile.amdgpu.isa.code import TRANSFERS, Code, Opcodes, remembered
+from fatpack.recompile.amdgpu.isa.opcodes import Unit
 from fatpack.recompile.amdgpu.isa.registers import SCALARS
-from fatpack.recompile.amdgpu.program import Block, Function, Insertions, Place, lines_before
+from fatpack.recompile.amdgpu.program import Findings, Function, Insertions, Place, lines_before
 
 _LONGEST_NOP = 8
 _EARLY_READERS_ON_GFX942 = Opcodes(r"v_mfma_.*|.*lane_b32|s_(swap|set)pc_b64")
 _ROLES_OF_EARLY_READERS = {Role.DPP, Role.LANE_ACCESS, Role.FACTOR, Role.ADDEND}
+_CLAUSE_KINDS: dict[Unit | None, str] = {Unit.SMEM: "scalar", Unit.VMEM: "vector", Unit.CACHE: "vector"}
 _Bans = frozenset[tuple[Ban, int]]  # With the wait states that each has left.
 
 
-def add_gcn_wait_states(function: Function) -> dict[Block, Insertions]:
-    return _add_wait_states(function, is_gfx942=False)
-
-
-def add_gfx942_wait_states(function: Function) -> dict[Block, Insertions]:
-    """They include those of gfx9."""
-    return _add_wait_states(function, is_gfx942=True)
-
-
-def _add_wait_states(function: Function, is_gfx942: bool) -> dict[Block, Insertions]:
-    has_early_readers = any(_has_dpp(block.code) for block in function.blocks) or function.has(
-        _EARLY_READERS_ON_GFX942 if is_gfx942 else TRANSFERS
-    )
+def add_wait_states(function: Function, is_gfx942: bool = False) -> Findings:
+    """Those of gfx942 include those of gfx9."""
+    early_readers = _EARLY_READERS_ON_GFX942 if is_gfx942 else TRANSFERS
+    has_early_readers = any(_has_dpp(block.code) for block in function.blocks) or function.has(early_readers)
     return solve(function, _Bans(), partial(_scan, is_gfx942, bool(has_early_readers)))
 
 
@@ -71,19 +64,16 @@ def _scan(is_gfx942: bool, has_early_readers: bool, code: Code, entering: _Bans)
     return frozenset([(ban, end - now) for ban, end in running]), tuple(remedies)
 
 
-def break_soft_clauses(function: Function) -> dict[Block, Insertions]:
+def break_soft_clauses(function: Function) -> Findings:
     """With XNACK, consecutive memory instructions are replayed together, so none may overwrite a source."""
     remedies: dict[Place, str] = {}
     kind, reads, writes = None, 0, 0
     for block in function.blocks:
         for index, each in enumerate(block.code):
-            opcode = each.opcode
-            own = (
-                "scalar" if opcode.is_smem else "vector" if opcode.is_vmem or opcode.controls_caches else None
-            )
+            own = _CLAUSE_KINDS.get(each.opcode.unit)
             if own is None or own != kind:
                 reads = writes = 0
-            elif writes and (not opcode.is_load or (writes | each.writes) & (reads | each.reads)):
+            elif writes and (not each.opcode.is_load or (writes | each.writes) & (reads | each.reads)):
                 remedies[block, index] = "s_nop 0"
                 reads = writes = 0
             kind, reads, writes = own, reads | each.reads, writes | each.writes

@@ -8,15 +8,8 @@ from functools import partial
 
 from fatpack.formats.device.descriptor import Field
 from fatpack.recompile.amdgpu.analysis.synchronisation import Past, is_shared_store, places, tells_workgroup
-from fatpack.recompile.amdgpu.isa.generations import (
-    APERTURE_OFFSETS,
-    CDNA3,
-    GCN3,
-    RDNA3,
-    RDNA3_5,
-    RDNA4,
-    Generation,
-)
+from fatpack.recompile.amdgpu.isa import generations
+from fatpack.recompile.amdgpu.isa.generations import APERTURE_OFFSETS, Generation
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.registers import SGPR_COUNT, sgpr_count
 from fatpack.recompile.amdgpu.passes.gfx8 import has_flat_scratch
@@ -28,9 +21,8 @@ _Finder = Callable[[Sequence[Function]], Instruction | None]
 
 
 def _first(functions: Sequence[Function], pattern: str | re.Pattern[str]) -> Instruction | None:
-    return next(
-        (each for it in functions for each in dict.fromkeys(it) if re.match(pattern, each.text)), None
-    )
+    distinct = (each for function in functions for each in dict.fromkeys(function))
+    return next((each for each in distinct if re.match(pattern, each.text)), None)
 
 
 def _scalar_accumulator(functions: Sequence[Function]) -> Instruction | None:
@@ -85,20 +77,20 @@ _NO_BARRIER = (
     "needs a barrier between workgroups that HIP does not set up on this GPU",
 )
 _RECALLS: dict[Generation, tuple[tuple[_Finder, str], ...]] = {
-    RDNA3: (_NO_BARRIER,),
-    RDNA3_5: (_NO_BARRIER,),
-    RDNA4: (
+    generations.RDNA3: (_NO_BARRIER,),
+    generations.RDNA3_5: (_NO_BARRIER,),
+    generations.RDNA4: (
         (_scalar_accumulator, "may find its accumulator overwritten"),
         (partial(_first, pattern="v_(dot2|wmma)_bf16_"), "may find the other half of its result overwritten"),
         (_permutation, "reaches the wrong half of a wave of 64"),
         (_barrier_in_cu_mode, "may be passed before earlier memory accesses are done"),
     ),
-    CDNA3: (
+    generations.CDNA3: (
         _NO_BARRIER,
         (partial(_first, pattern="v_dot.* op_sel"), "selects halves, which this GPU cannot"),
         (_release_after_barrier, "may let another wave publish a store that is not yet done"),
     ),
-    GCN3: (
+    generations.GCN3: (
         (_wide_stack_access, "may move the wrong bytes if its pointer leads to the stack"),
         (_cut_private_base, "makes pointers to the stack lead into LDS"),
     ),

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from fatpack.recompile.amdgpu.isa.code import Code, Opcodes
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_SCALAR_LOADS
 from fatpack.recompile.amdgpu.passes.translation import Context
-from fatpack.recompile.amdgpu.program import ABORT, Block, Function, Insertions, Place, aborting_block
+from fatpack.recompile.amdgpu.program import ABORT, Block, Findings, Function, Place, aborting_block
 
 # What the trap handler would do: interrupt the host with the queue's doorbell ID and the wave-abort code.
 _ABORT_QUEUE = (
@@ -25,11 +23,11 @@ _TRAPS = Opcodes(r"s_trap")
 
 def _first_aborts(function: Function) -> list[Place]:
     """In each block that has one."""
-    aborts = [(block, index) for block, index in function.places(_TRAPS) if block.code[index].text == ABORT]
+    aborts = function.places(_TRAPS, lambda each: each.text == ABORT)
     return list(dict(reversed(aborts)).items())[::-1]
 
 
-def bare_traps(function: Function) -> dict[Block, Insertions]:
+def bare_traps(function: Function) -> Findings:
     return {
         block: ((index, ""),)
         for block, index in _first_aborts(function)
@@ -37,7 +35,7 @@ def bare_traps(function: Function) -> dict[Block, Insertions]:
     }
 
 
-def abort_after_traps(function: Function, found: Mapping[Block, Insertions]) -> None:
+def abort_after_traps(function: Function, found: Findings) -> None:
     for block, ((index, _),) in found.items():
         # The rest of the block is dropped: an abort never returns.
         block.code = Code(block.code[: index + 1] + Code.of(AWAIT_SCALAR_LOADS, *_ABORT_QUEUE))

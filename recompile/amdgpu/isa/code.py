@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache, cached_property, lru_cache
 from typing import TypeVar
 
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction
+from fatpack.recompile.amdgpu.isa.instruction import TRANSFER_NAMES, Instruction, instruction
 from fatpack.recompile.amdgpu.isa.opcodes import Opcode, opcode_named
 from fatpack.recompile.amdgpu.isa.registers import numbers
 
@@ -83,7 +83,7 @@ shared = remembered(Code)
 LDS = Opcodes(lambda it: it.is_lds)
 HALF_LOADS = Opcodes(lambda it: "_d16" in it.name and it.results)
 TAKES_ADDRESS = Opcodes(r"s_getpc_b64")
-TRANSFERS = Opcodes(r"s_(swap|set)pc_b64")
+TRANSFERS = Opcodes(lambda it: it.name in TRANSFER_NAMES)
 
 
 @remembered

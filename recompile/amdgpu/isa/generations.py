@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from fatpack.core.gpus import processors
+from fatpack.recompile.amdgpu.isa.registers import GCN_SGPRS, SGPRS
 
 MOST_INITIAL_SGPRS = 22
 # gfx8 has no registers for them, but amd_queue_t has the upper word of each aperture's base here.
@@ -23,9 +24,7 @@ class Generation:
     is_gcn: bool = False
     has_agprs: bool = False  # After the VGPRs in one file, where a tuple starts at an even register.
     packs_workitem_ids: bool = False  # In v0, 10 bits each, and not in v0, v1 and v2.
-    has_architected_scratch: bool = (
-        False  # The hardware sets scratch up, and `scratch_*` instructions use it.
-    )
+    has_architected_scratch: bool = False  # The hardware sets it up, for `scratch_*` instructions.
     has_architected_workgroup_ids: bool = False  # In trap temporaries, and not in SGPRs.
     has_ieee_mode: bool = True  # With DX10 clamping, it can be turned off.
     needs_queue_pointer: bool = False  # For traps, and for the apertures of LDS and scratch.
@@ -40,6 +39,10 @@ class Generation:
     @property
     def usual_wave_size(self) -> int:
         return 64 if self.is_gcn else 32
+
+    @property
+    def sgprs(self) -> int:
+        return GCN_SGPRS if self.is_gcn else SGPRS
 
 
 GCN3 = Generation("gfx803", "gfx803", is_gcn=True, needs_queue_pointer=True, has_scratch_instructions=False)

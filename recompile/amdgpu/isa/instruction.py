@@ -22,7 +22,7 @@ _SPACE_OUTSIDE_PARENTHESES = re.compile(r" (?![^(]*\))")
 _TWO_ELEMENTS = re.compile(r"ds_(?:read|write)2(st64)?_b\d\d")
 DUAL_SEPARATOR = " :: "
 _DPP = ("row_mask:", "dpp8:")
-_TRANSFERS = ("s_swappc_b64", "s_setpc_b64")
+TRANSFER_NAMES = ("s_swappc_b64", "s_setpc_b64")
 LINK_PLACEHOLDER = 0x12345678  # Not an inline constant.
 _RETURNS = re.compile(r" (glc|sc0|th:TH_ATOMIC_(NT_)?RETURN)\b")
 
@@ -173,9 +173,8 @@ def parse(text: str, encoding: bytes = b"") -> Instruction:
     kills = 0 if reads_result or opcode.may_keep_part_of_result else writes
     effects = reads | (writes if reads_result else 0), writes | opcode.implicit_writes, kills
     wait = parse_wait(name, rest) if name in WAITS else None
-    return Instruction(
-        text, name, opcode, form, operands, modifiers, *effects, encoding, wait, name in _TRANSFERS
-    )
+    leaves = name in TRANSFER_NAMES
+    return Instruction(text, name, opcode, form, operands, modifiers, *effects, encoding, wait, leaves)
 
 
 @cache
@@ -185,7 +184,7 @@ def _split_mnemonic(mnemonic: str) -> tuple[str, Opcode, str, bool]:
     assert match is not None  # The pattern matches every line.
     name, opcode, form = match[1], opcode_named(match[1]), match[2] or ""
     keeps = opcode.reads_result or opcode.may_keep_part_of_result or form not in ("", "e32", "e64")
-    is_special = name in WAITS or name in _TRANSFERS or name.startswith("v_dual_") or opcode.is_atomic
+    is_special = name in WAITS or name in TRANSFER_NAMES or name.startswith("v_dual_") or opcode.is_atomic
     return name, opcode, form, not (keeps or is_special or opcode.implicit_writes)
 
 

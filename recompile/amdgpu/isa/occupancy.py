@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fatpack.core.gpus import Processor
 from fatpack.formats.device.code_object import Kernel
-from fatpack.formats.device.descriptor import Descriptor, Field
+from fatpack.formats.device.descriptor import USER_SGPRS, Descriptor, Field
 from fatpack.formats.source import align_up
 from fatpack.recompile.amdgpu.isa.generations import Generation, generation_of
 
@@ -87,3 +87,8 @@ def vgpr_budget(processor: Processor, kernel: Kernel, agprs: int = 0) -> int:
     simds = _SIMDS_IN_WGP if descriptor[Field.WGP_MODE] else _SIMDS_IN_CU
     simds = _SIMDS_IN_GCN_CU if generation and generation.is_gcn else simds
     return most_vgprs(processor, descriptor.wave_size, -(-waves // simds), agprs)
+
+
+def user_sgprs(descriptor: Descriptor) -> list[tuple[Field, int]]:
+    """What a wave finds in s0, s1 and so on: the field that asks for each, and which word of it that is."""
+    return [(field, word) for field, size in USER_SGPRS.items() if descriptor[field] for word in range(size)]

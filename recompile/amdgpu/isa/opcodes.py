@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import tomllib
 from collections import defaultdict
-from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from functools import cache
 from itertools import product
@@ -58,75 +57,50 @@ _IMPLICIT = {"scc": 0, "vcc": VCC, "exec": EXEC, "m0": M0, "sgprs": SGPRS, "vgpr
 _BRACES = re.compile(r"[{}]")
 
 
-@dataclass(frozen=True, slots=True)
 class Opcode:
     """The effects of a name, on whichever instruction set. Hot loops read these, so none is a property."""
 
-    name: str
-    is_known: bool
-    unit: Unit | None
-    roles: tuple[Role, ...]
-    is_valu: bool
-    is_salu: bool
-    is_smem: bool
-    is_lds: bool
-    is_vmem: bool
-    controls_caches: bool
-    is_transcendental: bool
-    crosses_lanes: bool
-    is_flat: bool
-    is_load: bool
-    is_atomic: bool
-    is_branch: bool
-    is_call: bool
-    never_falls_through: bool
-    needs_decoding: bool  # It ends a block, takes the program counter, or is not known.
-    results: int  # How many leading operands it writes. An atomic writes its first only if it returns.
-    reads_result: bool
-    may_keep_part_of_result: bool
-    reads_lane_mask: bool  # In its last operand.
-    implicit_reads: int
-    implicit_writes: int
-    reads_scc: bool
-    writes_scc: bool
-    # With this many, it names a mask result too: so do gfx8's additions, and v_cmpx before gfx10.
-    operands_with_extra_result: int = 0
+    def __init__(
+        self,
+        name: str,
+        unit: Unit | None = None,
+        roles: str = "",
+        reads: str = "",
+        writes: str = "",
+        traits: str = "",
+        is_known: bool = True,
+    ) -> None:
+        """From the unit to the traits, the arguments are the keys of a group."""
+        self.name, self.unit, self.is_known = name, unit, is_known
+        self.is_valu = unit is Unit.VALU
+        self.is_salu = unit is Unit.SALU
+        self.is_smem = unit is Unit.SMEM
+        self.is_lds = unit is Unit.LDS
+        self.is_vmem = unit is Unit.VMEM
+        self.controls_caches = unit is Unit.CACHE
 
+        has = set(map(Trait, traits.split()))
+        self.is_transcendental = Trait.TRANSCENDENTAL in has
+        self.crosses_lanes = Trait.CROSSES_LANES in has
+        self.is_flat = Trait.FLAT in has
+        self.is_load = Trait.LOAD in has
+        self.is_atomic = Trait.ATOMIC in has
+        self.is_branch = Trait.BRANCH in has
+        self.is_call = Trait.CALL in has
+        self.never_falls_through = Trait.NEVER_FALLS_THROUGH in has
+        self.needs_decoding = bool(has & _NEED_DECODING) or not is_known
 
-def _opcode(
-    name: str, unit: Unit | None = None, roles: str = "", reads: str = "", writes: str = "", traits: str = ""
-) -> Opcode:
-    """The arguments after the unit are the keys of a group."""
-    operands, has = tuple(map(Role, roles.split())), set(map(Trait, traits.split()))
-    return Opcode(
-        name=name,
-        is_known=True,
-        unit=unit,
-        roles=operands,
-        is_valu=unit is Unit.VALU,
-        is_salu=unit is Unit.SALU,
-        is_smem=unit is Unit.SMEM,
-        is_lds=unit is Unit.LDS,
-        is_vmem=unit is Unit.VMEM,
-        controls_caches=unit is Unit.CACHE,
-        is_transcendental=Trait.TRANSCENDENTAL in has,
-        crosses_lanes=Trait.CROSSES_LANES in has,
-        is_flat=Trait.FLAT in has,
-        is_load=Trait.LOAD in has,
-        is_atomic=Trait.ATOMIC in has,
-        is_branch=Trait.BRANCH in has,
-        is_call=Trait.CALL in has,
-        never_falls_through=Trait.NEVER_FALLS_THROUGH in has,
-        needs_decoding=bool(has & _NEED_DECODING),
-        results=sum(role in _WRITTEN for role in operands),
-        reads_result=Role.ACCUMULATOR in operands,
-        may_keep_part_of_result=Role.PART in operands,
-        reads_lane_mask=operands[-1:] == (Role.LANE_MASK,),
-        implicit_reads=sum(_IMPLICIT[it] for it in reads.split()),
-        implicit_writes=sum(_IMPLICIT[it] for it in writes.split()),
-        reads_scc="scc" in reads.split(),
-        writes_scc="scc" in writes.split(),
-    )
+        self.roles = tuple(map(Role, roles.split()))
+        self.results = sum(role in _WRITTEN for role in self.roles)  # How many leading operands it writes.
+        self.reads_result = Role.ACCUMULATOR in self.roles
+        self.may_keep_part_of_result = Role.PART in self.roles
+        self.reads_lane_mask = self.roles[-1:] == (Role.LANE_MASK,)
+        # With this many, it names a mask result too: so do gfx8's additions, and v_cmpx before gfx10.
+        self.operands_with_extra_result = 0
+
+        self.implicit_reads = sum(_IMPLICIT[it] for it in reads.split())
+        self.implicit_writes = sum(_IMPLICIT[it] for it in writes.split())
+        self.reads_scc, self.writes_scc = "scc" in reads.split(), "scc" in writes.split()
 
 
 class Meaning(NamedTuple):
@@ -167,15 +141,16 @@ class Table:
 
     def opcode(self, name: str) -> Opcode:
         if name not in self.meanings:
-            return replace(_opcode(name), is_known=False, needs_decoding=True)
-        variants = {_opcode(name, **meaning.effects) for meaning in self.meanings[name]}
-        plain, *others = sorted(variants, key=lambda it: len(it.roles))
-        for other in others:
-            at = plain.results
-            roles = (*plain.roles[:at], Role.MASK_RESULT, *plain.roles[at:])
-            if other != replace(plain, roles=roles, results=at + 1):
+            return Opcode(name, is_known=False)
+        rows = [meaning.effects for meaning in self.meanings[name]]
+        plain = min(rows, key=lambda effects: len(effects.get("roles", "").split()))
+        opcode = Opcode(name, **plain)
+        roles = (*opcode.roles[: opcode.results], Role.MASK_RESULT, *opcode.roles[opcode.results :])
+        for other in (effects for effects in rows if effects != plain):
+            if other != plain | {"roles": " ".join(roles)}:
                 raise ValueError(f"the rows that spell {name} disagree on its effects")
-        return replace(plain, operands_with_extra_result=len(others[0].roles)) if others else plain
+            opcode.operands_with_extra_result = len(roles)
+        return opcode
 
     def spelling(self, name: str, source: str, destination: str) -> str | None:
         return next((it.on(destination) for it in self.meanings.get(name, ()) if it.on(source) == name), None)
@@ -196,8 +171,8 @@ def table() -> Table:
 def opcode_named(name: str) -> Opcode:
     """Labels, and `.long` for bytes that are no instruction, are parsed as instructions too."""
     if name == ".long":
-        return _opcode(name, traits=Trait.NEVER_FALLS_THROUGH)
-    return _opcode(name) if name.endswith(":") else table().opcode(name)
+        return Opcode(name, traits=Trait.NEVER_FALLS_THROUGH)
+    return Opcode(name) if name.endswith(":") else table().opcode(name)
 
 
 @cache

@@ -7,8 +7,9 @@ from functools import cached_property, lru_cache
 
 from fatpack.recompile.amdgpu.isa.registers import VGPRS, name_of, numbers, registers_in
 
-_DECORATED = re.compile(r"((?:-?\||-(?=[a-z{])|neg\()*)(lit\(\w+\)|[^|()]+)(.*)")
+_DECORATED = re.compile(r"((?:-?\||-(?=[a-z{])|neg\(|sext\()*)(lit\(\w+\)|[^|()]+)(.*)")
 PLACEHOLDER = re.compile(r"\{(?P<whole>[sv]_[a-z]+_(?P<width>\d))(?:_(?P<word>\d))?\}")
+FLOAT = re.compile(r"-?\d\.\d+")
 _INTEGER = re.compile(r"-?(\d+|0x[0-9a-f]+)")
 _SMALLEST_INLINE, _LARGEST_INLINE = -16, 64
 
@@ -32,7 +33,7 @@ class Operand(str):
 
     @cached_property
     def parts(self) -> tuple[str, Operand, str]:
-        """The value, between its float modifiers: `-|`, `v1` and `|`."""
+        """The value, between its modifiers: `-|`, `v1` and `|`."""
         match = _DECORATED.fullmatch(self)
         assert match is not None  # LLVM prints no other kind.
         return match[1], operand(match[2]), match[3]

@@ -27,6 +27,7 @@ VGPRS = vgprs(0, VGPR_COUNT)
 AGPRS = VGPRS << VGPR_COUNT
 SCALARS = sgprs(0, _FIRST_VGPR)
 EVERY_REGISTER = SCALARS | VGPRS | AGPRS
+EVEN = EVERY_REGISTER // 3  # Those at which a pair may start.
 # Before gfx10, these have the numbers of the last four SGPRs.
 _FLAT_SCRATCH, _XNACK_MASK = sgprs(102, 2), sgprs(104, 2)
 GCN_SGPRS = sgprs(0, 102)
@@ -84,3 +85,7 @@ def sgpr_count(mask: int) -> int:
 
 def agpr_count(mask: int) -> int:
     return (mask >> _FIRST_AGPR).bit_length()
+
+
+def exec_mask(wave_size: int) -> str:
+    return "exec_lo" if wave_size == 32 else "exec"

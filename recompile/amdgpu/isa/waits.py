@@ -60,14 +60,11 @@ def parse_wait(name: str, operands: str) -> Wait:
         return Wait(counts.get("loads"), counts.get("stores"), counts.get("lds"), counts.get("scalar_loads"))
     counts = {counter: int(count) for counter, count in _NAMED_COUNT.findall(operands)}
     if name == "s_waitcnt":
-        return Wait(
-            counts.get("vmcnt"), None, counts.get("lgkmcnt"), counts.get("lgkmcnt"), counts.get("expcnt")
-        )
+        others = counts.get("lgkmcnt")
+        return Wait(counts.get("vmcnt"), lds=others, scalar_loads=others, exports=counts.get("expcnt"))
     most = {counter: (1 << width) - 1 for counter, (_, width) in _DEPENDENCIES.items()}
     if operands[:1].isdigit():
-        counts = {
-            counter: int(operands, 0) >> at & most[counter] for counter, (at, _) in _DEPENDENCIES.items()
-        }
+        counts = {it: int(operands, 0) >> at & most[it] for it, (at, _) in _DEPENDENCIES.items()}
     awaits = frozenset(counter for counter in most if counts.get(counter, most[counter]) < most[counter])
     return Wait(awaits=awaits, drains=frozenset(counter for counter in awaits if not counts[counter]))
 
@@ -75,10 +72,6 @@ def parse_wait(name: str, operands: str) -> Wait:
 def drain(*counters: str, mnemonic: str = "s_waitcnt_depctr") -> str:
     fields = sum((1 << width) - 1 << at for at, width in map(_DEPENDENCIES.__getitem__, counters))
     return f"{mnemonic} {0xFFFF & ~fields:#x}"
-
-
-def with_load_count(text: str, count: int) -> str:
-    return re.sub(r"vmcnt\(\d+\)", f"vmcnt({count})", text)
 
 
 def gfx12_waits(counts: Mapping[str, int]) -> list[str]:

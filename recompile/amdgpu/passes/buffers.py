@@ -67,9 +67,7 @@ def _other_buffers(function: Function, context: Context) -> Iterator[Place]:
                 raise UnsupportedError.at(each, "it points FLAT_SCRATCH away from the wave's scratch")
         elif each.opcode.is_call:
             if context.callees_use_buffers and values_in(known, _CALLEE_BUFFER) != WAVE_BUFFER:
-                raise UnsupportedError.at(
-                    each, f"the callee does not get the scratch buffer in {_CALLEE_BUFFER}"
-                )
+                raise UnsupportedError.at(each, "the callee does not get the scratch buffer in s[0:3]")
         elif function.kernel and _computes_with_buffer(each, known):
             raise UnsupportedError.at(each, "it computes with the scratch buffer's address")
 

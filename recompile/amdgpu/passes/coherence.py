@@ -28,6 +28,7 @@ from fatpack.recompile.amdgpu.program import Function, Place, insert, lines_befo
 from fatpack.recompile.amdgpu.rules.caches import CACHE_BITS
 
 _HAS_POLICY = Opcodes(lambda it: it.is_vmem or it.controls_caches or it.is_smem)
+_GCN_WAIT = partial(waits_for_stores, is_gcn=True)
 _SYSTEM = "scope:SCOPE_SYS"
 _GFX12_FENCES = {
     "buffer_gl0_inv": ("global_inv scope:SCOPE_SE",),
@@ -59,9 +60,6 @@ def widen_scopes_for_gfx942(function: Function, context: Context) -> None:
         _put_before(_releases(function), "buffer_wbl2")
         _put_before(places(function, True, tells_workgroup, Past.STORE_IS_RUNNING), AWAIT_LOADS)
     function.substitute(_HAS_POLICY, partial(_for_gfx942, synchronises))
-
-
-_GCN_WAIT = partial(waits_for_stores, is_gcn=True)
 
 
 def _releases(function: Function) -> list[Place]:
@@ -122,7 +120,5 @@ def _for_gfx942(synchronises: bool, each: Instruction) -> Sequence[Instruction] 
     glc, streams = (bit in each.modifiers for bit in CACHE_BITS[:2])
     if each.opcode.is_atomic:
         return [_with_policy(each, ["sc0" * glc, "nt" * streams, "sc1"])]
-    is_seen = (
-        glc if each.opcode.is_load else (glc and not streams) or (synchronises and is_shared_store(each))
-    )
+    is_seen = (glc and (each.opcode.is_load or not streams)) or (synchronises and is_shared_store(each))
     return [_with_policy(each, ["sc0" * is_seen, "nt" * streams, "sc1" * is_seen])]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 
 from fatpack.core.gpus import Processor
-from fatpack.formats.device.descriptor import SYSTEM_SGPRS, USER_SGPRS, Descriptor, Field
+from fatpack.formats.device.descriptor import SYSTEM_SGPRS, Descriptor, Field
 from fatpack.recompile.amdgpu.analysis.kernel_checks import fewest_user_sgprs
 from fatpack.recompile.amdgpu.analysis.room import Room
 from fatpack.recompile.amdgpu.isa.code import Code
 from fatpack.recompile.amdgpu.isa.generations import APERTURE_OFFSETS, GCN3, MOST_INITIAL_SGPRS, Generation
 from fatpack.recompile.amdgpu.isa.instruction import Reserved, UnsupportedError
+from fatpack.recompile.amdgpu.isa.occupancy import user_sgprs
 from fatpack.recompile.amdgpu.isa.operands import operand
 from fatpack.recompile.amdgpu.isa.registers import name_of, sgprs, vgprs
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
@@ -35,38 +37,32 @@ _FLAT_SCRATCH_UNIT_BITS = 8
 _Places = dict[tuple[Field, int], int]  # The SGPR that holds each word of each enabled value.
 
 
+def _without(descriptor: Descriptor, *fields: Field) -> Descriptor:
+    return reduce(lambda so_far, field: so_far.having(field, 0), fields, descriptor)
+
+
 def _entry_descriptor(old: Descriptor, destination: Generation, processor: Processor) -> Descriptor:
     """Ask the destination for the same values, as far as it has them."""
     new = old.having(Field.QUEUE_POINTER, 1) if destination.needs_queue_pointer else old
-    for field in _SCRATCH_SGPRS if destination.has_architected_scratch else ():
-        new = new.having(field, 0)
-    for field in () if destination.has_ieee_mode else _IEEE_MODES:
-        new = new.having(field, 0)
-    needed = sum(size for field, size in USER_SGPRS.items() if new[field])
-    return new.having(Field.USER_SGPR_COUNT, max(needed, fewest_user_sgprs(new, processor)))
+    new = _without(new, *_SCRATCH_SGPRS) if destination.has_architected_scratch else new
+    new = new if destination.has_ieee_mode else _without(new, *_IEEE_MODES)
+    return new.having(Field.USER_SGPR_COUNT, max(len(user_sgprs(new)), fewest_user_sgprs(new, processor)))
 
 
 def trap_descriptor(old: Descriptor, destination: Generation, processor: Processor) -> Descriptor:
     """For a kernel that only aborts. gfx8's trap handler wants the queue in the first SGPRs."""
-    new = replace(old, rsrc3=0, kernarg_preload=0).having(Field.VGPR_BLOCKS, 0)
-    for field in (
-        (Field.PRIVATE_SEGMENT_BUFFER, Field.DISPATCH_POINTER) if destination.needs_queue_pointer else ()
-    ):
-        new = new.having(field, 0)
-    return _entry_descriptor(new.having(Field.FP16_OVERFLOW, 0), destination, processor)
+    new = _without(replace(old, rsrc3=0, kernarg_preload=0), Field.VGPR_BLOCKS, Field.FP16_OVERFLOW)
+    if destination.needs_queue_pointer:
+        new = _without(new, Field.PRIVATE_SEGMENT_BUFFER, Field.DISPATCH_POINTER)
+    return _entry_descriptor(new, destination, processor)
 
 
 def add_prologue(function: Function, context: Context) -> None:
     """Registers that the kernel and its callees never touch get no value."""
     if function.kernel is None:
         return
-    source, destination, room, demand = (
-        context.source_generation,
-        context.destination,
-        context.room,
-        function.demand,
-    )
-    old, used = function.kernel.descriptor, room.used
+    source, destination, room = context.source_generation, context.destination, context.room
+    old, demand, used = function.kernel.descriptor, function.demand, room.used
     _check_understood(old, context)
     new, sets_up_scratch = old, demand.scratch_size and not destination.has_architected_scratch
     if sets_up_scratch:
@@ -85,11 +81,8 @@ def add_prologue(function: Function, context: Context) -> None:
     setting_up = Code.of(*lines).registers
     lines += _move_sgprs({register: given[key] for key, register in wanted.items() if key in given})
     if destination.has_architected_workgroup_ids:
-        lines += (
-            _WORKGROUP_IDS[field].format(f"s{at}")
-            for (field, _), at in wanted.items()
-            if field in _WORKGROUP_IDS
-        )
+        ids = ((field, at) for (field, _), at in wanted.items() if field in _WORKGROUP_IDS)
+        lines += (_WORKGROUP_IDS[field].format(f"s{at}") for field, at in ids)
     if destination.packs_workitem_ids and not source.packs_workitem_ids:
         lines += _unpack_workitem_ids(old[Field.EXTRA_WORKITEM_IDS], used)
     if lines:
@@ -103,9 +96,7 @@ def add_prologue(function: Function, context: Context) -> None:
 
 def _check_understood(descriptor: Descriptor, context: Context) -> None:
     source, destination = context.source_generation, context.destination
-    if descriptor[Field.USER_SGPR_COUNT] < sum(
-        size for field, size in USER_SGPRS.items() if descriptor[field]
-    ):
+    if descriptor[Field.USER_SGPR_COUNT] < len(user_sgprs(descriptor)):
         raise UnsupportedError("its descriptor enables more user SGPRs than it counts")
     if descriptor.kernarg_preload:
         raise UnsupportedError("it preloads kernel arguments")
@@ -120,15 +111,11 @@ def _check_understood(descriptor: Descriptor, context: Context) -> None:
 
 
 def _initial_sgprs(descriptor: Descriptor, generation: Generation) -> _Places:
-    user = [(field, word) for field, size in USER_SGPRS.items() if descriptor[field] for word in range(size)]
-    system = [
-        (field, 0)
-        for field in SYSTEM_SGPRS
-        if descriptor[field] and not generation.has_architected_workgroup_ids
-    ]
+    in_sgprs = () if generation.has_architected_workgroup_ids else SYSTEM_SGPRS
+    system = [(field, 0) for field in in_sgprs if descriptor[field]]
     if descriptor[Field.PRIVATE_SEGMENT] and not generation.has_architected_scratch:
         system.append(_WAVE_OFFSET)
-    places = [*enumerate(user), *enumerate(system, descriptor[Field.USER_SGPR_COUNT])]
+    places = [*enumerate(user_sgprs(descriptor)), *enumerate(system, descriptor[Field.USER_SGPR_COUNT])]
     return {key: register for register, key in places}
 
 

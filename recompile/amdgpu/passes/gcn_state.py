@@ -18,11 +18,8 @@ _KEEPS_DENORMALS = 3
 _F32_DENORMAL_BITS, _F16_DENORMAL_BITS = range(4, 6), range(6, 8)
 # No rule expands these to vector instructions.
 _SAFE_WHILE_INDEXING = re.compile(r"v_mov_b32|s_(?!mul_hi|swappc|setpc).*")
-_INDEXING, _SETS_REGISTER, _F32_EXTREME = (
-    Opcodes(r"s_set_gpr_idx_on"),
-    Opcodes(r"s_setreg.*"),
-    Opcodes(F32_EXTREME),
-)
+_INDEXING, _SETS_REGISTER = Opcodes(r"s_set_gpr_idx_on"), Opcodes(r"s_setreg.*")
+_F32_EXTREME = Opcodes(F32_EXTREME)
 _NEEDS_HALF_DENORMALS = Opcodes(r".*_mix.*|v_dot2_f32_f16|v_pack_.*|v_(pk_)?(min|max)3?_f(16|64)")
 
 
@@ -38,30 +35,29 @@ def check_indexing(function: Function, context: Context) -> None:
             raise UnsupportedError.at(start, "VGPRs stay indexed beyond its block")
 
 
-def _sets_mode(function: Function, bits: range) -> bool:
+def _may_flush(function: Function, context: Context, mode: Field, bits: range) -> bool:
+    """The descriptor's `mode` starts as those bits of the MODE register."""
+    flushes = any(it[mode] != _KEEPS_DENORMALS for it in context.descriptors)
     writes = map(field_of, function.find(_SETS_REGISTER))
-    return any(field.register == "MODE" and not set(bits).isdisjoint(field.bits) for field in writes)
+    return flushes or any(it.register == "MODE" and not set(bits).isdisjoint(it.bits) for it in writes)
 
 
 def check_half_denormals(function: Function, context: Context) -> None:
     """Compilers always keep those of 16 and 64 bits."""
-    flushes = any(it[Field.DENORM_MODE_16_64] != _KEEPS_DENORMALS for it in context.descriptors)
-    if flushes or _sets_mode(function, _F16_DENORMAL_BITS):
+    if _may_flush(function, context, Field.DENORM_MODE_16_64, _F16_DENORMAL_BITS):
         for each in function.find(_NEEDS_HALF_DENORMALS):
             raise UnsupportedError.at(each, "its translation is exact only while denormals are kept")
 
 
 def check_half_loads(function: Function, context: Context) -> None:
     for each in function.find(HALF_LOADS) if context.source.sramecc else ():
-        raise UnsupportedError.at(
-            each, "with ECC it clears the register's other half, and without it does not"
-        )
+        reason = "with ECC it clears the register's other half, and without it does not"
+        raise UnsupportedError.at(each, reason)
 
 
 def note_modes(function: Function, context: Context) -> None:
     """Where gfx8 needs more than gfx9: it bounds LDS by M0, and its minimums do not flush denormals."""
-    flushes = any(it[Field.DENORM_MODE_32] != _KEEPS_DENORMALS for it in context.descriptors)
-    if flushes or _sets_mode(function, _F32_DENORMAL_BITS):
+    if _may_flush(function, context, Field.DENORM_MODE_32, _F32_DENORMAL_BITS):
         note(function.places(_F32_EXTREME), Note.MAY_FLUSH)
     if context.room.used & M0:
         note(function.places(LDS), Note.M0_IS_IN_USE)

@@ -8,8 +8,7 @@ from fatpack.recompile.amdgpu.analysis.alignment import (
     NEEDS_ALIGNMENT,
     WIDE_FLAT_ACCESS,
     derive_zeros,
-    is_multiple,
-    requirement_of,
+    may_be_misaligned,
 )
 from fatpack.recompile.amdgpu.analysis.facts import unproven
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
@@ -30,12 +29,7 @@ _READS = Opcodes(r"s_getreg_b32")
 
 def note_misalignment(function: Function, context: Context) -> None:
     """gfx8 silently rounds a misaligned address in LDS or scratch down. Most are proven aligned."""
-    doubts = unproven(
-        function,
-        derive_zeros,
-        NEEDS_ALIGNMENT,
-        lambda each, facts: not is_multiple(facts, *requirement_of(each)[:3]),
-    )
+    doubts = unproven(function, derive_zeros, NEEDS_ALIGNMENT, may_be_misaligned)
     note(doubts, Note.MAY_BE_MISALIGNED)
     function.warnings += [_GUARDED] if doubts else []
 
@@ -54,9 +48,7 @@ def note_private_bases(function: Function, context: Context) -> None:
 
     So the whole word is loaded where the code shifts those 16 bits back into place, as LLVM 15 and older do.
     """
-    reads = [
-        (it, at) for it, at in function.places(_READS) if aperture_read_by(it.code[at]) == "src_private_base"
-    ]
+    reads = function.places(_READS, lambda each: aperture_read_by(each) == "src_private_base")
     if not reads:
         return
     liveness, shifts = Liveness(function, 0), []
@@ -65,11 +57,8 @@ def note_private_bases(function: Function, context: Context) -> None:
         uses = (at for at in range(start + 1, len(code)) if (code[at].reads | code[at].writes) & field)
         at = next(uses, start)
         is_read_again = liveness.live_after(block, at) & field & ~code[at].writes
-        if (
-            is_read_again
-            or code[at].name != "s_lshl_b32"
-            or code[at].operands[1:] != (code[start].operands[0], "16")
-        ):
+        is_shift = code[at].name == "s_lshl_b32" and code[at].operands[1:] == (code[start].operands[0], "16")
+        if is_read_again or not is_shift:
             raise UnsupportedError.at(code[start], "on gfx803 these bits do not tell the stack from LDS")
         shifts.append((block, at))
     note(shifts, Note.MAKES_PRIVATE_BASE)

@@ -30,11 +30,8 @@ def note_signalling_operands(function: Function, context: Context) -> None:
 
 
 def _operands_in_doubt(each: Instruction, facts: int) -> list[int]:
-    return [
-        at
-        for at, bits, packed in _exposed_operands(each)
-        if not is_quiet(facts, each.operands[at], bits, packed)
-    ]
+    exposed = _exposed_operands(each)
+    return [at for at, bits, packed in exposed if not is_quiet(facts, each.operands[at], bits, packed)]
 
 
 @lru_cache(maxsize=1 << 16)

@@ -13,10 +13,11 @@ from msgspec import structs
 from fatpack.recompile.amdgpu.isa.code import Code, Memo, remembered, shared
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, parse, spell
 from fatpack.recompile.amdgpu.passes.labels import link_reserved_data, resolve_labels
-from fatpack.recompile.amdgpu.passes.temporaries import NoFreeSgprError, NoFreeVgprError, Temporaries
+from fatpack.recompile.amdgpu.passes.temporaries import NoFreeRegisterError, Temporaries
 from fatpack.recompile.amdgpu.program import Block, Function
 from fatpack.recompile.amdgpu.reading.splitter import MEMO_LIMIT
 from fatpack.recompile.amdgpu.rules.rule import Refusal, Rule, Setting
+from fatpack.recompile.amdgpu.rules.sequences import FLOAT_AS_INTEGER
 
 _EXPANDS = parse("s_nop 0")  # It holds the place of an expansion.
 
@@ -27,17 +28,10 @@ def _hides_float_constant(each: Instruction) -> bool:
     return has_no_literal and any(operand.startswith("0x") for operand in each.operands)
 
 
+_TRAP_REGISTERS = "the trap handler's registers hold other things on the destination"
 ON_EVERY_ROUTE = (
-    Refusal(
-        r".*",
-        "the trap handler's registers hold other things on the destination",
-        lambda each: "ttmp" in each.text,
-    ),
-    Refusal(
-        r"v_.*_[iub]16.*",
-        "a float constant's bits are in doubt in an integer operation",
-        _hides_float_constant,
-    ),
+    Refusal(r".*", _TRAP_REGISTERS, lambda each: "ttmp" in each.text),
+    Refusal(r"v_.*_[iub]16.*", FLOAT_AS_INTEGER, _hides_float_constant),
 )
 
 
@@ -80,9 +74,8 @@ class Rewriter:
         done = 0
         for index in expanding:
             between, done = code[done:index], index + 1
-            if scaling and any(
-                it.writes & (scaling.reads | scaling.writes) or it.opcode.is_call for it in between
-            ):
+            involved = scaling.reads | scaling.writes if scaling else 0
+            if scaling and any(it.writes & involved or it.opcode.is_call for it in between):
                 scaling = None
             expansion = self._expand(block, index, temporaries)
             result += between
@@ -94,10 +87,8 @@ class Rewriter:
         each = block.code[index]
         try:
             return temporaries.fill_in(self._several[each], block, index, may_spill=False)
-        except NoFreeSgprError:
-            frugal = replace(self._setting, has_free_sgpr=False)
-        except NoFreeVgprError:
-            frugal = replace(self._setting, has_free_vgpr=False)
+        except NoFreeRegisterError as error:
+            frugal = replace(self._setting, exhausted=error.args[0])
         return temporaries.fill_in(self._apply_rules(each, frugal), block, index, may_spill=True)
 
     def _learn(self, each: Instruction) -> Instruction:

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fatpack.recompile.amdgpu.isa.generations import Generation
-from fatpack.recompile.amdgpu.isa.registers import name_of, numbers
+from fatpack.recompile.amdgpu.isa.registers import exec_mask, name_of, numbers
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_LOADS
-from fatpack.recompile.amdgpu.rules.sequences import exec_mask
 
 SLOT = 4
 _LARGEST_OFFSET = 4095

@@ -11,17 +11,7 @@ from fatpack.recompile.amdgpu.analysis.values import wave_buffers
 from fatpack.recompile.amdgpu.isa.generations import GCN3, Generation
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved, UnsupportedError, instruction
 from fatpack.recompile.amdgpu.isa.operands import PLACEHOLDER
-from fatpack.recompile.amdgpu.isa.registers import (
-    EVERY_REGISTER,
-    EXEC,
-    M0,
-    SGPRS,
-    VCC,
-    VGPRS,
-    name_of,
-    numbers,
-    vgprs,
-)
+from fatpack.recompile.amdgpu.isa.registers import EVEN, EXEC, M0, SGPRS, VCC, VGPRS, name_of, numbers, vgprs
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
 from fatpack.recompile.amdgpu.passes.labels import LABELS
 from fatpack.recompile.amdgpu.passes.spills import SLOT, Loan, SpillArea, in_lanes
@@ -34,7 +24,6 @@ from fatpack.recompile.amdgpu.rules.sequences import (
     keeping_scc,
 )
 
-_EVEN_REGISTERS = EVERY_REGISTER // 3
 _SPILL_BASE = "spill base"
 _NO_ROOM = "no register is free for its expansion, and none can be spilled"
 
@@ -42,12 +31,8 @@ Assignment = tuple[tuple[str, int], ...]  # Placeholders, and the registers of e
 Lines = tuple[str, ...]
 
 
-class NoFreeSgprError(Exception):
-    pass
-
-
-class NoFreeVgprError(Exception):
-    pass
+class NoFreeRegisterError(Exception):
+    """Its argument is the file that has too few: `SGPRS` or `VGPRS`."""
 
 
 class Temporaries:
@@ -57,6 +42,7 @@ class Temporaries:
         self._function = function
         self._room = room
         self._generation = generation
+        self._aligns_vgprs = generation.has_agprs
         self._busy: dict[Place, tuple[int, int]] = {}
         self._taken = self._scratch_size = 0
         self._spares: dict[tuple[Assignment, Assignment], Assignment | None] = {}
@@ -88,7 +74,7 @@ class Temporaries:
         if scalars is not None and vectors is not None:
             return self._take(lines, scalars + vectors)
         if not may_spill:
-            raise NoFreeSgprError if scalars is None else NoFreeVgprError
+            raise NoFreeRegisterError(SGPRS if scalars is None else VGPRS)
         return self._borrow(lines, block, index)
 
     def _fill_with_spares(self, lines: Lines) -> Sequence[Instruction] | None:
@@ -96,9 +82,7 @@ class Temporaries:
         widths = _placeholders(lines, self._function.wave_size)
         if widths not in self._spares:
             scalars = _assign(widths[0], self._usable_sgprs & ~self._room.used, True)
-            vectors = _assign(
-                widths[1], self._spare_vgprs(self._room.cheap_vgprs), self._generation.has_agprs
-            )
+            vectors = _assign(widths[1], self._spare_vgprs(self._room.cheap_vgprs), self._aligns_vgprs)
             self._spares[widths] = both = None if scalars is None or vectors is None else scalars + vectors
             self._taken |= _registers(both or ())
         return None if (assignment := self._spares[widths]) is None else _instantiate(lines, assignment)
@@ -114,10 +98,10 @@ class Temporaries:
         return self._spare_vgprs(count) | self._room.used & VGPRS & ~self._busy_at(block, index)[0]
 
     def _find_vgprs(self, widths: Assignment, block: Block, index: int) -> Assignment | None:
-        found = _assign(widths, self._spare_vgprs(self._room.cheap_vgprs), self._generation.has_agprs)
+        found = _assign(widths, self._spare_vgprs(self._room.cheap_vgprs), self._aligns_vgprs)
         for count in (self._room.cheap_vgprs, self._room.most_vgprs):
             if found is None:
-                found = _assign(widths, self._free_vgprs(count, block, index), self._generation.has_agprs)
+                found = _assign(widths, self._free_vgprs(count, block, index), self._aligns_vgprs)
         return found
 
     def _free_sgprs(self, lines: Lines, block: Block, index: int) -> int:
@@ -131,38 +115,35 @@ class Temporaries:
         # A second translation must still be able to follow the scratch buffer.
         lenders &= ~self._own_buffers.get((block, index), 0)
         free = self._free_vgprs(room.most_vgprs, block, index) | self._free_sgprs(lines, block, index)
-        vectors = _assign_most(vector_widths, free & VGPRS, lenders & VGPRS, self._generation.has_agprs)
+        vectors = _assign_most(vector_widths, free & VGPRS, lenders & VGPRS, self._aligns_vgprs)
         if vectors is None or _is_indexing(block, index):
             raise UnsupportedError.at(each, _NO_ROOM)
         lent = _registers(vectors) & ~free
-        # One more slot, in case a VGPR must also make room for SGPRs.
-        area = self._spill_area(block, index, lent.bit_count() + 1) if lent else None
+        slots = lent.bit_count() + 1  # One more, in case a VGPR must also make room for SGPRs.
+        area = self._spill_area(block, index, slots) if lent else None
         base = ((_SPILL_BASE, 1),) if area and area.needs_base else ()
         scalars = _assign_most(scalar_widths + base, free & ~VGPRS, lenders & ~VGPRS, True)
         if scalars is None:
             raise UnsupportedError.at(each, _NO_ROOM)
-        body, loans = list(self._take(lines, scalars + vectors)), []
+        body = list(self._take(lines, scalars + vectors))
         if area:
             self._scratch_size = max(self._scratch_size, area.end - SLOT)
             body = _lend(each, area.enabled_lanes(lent, dict(scalars).get(_SPILL_BASE, 0)), body)
         if lent_sgprs := _registers(scalars) & ~free:
             others = ~_registers(vectors)
-            loans = self._lend_sgprs(
-                lent_sgprs, free & others, lenders & others, lent.bit_count(), block, index
-            )
-        for loan in loans:
-            body = [*map(instruction, loan.save), *body, *map(instruction, loan.restore)]
+            for loan in self._lend_sgprs(lent_sgprs, free & others, lenders & others, slots, block, index):
+                body = [*map(instruction, loan.save), *body, *map(instruction, loan.restore)]
         return [instruction(AWAIT_EVERY_LOAD), *body]  # A load into a lender may be in flight.
 
     def _lend_sgprs(
-        self, lent: int, free: int, lenders: int, slot: int, block: Block, index: int
+        self, lent: int, free: int, lenders: int, slots: int, block: Block, index: int
     ) -> list[Loan]:
         """The inner loan first."""
         in_enabled_lanes, in_any_lane = self._busy_at(block, index)
         if bank := _lowest(free & VGPRS & ~in_any_lane):
             self._taken |= bank
             return [in_lanes(lent, bank)]
-        bank, area = _lowest(lenders & VGPRS), self._spill_area(block, index, slot + 1)
+        bank, area = _lowest(lenders & VGPRS), self._spill_area(block, index, slots)
         base = _lowest(free & SGPRS)
         if not bank or (area.needs_base and not base and in_enabled_lanes & M0):
             raise UnsupportedError.at(block.code[index], _NO_ROOM)
@@ -172,9 +153,7 @@ class Temporaries:
 
     def _spill_area(self, block: Block, index: int, slots: int) -> SpillArea:
         needs_buffer, offset = not self._generation.has_scratch_instructions, self._room.spill_offset
-        buffer = (
-            (self._room.scratch_buffer or self._own_buffers.get((block, index), 0)) if needs_buffer else 0
-        )
+        buffer = needs_buffer and (self._room.scratch_buffer or self._own_buffers.get((block, index), 0))
         if offset is None or (needs_buffer and not buffer) or buffer & block.code[index].writes:
             raise UnsupportedError.at(block.code[index], _NO_ROOM)
         self._taken |= buffer
@@ -267,7 +246,7 @@ def _assign(widths: Assignment, free: int, aligns_tuples: bool) -> Assignment | 
     for placeholder, width in widths:
         starts = reduce(int.__and__, (free >> word for word in range(width)))
         if width > 1 and aligns_tuples:
-            starts &= _EVEN_REGISTERS
+            starts &= EVEN
         if not starts:
             return None
         mask = (starts & -starts) * ((1 << width) - 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fatpack.core.gpus import Processor, processors
+from fatpack.core.gpus import Processor
 from fatpack.core.target import Target
 from fatpack.formats.device.descriptor import Descriptor
 from fatpack.recompile.amdgpu.analysis.room import Room
@@ -19,7 +19,7 @@ class Context:
     """All that a step knows beyond the function that it changes."""
 
     source: Target
-    target: Target
+    processor: Processor  # The destination.
     source_generation: Generation
     destination: Generation
     room: Room
@@ -27,10 +27,6 @@ class Context:
     callees: Sequence[Function]  # For a kernel, the functions that it may run. They are translated first.
     callees_use_buffers: bool
     changes_instructions: bool  # Between siblings, only the prologue and the errata differ.
-
-    @property
-    def processor(self) -> Processor:
-        return processors()[self.target.processor]
 
 
 Step = Callable[[Function, Context], None]  # It raises `UnsupportedError` for code that it cannot do.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject
@@ -18,8 +18,7 @@ _D16_LOAD = re.compile(r"\w+_(?:load|read)_\w*d16|image_(?!store).* d16")
 _IMAGE_TOP_BYTE = re.compile(rb"[\xf0-\xf3]")  # Of the first word of a MIMG instruction.
 
 
-@dataclass(frozen=True)
-class Stretch:
+class Stretch(NamedTuple):
     """The code from one function's start up to the next one's."""
 
     name: str

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fatpack.recompile.amdgpu.isa.code import Code, shared
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Link, UnsupportedError, instruction, linked
 from fatpack.recompile.amdgpu.isa.registers import numbers
-from fatpack.recompile.amdgpu.program import ABORT, Block, Function, aborting_block
+from fatpack.recompile.amdgpu.program import ABORT, Block, Function, aborting_block, reachable
 from fatpack.recompile.amdgpu.reading.splitter import UNDECODABLE, WORD, Splitter
 
 LOOP_ALIGNMENT = 64
@@ -21,20 +21,16 @@ _EMPTY = Code()
 _UNKNOWN_IDIOM = "s_getpc_b64 is not followed by adding a constant with s_add_u32 and s_addc_u32"
 
 
-def decode(function: Function, code: bytes, splitter: Splitter, is_sized: bool) -> None:
-    """Fill in the reachable blocks. `is_sized` says that `code` is exactly the function."""
-    _Decoder(function, code, splitter, is_sized).run()
-
-
 def _signed(value: int, bits: int) -> int:
     value &= (1 << bits) - 1
     return value - (1 << bits) if value >> bits - 1 else value
 
 
-class _Decoder:
+class Decoder:
     """Instructions are known by their index. The index after the last one is the function's end."""
 
     def __init__(self, function: Function, code: bytes, splitter: Splitter, is_sized: bool) -> None:
+        """`is_sized` says that `code` is exactly the function."""
         self._function = function
         self._is_sized = is_sized
         self._instructions = splitter.split(code)
@@ -47,11 +43,8 @@ class _Decoder:
         self._visited: set[int] = set()
 
     def run(self) -> None:
-        pending = [0]
-        while pending:
-            start = pending.pop()
-            self._block_at(start)
-            pending += self._explore(start)
+        """Fill in the function's reachable blocks."""
+        reachable([0], self._explore)
         if not self._linked.isdisjoint(self._blocks):
             raise UnsupportedError("a branch lands in the middle of an s_getpc_b64 sequence")
         for start, limit in pairwise([*sorted(self._blocks), self._end]):
@@ -64,6 +57,7 @@ class _Decoder:
 
     def _explore(self, start: int) -> list[int]:
         """Follow the code from `start` to its first branch, and return where that leads."""
+        self._block_at(start)
         for stop in range(bisect_left(self._stops, start), len(self._stops)):
             at = self._stops[stop]
             if at in self._visited:
@@ -102,8 +96,9 @@ class _Decoder:
         """Find what `s_getpc_b64`, `s_add_u32` and `s_addc_u32` compute, and whether they jump there."""
         getpc = self._instructions[getpc_at]
         low_at = self._skip_waits(getpc_at + 1)
-        if low_at < self._end and self._extends_sign(self._instructions[low_at], getpc):
-            low_at = self._skip_waits(low_at + 1)
+        first, high_word = self._instructions[min(low_at, self._end - 1)], getpc.writes & getpc.writes << 1
+        if first.name == "s_sext_i32_i16" and first.reads == first.writes == high_word:
+            low_at = self._skip_waits(low_at + 1)  # gfx12 leaves that to the code.
         high_at = self._skip_waits(low_at + 1)
         if high_at >= self._end or getpc.writes.bit_count() != 2:
             raise UnsupportedError.at(getpc, _UNKNOWN_IDIOM)
@@ -116,7 +111,8 @@ class _Decoder:
         use = self._instructions[min(use_at, self._end - 1)]
         is_jump = use.name == "s_setpc_b64" and use.reads == getpc.writes
         target: Block | int = self._function.address + offset
-        if is_jump and 0 <= offset < self._offsets[self._end] + self._ends_with_unreachable_block():
+        # A jump to the very end is a tail call to the next function, but a kernel makes none.
+        if is_jump and 0 <= offset < self._offsets[self._end] + (self._function.kernel is not None):
             self._jumps[use_at] = self._index_at(offset, use)
             target = self._block_at(self._jumps[use_at])
             self._linked.add(use_at)
@@ -126,15 +122,6 @@ class _Decoder:
         self._linked.update(range(getpc_at + 1, high_at + 1))
         for at in (low_at, high_at):
             self._instructions[at] = linked(self._instructions[at], Link(target, is_high_half=at == high_at))
-
-    @staticmethod
-    def _extends_sign(each: Instruction, getpc: Instruction) -> bool:
-        """gfx12 leaves that to the code."""
-        return each.name == "s_sext_i32_i16" and each.reads == each.writes == getpc.writes & getpc.writes << 1
-
-    def _ends_with_unreachable_block(self) -> bool:
-        """A jump to the very end is a tail call to the next function, but a kernel makes none."""
-        return self._function.kernel is not None
 
     def _skip_waits(self, at: int) -> int:
         while at < self._end and self._instructions[at].name in _WAITS:

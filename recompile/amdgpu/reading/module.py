@@ -11,8 +11,8 @@ from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject, Kernel
 from fatpack.recompile.amdgpu.isa.generations import Generation, llvm_features
 from fatpack.recompile.amdgpu.isa.instruction import UnsupportedError
-from fatpack.recompile.amdgpu.program import Function, aborting_block
-from fatpack.recompile.amdgpu.reading.decode import decode
+from fatpack.recompile.amdgpu.program import Function, aborting_block, reachable
+from fatpack.recompile.amdgpu.reading.decode import Decoder
 from fatpack.recompile.amdgpu.reading.splitter import WORD, Splitter
 from fatpack.recompile.toolchain.llvm import Disassembler
 
@@ -61,9 +61,8 @@ class _Finder:
         (self._text,) = code.code_sections
         self._bytes = code.content(self._text).read()
         self._end = self._text.address + self._text.size
-        symbols = [
-            (name, it) for name, it in code.symbols if it.type == elf.STT_FUNC and self._text.holds(it.value)
-        ]
+        functions = ((name, it) for name, it in code.symbols if it.type == elf.STT_FUNC)
+        symbols = [(name, it) for name, it in functions if self._text.holds(it.value)]
         self._names = {symbol.value: name for name, symbol in symbols}
         self._sizes = {symbol.value: symbol.size for _, symbol in symbols if symbol.size}
         self._empty = {symbol.value for _, symbol in symbols if not symbol.size}
@@ -74,15 +73,11 @@ class _Finder:
     def run(self) -> Module:
         kernels = [self._decode_kernel(kernel) for kernel in self._code.kernels]
         entries = {kernel.address for kernel in kernels}
-        pending = [*(self._names.keys() - entries), *self._stored_addresses()]
-        pending += [address for kernel in kernels for address in kernel.references]
-        called: dict[int, Function] = {}
-        while pending:
-            address = pending.pop()
-            if address not in called:
-                called[address] = self._decode_called(address)
-                pending += called[address].references
-        functions = sorted([*kernels, *called.values()], key=lambda function: function.address)
+        roots = [*(self._names.keys() - entries), *self._stored_addresses()]
+        roots += [address for kernel in kernels for address in kernel.references]
+        decode = cache(self._decode_called)
+        called = map(decode, reachable(roots, lambda address: decode(address).references))
+        functions = sorted([*kernels, *called], key=lambda function: function.address)
         return Module(self._code, self._text, functions, self._failures)
 
     def _stored_addresses(self) -> list[int]:
@@ -139,18 +134,13 @@ class _Finder:
         start = function.address
         end = start + size if size else self._starts[bisect_right(self._starts, start)]
         if end > self._end:
-            raise self._code.source.error(
-                self._text.offset, f"{function.name!r} runs past the end of the code"
-            )
+            problem = f"{function.name!r} runs past the end of the code"
+            raise self._code.source.error(self._text.offset, problem)
+        code = self._bytes[start - self._text.address : end - self._text.address]
         features = llvm_features(self._generation.decoder_features, function.wave_size)
         splitter = _splitter(self._code.target.processor, features)
         try:
-            decode(
-                function,
-                self._bytes[start - self._text.address : end - self._text.address],
-                splitter,
-                size > 0,
-            )
+            Decoder(function, code, splitter, is_sized=size > 0).run()
         except UnsupportedError as error:
             self._failures[function] = str(error)
         function.references = set(filter(self._text.holds, function.references))

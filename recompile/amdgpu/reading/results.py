@@ -14,12 +14,13 @@ from functools import lru_cache
 
 from fatpack.formats import elf
 from fatpack.formats.device.code_object import CodeObject, Kernel
-from fatpack.formats.device.descriptor import USER_SGPRS, Field
+from fatpack.formats.device.descriptor import Field
+from fatpack.recompile.amdgpu.isa.occupancy import user_sgprs
+from fatpack.recompile.amdgpu.isa.registers import EXEC, M0, TTMPS, name_of, numbers, registers_in
 from fatpack.recompile.toolchain import llvm
 
 # Unoptimised, these pass the runtime's buffer through memory, where it cannot be followed.
 REPORTING = re.compile(r"__ockl_(f?printf|hostcall)|__assert_?fail|__printf_alloc")
-_REGISTER = re.compile(r"\b([sva])(?:(\d+)|\[(\d+):(\d+)\])|\b(vcc)(_lo|_hi)?")
 _NUMBER = re.compile(r"(?:lit(?:64)?\()?(-?(?:0x[\da-f]+|\d+))\)?")
 _OFFSET = re.compile(r"offset:(-?\w+)")
 _WRITE = re.compile(r"(flat|global|t?buffer|image|tensor|s|s_buffer)_(store|atomic)")
@@ -62,17 +63,14 @@ class _UnreadableError(Exception):
 def writes_results(code: CodeObject, processor: str, names: Iterable[str]) -> dict[str, bool]:
     """A kernel that cannot be followed is left out. `processor` must be one that LLVM decodes."""
     wanted, found = set(names), {}
-    readers = {size: _Reader(code, processor, size) for size in (32, 64) if _has_waves(code, size)}
+    wave_sizes = {kernel.descriptor.wave_size for kernel in code.kernels}
+    readers = {size: _Reader(code, processor, size) for size in wave_sizes}
     for kernel in (it for it in code.kernels if it.name in wanted and it.code_size):
         try:
             found[kernel.name] = readers[kernel.descriptor.wave_size].kernel_writes(kernel)
         except (_UnreadableError, IndexError):
             continue
     return found
-
-
-def _has_waves(code: CodeObject, size: int) -> bool:
-    return any(kernel.descriptor.wave_size == size for kernel in code.kernels)
 
 
 class _Reader:
@@ -85,15 +83,13 @@ class _Reader:
 
     def kernel_writes(self, kernel: Kernel) -> bool:
         state: _State = {}
-        number = 0
-        for field, count in USER_SGPRS.items():
-            if field is Field.KERNARG_POINTER and kernel.descriptor[field]:
-                # Counted from the first hidden argument. Hand-written code may declare none of its own.
-                explicit = self._metadata[kernel.name].hidden_arguments_offset
-                is_declared = explicit or self._metadata[kernel.name].raw_arguments
-                state[f"s{number}"] = _Place(True, -explicit) if is_declared else _Origin.PROGRAM
-            number += count * kernel.descriptor[field]
-        preloaded = range(number, number + (kernel.descriptor.kernarg_preload & _PRELOAD_COUNT_MASK))
+        user = user_sgprs(kernel.descriptor)
+        if (pointer := (Field.KERNARG_POINTER, 0)) in user:
+            # Counted from the first hidden argument. Hand-written code may declare none of its own.
+            explicit = self._metadata[kernel.name].hidden_arguments_offset
+            is_declared = explicit or self._metadata[kernel.name].raw_arguments
+            state[f"s{user.index(pointer)}"] = _Place(True, -explicit) if is_declared else _Origin.PROGRAM
+        preloaded = range(len(user), len(user) + (kernel.descriptor.kernarg_preload & _PRELOAD_COUNT_MASK))
         state |= {f"s{n}": _Origin.PROGRAM for n in preloaded}
         return self._writes(kernel.entry, kernel.code_size, state, 0)
 
@@ -166,12 +162,8 @@ def _parts(text: str) -> tuple[str, list[str]]:
 
 @lru_cache(maxsize=1 << 14)
 def _registers(operand: str) -> list[str]:
-    match = _REGISTER.search(operand.partition(" ")[0])
-    if match is None:
-        return []
-    if match[5]:
-        return [match[0]] if match[6] else ["vcc_lo", "vcc_hi"]
-    return [f"{match[1]}{n}" for n in range(int(match[2] or match[3]), int(match[2] or match[4]) + 1)]
+    followed = registers_in(operand.partition(" ")[0]) & ~(EXEC | M0 | TTMPS)
+    return [name_of(1 << number) for number in numbers(followed)]
 
 
 def _values(state: _State, operand: str) -> list[_Value]:
@@ -222,10 +214,8 @@ def _changes(state: _State, name: str, operands: Sequence[str], next_address: in
         return {}
     if name.startswith("v_writelane"):
         return {f"{results[0]}.{operands[2]}": sources[0][0]}
-    if name.startswith("v_readlane") and (lane := f"{operands[1]}.{operands[2]}") in state:
-        return {results[0]: state[lane]}
     if name.startswith("v_readlane"):
-        return {results[0]: _Origin.PROGRAM}
+        return {results[0]: state.get(f"{operands[1]}.{operands[2]}", _Origin.PROGRAM)}
     if _GET_PC.match(name):
         return {results[0]: _Place(False, next_address), results[1]: _Origin.PROGRAM}
     if _LOAD.match(name):

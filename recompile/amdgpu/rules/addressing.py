@@ -6,33 +6,24 @@ from collections.abc import Sequence
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
 from fatpack.recompile.amdgpu.isa.operands import Operand, number, operand
+from fatpack.recompile.amdgpu.isa.registers import VGPRS
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_LOADS
-from fatpack.recompile.amdgpu.rules.rule import (
-    LANE_MASK,
-    PAIR_HIGH,
-    PAIR_LOW,
-    SGPR,
-    SGPR_PAIR,
-    VGPR_PAIR,
-    Note,
-    Setting,
-    rule,
-)
-from fatpack.recompile.amdgpu.rules.sequences import keeping_scc, without_literal
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, SGPR_PAIR, VGPR_PAIR, Note, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import advance, keeping_scc, without_literal
 from fatpack.recompile.amdgpu.rules.slow_paths import with_whole_registers
 from fatpack.recompile.amdgpu.rules.wide_accesses import split_wide_access
 
 
-def _add(into: Sequence[str], low: str, high: str, addend: str, is_negative: bool) -> list[str]:
+def _add(into: Sequence[str], address: Sequence[str], addend: str, is_negative: bool) -> list[str]:
     return [
-        f"v_add_u32_e64 {into[0]}, {LANE_MASK}, {addend}, {low}",
-        f"v_addc_u32_e64 {into[1]}, {LANE_MASK}, {-is_negative}, {high}, {LANE_MASK}",
+        f"v_add_u32_e64 {into[0]}, {LANE_MASK}, {addend}, {address[0]}",
+        f"v_addc_u32_e64 {into[1]}, {LANE_MASK}, {-is_negative}, {address[1]}, {LANE_MASK}",
     ]
 
 
-def _add_offset(into: Sequence[str], low: str, high: str, offset: int) -> list[str]:
+def _add_offset(into: Sequence[str], address: Sequence[str], offset: int) -> list[str]:
     lines, (addend,) = without_literal([number(offset)])
-    return [*lines, *_add(into, low, high, addend, offset < 0)] if offset else []
+    return [*lines, *_add(into, address, addend, offset < 0)] if offset else []
 
 
 def _flat_access(each: Instruction, has_free_vgpr: bool) -> list[str]:
@@ -40,32 +31,28 @@ def _flat_access(each: Instruction, has_free_vgpr: bool) -> list[str]:
     base, at = operand("off") if each.opcode.is_flat else operands.pop(), each.address_index
     address, loaded = operands[at].words, operands[0].words if each.opcode.is_load else ()
     pair, words = VGPR_PAIR, VGPR_PAIR.words
-    after: list[str] = []
-    if not has_free_vgpr and base == "off" and not operands[at].registers & (each.writes | _data(each, at)):
-        pair, words, after = operands[at], address, _add_offset(address, address[0], address[1], -offset)
+    stored, after = 0 if each.opcode.is_load else operands[at + 1].registers, list[str]()
+    if not has_free_vgpr and base == "off" and not operands[at].registers & (each.writes | stored):
+        pair, words, after = operands[at], address, _add_offset(address, address, -offset)
     elif not has_free_vgpr and len(loaded) > 1 and not operands[at].registers & each.writes:
         # An earlier load may yet write them.
         pair, words = operand(f"v[{loaded[0][1:]}:{loaded[1][1:]}]"), loaded[:2]
     lines = [AWAIT_LOADS] if words == loaded[:2] else []
     if base == "off":
-        lines += _add_offset(words, address[0], address[1], offset)
+        lines += _add_offset(words, address, offset)
     else:
         low, high = base.words
-        lines += [f"v_mov_b32_e32 {words[1]}, {high}", *_add(words, address[0], words[1], low, False)]
-        lines += _add_offset(words, words[0], words[1], offset)
+        lines += [f"v_mov_b32_e32 {words[1]}, {high}", *_add(words, (address[0], words[1]), low, False)]
+        lines += _add_offset(words, words, offset)
     if offset or base != "off":
         operands[at] = pair
     return [*lines, spell(each.name.replace("global_", "flat_"), operands, each.without_offset), *after]
 
 
-def _data(each: Instruction, address_at: int) -> int:
-    return 0 if each.opcode.is_load else each.operands[address_at + 1].registers
-
-
 @rule(r"(global|flat)_.*")
 def global_to_flat(each: Instruction, setting: Setting) -> list[str]:
     """A flat access counts on lgkmcnt too, which only makes a wait on that counter longer."""
-    return with_whole_registers(each, lambda plain: _flat_access(plain, setting.has_free_vgpr))
+    return with_whole_registers(each, lambda plain: _flat_access(plain, setting.exhausted != VGPRS))
 
 
 @rule(r"s_load_.*")
@@ -102,12 +89,7 @@ def add_flat_offset(each: Instruction, setting: Setting) -> Sequence[str] | None
         return split_wide_access.expand(each, setting)
     if not has_flat_offset(each):
         return None
-    low, high = each.operands[each.address_index].words
-    return [
-        f"v_add_co_u32 {PAIR_LOW}, {LANE_MASK}, {low}, {each.offset}",
-        f"v_add_co_ci_u32_e64 {PAIR_HIGH}, {LANE_MASK}, 0, {high}, {LANE_MASK}",
-        at_address(each, VGPR_PAIR),
-    ]
+    return [*advance(each.operands[each.address_index].words, each.offset), at_address(each, VGPR_PAIR)]
 
 
 @rule(r"buffer_(load|store|atomic)_.*")

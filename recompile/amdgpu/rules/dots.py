@@ -30,10 +30,11 @@ _INTEGER_DOT = re.compile(r"v_dot(\d)c?_([iu])32_[iu]\d+")
 FLOAT_DOT = r"v_dot2c?_f32_f16.*"
 _PARTS = {2: "WORD", 4: "BYTE"}
 _HALF_SELECTORS = (0x0100, 0x0302)  # For v_perm_b32: the low and the high half of its second source.
+_NO_HALVES = "it selects halves, and its elements are smaller"
 _SUM = temporary("v", "sum")
 
 
-def halves_of(each: Instruction) -> list[tuple[int, int]]:
+def _halves_of(each: Instruction) -> list[tuple[int, int]]:
     """For the two packed sources, which half serves as the low element and which as the high."""
     lows, highs = each.flags("op_sel"), each.flags("op_sel_hi", 1)
     if (lows[2], highs[2]) != (0, 1):
@@ -46,10 +47,10 @@ def arrange_halves(
 ) -> tuple[list[str], Instruction]:
     """DOTOpSelHazard: the lines that put the halves in order, and the product that then selects none."""
     lines, operands = [], list(each.operands)
-    for at, (low, high), into in zip((1, 2), halves_of(each), (PAIR_LOW, PAIR_HIGH), strict=True):
+    for at, (low, high), into in zip((1, 2), _halves_of(each), (PAIR_LOW, PAIR_HIGH), strict=True):
         if (low, high) != (0, 1) or (needs_registers and not operands[at].registers):
             if not each.name.startswith("v_dot2"):
-                raise UnsupportedError.at(each, "it selects halves, and its elements are smaller")
+                raise UnsupportedError.at(each, _NO_HALVES)
             source, selector = operands[at], number(_HALF_SELECTORS[high] << 16 | _HALF_SELECTORS[low])
             if not source.is_vgpr:
                 lines.append(f"v_mov_b32_e32 {into}, {_bits_of(each, source, max(low, high))}")
@@ -63,14 +64,14 @@ def arrange_halves(
 
 def _bits_of(each: Instruction, factor: Operand, highest_half: int) -> Operand:
     """GPUs disagree on whether an inline constant is repeated in its upper half."""
-    if factor.registers or factor == "0" or (factor.is_literal and has_literal(each)):
+    if factor.registers or factor == "0" or (factor.is_literal and _has_literal(each)):
         return factor
     if highest_half:
         raise UnsupportedError.at(each, "a constant may or may not be repeated in its upper half")
     return bits_of_half_constant(each, factor)
 
 
-def has_literal(each: Instruction) -> bool:
+def _has_literal(each: Instruction) -> bool:
     return len(each.encoding) > (4 if "c_" in each.name or "fmac" in each.name else 8)
 
 
@@ -87,23 +88,22 @@ def expand_dot(each: Instruction, setting: Setting) -> list[str]:
     assert match is not None  # The rule's pattern says so.
     _refuse_negation(each)
     count, sign, (result, *factors, addend) = int(match[1]), match[2], _operands(each)
+    halves = _halves_of(each)
     if count == 2:
-        factors = [
-            _bits_of(each, it, max(halves)) for it, halves in zip(factors, halves_of(each), strict=True)
-        ]
-    elif halves_of(each) != [(0, 1), (0, 1)]:
-        raise UnsupportedError.at(each, "it selects halves, and its elements are smaller")
-    places = list(zip(*halves_of(each), strict=True)) if count == 2 else [(it, it) for it in range(count)]
+        factors = [_bits_of(each, it, max(its)) for it, its in zip(factors, halves, strict=True)]
+    elif halves != [(0, 1), (0, 1)]:
+        raise UnsupportedError.at(each, _NO_HALVES)
+    places = list(zip(*halves, strict=True)) if count == 2 else [(it, it) for it in range(count)]
     terms = _selected_terms if count in _PARTS else _extracted_terms
     if "clamp" not in each.modifiers:
         return list(terms(places, sign, factors, addend, result))
     lines = list(terms(places, sign, factors, "0", VGPR_A))
     if (count, sign) == (2, "u"):  # Even the two products' sum may overflow.
-        return [*lines[:-1], *saturating_sum(result, (VGPR_A, VGPR_B), addend, sign, setting)]
-    return [*lines, *saturating_sum(result, (VGPR_A,), addend, sign, setting)]
+        return [*lines[:-1], *_saturating_sum(result, (VGPR_A, VGPR_B), addend, sign, setting)]
+    return [*lines, *_saturating_sum(result, (VGPR_A,), addend, sign, setting)]
 
 
-def saturating_sum(
+def _saturating_sum(
     result: str, terms: tuple[str, ...], addend: str, sign: str, setting: Setting
 ) -> list[str]:
     """It changes the first term."""
@@ -150,7 +150,7 @@ def _extracted_terms(
 def expand_float_dot(each: Instruction, setting: Setting) -> list[str]:
     """Two multiply-adds, as a native build has. AMD's device library expects `clamp` to do nothing."""
     refuse_lane_selection(each)
-    (result, *factors, addend), halves, lines = _operands(each), halves_of(each), []
+    (result, *factors, addend), halves, lines = _operands(each), _halves_of(each), []
     for at, into in enumerate((PAIR_LOW, PAIR_HIGH)):
         if not factors[at].is_vgpr:
             lines.append(f"v_mov_b32_e32 {into}, {_bits_of(each, factors[at], max(halves[at]))}")
@@ -183,25 +183,22 @@ def split_dot(each: Instruction, setting: Setting) -> list[str]:
     lines, each = arrange_halves(each, setting, needs_registers=True)
     result, left, right, addend = each.operands
     name, high_halves = each.name.replace("v_dot2_", "v_mad_"), "op_sel:[1,1,0,0]"
-    if "clamp" not in each.modifiers:
-        return [
-            *lines,
-            spell(name, (VGPR_A, left, right, addend)),
-            spell(name, (result, left, right, VGPR_A), [high_halves]),
-        ]
-    lines.append(spell(name, (VGPR_A, left, right, "0")))
+    saturates = "clamp" in each.modifiers
+    lines.append(spell(name, (VGPR_A, left, right, "0" if saturates else addend)))
+    if not saturates:
+        return [*lines, spell(name, (result, left, right, VGPR_A), [high_halves])]
     if name.endswith("u16"):
         lines.append(spell(name, (VGPR_B, left, right, "0"), [high_halves]))
-        return [*lines, *saturating_sum(result, (VGPR_A, VGPR_B), addend, "u", setting)]
+        return [*lines, *_saturating_sum(result, (VGPR_A, VGPR_B), addend, "u", setting)]
     lines.append(spell(name, (VGPR_A, left, right, VGPR_A), [high_halves]))
-    return [*lines, *saturating_sum(result, (VGPR_A,), addend, "i", setting)]
+    return [*lines, *_saturating_sum(result, (VGPR_A,), addend, "i", setting)]
 
 
 def _has_inline_pair(each: Instruction) -> bool:
     """The generations disagree on whether these opcodes repeat an inline constant in the upper half."""
     constants = [it for it in each.operands[1:3] if not (it.registers or it.is_vgpr or it == "0")]
     # A literal that is printed as a small number or a float would be assembled as an inline constant.
-    return any(not (has_literal(each) and constant.startswith("0x")) for constant in constants)
+    return any(not (_has_literal(each) and constant.startswith("0x")) for constant in constants)
 
 
 INLINE_PAIRS = Refusal(
@@ -221,7 +218,7 @@ def signed_dot(each: Instruction, setting: Setting) -> list[str]:
     """gfx11's integer dot products take the signedness of each source from neg_lo."""
     refuse_lane_selection(each)
     name = "v_dot8_i32_iu4" if each.name.startswith("v_dot8") else "v_dot4_i32_iu8"
-    return [spell(name, (*each.operands, each.operands[0])[:4], ("neg_lo:[1,1,0]", *each.modifiers))]
+    return [spell(name, _operands(each), ("neg_lo:[1,1,0]", *each.modifiers))]
 
 
 @rule(r"v_dot2_f32_f16")
@@ -244,4 +241,4 @@ def name_the_accumulator(each: Instruction, setting: Setting) -> list[str]:
     name = each.name.replace("dot2acc", "dot2").replace("fmac", "fma")
     if "dot2" in name and not all(it.registers or it.is_literal or it == "0" for it in each.operands):
         raise UnsupportedError.at(each, "the inline constant may mean something else on gfx12")
-    return [spell(name, (*each.operands, each.operands[0]), each.modifiers)]
+    return [spell(name, _operands(each), each.modifiers)]

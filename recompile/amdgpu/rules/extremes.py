@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.isa.operands import Operand, operand, temporary
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, SGPR_B, VGPR_A, VGPR_B, Setting, rule
-from fatpack.recompile.amdgpu.rules.sequences import bits_of_half_constant, keeping_scc
+from fatpack.recompile.amdgpu.rules.sequences import bits_of_half_constant, keeping_scc, packed_flags
 
 EXTREME = re.compile(
     r"v_(dual_|(?P<packed>pk_))?(?P<kind>min3?|max3?|med3|minmax|maxmin)_f(?P<bits>16|32|64)"
@@ -46,9 +46,8 @@ def _of_two(
     form = "" if bits == 64 else "e64"
     doubts = [source.text for source in reversed(sources) if source.may_signal]  # The first one wins.
     so_far, quiet = _temporary("best", bits), _temporary("quiet", bits)
-    yield spell(
-        f"v_{kind}_num_f{bits}", (so_far if doubts else result, *(it.text for it in sources)), modifiers, form
-    )
+    operands = (so_far if doubts else result, *(it.text for it in sources))
+    yield spell(f"v_{kind}_num_f{bits}", operands, modifiers, form)
     for number, doubt in enumerate(doubts, 1):
         yield f"v_cmp_class_f{bits}_e64 {LANE_MASK}, {doubt}, {_SIGNALLING_NAN}"
         yield spell(f"v_max_num_f{bits}", (quiet, doubt, doubt), modifiers, form)
@@ -66,11 +65,8 @@ def _of_three(
 
 def _median(bits: int, result: str, sources: Sequence[_Source], modifiers: Sequence[str]) -> Iterator[str]:
     """With any NaN, it is the minimum."""
-    least, median, (a, b, c) = (
-        _temporary("inner", bits),
-        _temporary("best", bits),
-        (it.text for it in sources),
-    )
+    least, median = _temporary("inner", bits), _temporary("best", bits)
+    a, b, c = (it.text for it in sources)
     yield from _of_three("min3", bits, least, sources, modifiers)
     yield spell(f"v_med3_num_f{bits}", (median, a, b, c), modifiers)
     for pair, into in (((a, b), median), ((c, c), result)):
@@ -84,10 +80,7 @@ def _of_pairs(each: Instruction, kind: str, sources: Sequence[_Source]) -> Itera
         if not text.is_vgpr:
             yield f"v_mov_b32_e32 {copy}, {text if text.registers else bits_of_half_constant(each, text)}"
         registers.append(text if text.is_vgpr else copy)
-    for half, highs, negations in (
-        ("l", each.flags("op_sel"), each.flags("neg_lo")),
-        ("h", each.flags("op_sel_hi", 1), each.flags("neg_hi")),
-    ):
+    for half, (highs, negations) in zip("lh", packed_flags(each), strict=True):
         halves = [
             _Source(operand(f"{'-' * negations[at]}{registers[at]}.{'lh'[highs[at]]}"), source.may_signal)
             for at, source in enumerate(sources)
@@ -98,9 +91,7 @@ def _of_pairs(each: Instruction, kind: str, sources: Sequence[_Source]) -> Itera
 
 def _gather_lanes(each: Instruction, source: _Source) -> tuple[str, _Source]:
     """DPP, as a move of its own."""
-    controls = [
-        it for it in each.modifiers if it not in each.result_modifiers and not it.startswith("op_sel")
-    ]
+    controls = [it for it in each.modifiers if it not in each.result_modifiers and "op_sel" not in it]
     if not {"row_mask:0xf", "bank_mask:0xf", "bound_ctrl:1"} <= set(controls):
         raise UnsupportedError.at(each, "it skips lanes, and gfx12 treats signalling NaNs differently in it")
     before, value, after = source.text.parts
@@ -123,9 +114,8 @@ def pass_on_signalling_nans(each: Instruction, setting: Setting) -> list[str]:
     sources = [_Source(text, at in each.notes) for at, text in enumerate(each.operands)][1:]
     if match["packed"]:
         return list(_of_pairs(each, kind, sources))
-    if bits == 16 and any(
-        high and not it.text.is_vgpr for high, it in zip(each.flags("op_sel"), sources, strict=False)
-    ):
+    highs = each.flags("op_sel")
+    if bits == 16 and any(highs[at] and not it.text.is_vgpr for at, it in enumerate(sources)):
         raise UnsupportedError.at(each, "it selects half of a scalar, which may be a signalling NaN")
     lines = []
     if each.crosses_lanes:

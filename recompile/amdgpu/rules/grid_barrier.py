@@ -9,21 +9,13 @@ from __future__ import annotations
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved
 from fatpack.recompile.amdgpu.isa.operands import temporary
+from fatpack.recompile.amdgpu.isa.registers import exec_mask
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_LOADS, AWAIT_STORES
-from fatpack.recompile.amdgpu.rules.rule import (
-    LANE_MASK,
-    SGPR_PAIR,
-    VGPR_A,
-    VGPR_B,
-    VGPR_C,
-    Refusal,
-    Setting,
-    rule,
-)
-from fatpack.recompile.amdgpu.rules.sequences import address_of, exec_mask, keeping_scc
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR_PAIR, Refusal, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import address_of, keeping_scc
 
 WAVE_SYNC_UNIT = Refusal(r"ds_gws_(?!barrier).*", "HIP does not set the global wave sync unit up on {}")
-_PLACE, _ROUND, _VALUE = VGPR_A, VGPR_B, VGPR_C
+_PLACE, _ROUND, _VALUE = (temporary("v", name) for name in ("place", "round", "value"))
 _ENABLED = temporary("s", "enabled", 0)
 
 

@@ -15,6 +15,7 @@ from fatpack.recompile.amdgpu.rules.sequences import (
     apply_sign,
     bits_of_half_constant,
     insert_half,
+    packed_flags,
     refuse_lane_selection,
     without_literal,
 )
@@ -57,13 +58,10 @@ def _saturate(each: Instruction, name: str, into: str, halves: Sequence[_Half]) 
 
 def _operate(each: Instruction, name: str, into: str, halves: Sequence[_Half], to_high: int = 0) -> list[str]:
     """The other half of `into` becomes zero."""
-    modifiers = each.result_modifiers
+    modifiers, shift = each.result_modifiers, [f"v_lshlrev_b32_e32 {into}, 16, {into}"] * to_high
     if name.endswith(("add_i16", "sub_i16")):
         if modifiers:
-            return [
-                *_saturate(each, name, into, halves),
-                *[f"v_lshlrev_b32_e32 {into}, 16, {into}"] * to_high,
-            ]
+            return [*_saturate(each, name, into, halves), *shift]
         name = name.replace("i16", "u16")
     if len(halves) == 2 and all(half.operand.is_vgpr for half in halves) and set(modifiers) <= {"clamp"}:
         selections = [f"src{at}_sel:WORD_{half.is_high}" for at, half in enumerate(halves)]
@@ -71,7 +69,7 @@ def _operate(each: Instruction, name: str, into: str, halves: Sequence[_Half], t
         return [spell(name, (into, *(half.operand for half in halves)), selections, "sdwa")]
     lines, operands = _lowered(each, halves)
     lines.append(spell(name, (into, *operands), modifiers, "e64" if len(halves) == 2 else ""))
-    return [*lines, *[f"v_lshlrev_b32_e32 {into}, 16, {into}"] * to_high]
+    return lines + shift
 
 
 @rule(r"v_pk_.*")
@@ -79,10 +77,7 @@ def unpack(each: Instruction, setting: Setting) -> list[str]:
     name, (result, *sources) = each.name.replace("v_pk_", "v_"), each.operands
     low, high = (
         [_Half(it.negated(negations[at]), highs[at]) for at, it in enumerate(sources)]
-        for highs, negations in (
-            (each.flags("op_sel"), each.flags("neg_lo")),
-            (each.flags("op_sel_hi", 1), each.flags("neg_hi")),
-        )
+        for highs, negations in packed_flags(each)
     )
     lines = [*_operate(each, name, _LOW, low), *_operate(each, name, result, high, to_high=1)]
     return [*lines, f"v_or_b32_e32 {result}, {_LOW}, {result}"]
@@ -112,22 +107,19 @@ def pack(each: Instruction, setting: Setting) -> list[str]:
 )
 def keep_upper_half(each: Instruction, setting: Setting) -> list[str]:
     refuse_lane_selection(each)
-    result, halves = each.operands[0], _selected(each)
+    result, halves, so_far = each.operands[0], _selected(each), _Half(_LOW, 0)
     if match := re.fullmatch(r"v_(min|max)3_(.16)", each.name):
         name = f"v_{match[1]}_{match[2]}"
         if each.result_modifiers:
             raise UnsupportedError.at(each, "two steps would apply its modifiers twice")
-        lines = [
-            *_operate(each, name, _LOW, halves[:2]),
-            *_operate(each, name, _LOW, [_Half(_LOW, 0), halves[2]]),
-        ]
+        lines = _operate(each, name, _LOW, halves[:2]) + _operate(each, name, _LOW, [so_far, halves[2]])
     elif each.name.startswith("v_med3"):  # Of integers.
         least, most = (f"v_{kind}_{each.name[-3:]}" for kind in ("min", "max"))
         lines = [
             *_operate(each, most, _LOW, halves[:2]),
-            *_operate(each, least, _LOW, [_Half(_LOW, 0), halves[2]]),
+            *_operate(each, least, _LOW, [so_far, halves[2]]),
             *_operate(each, least, _LEAST, halves[:2]),
-            *_operate(each, most, _LOW, [_Half(_LOW, 0), _Half(_LEAST, 0)]),
+            *_operate(each, most, _LOW, [so_far, _Half(_LEAST, 0)]),
         ]
     elif each.name in ("v_mac_f16", "v_madak_f16", "v_madmk_f16"):
         lines, (_, *sources) = without_literal(each.operands)
@@ -143,10 +135,8 @@ def widen_factors(each: Instruction, setting: Setting) -> list[str]:
     lines = []
     for (value, is_high), into in zip(_selected(each), (VGPR_A, VGPR_B), strict=False):
         lines.append(f"v_bfe_{sign}32 {into}, {bits_of_half_constant(each, value)}, {16 * is_high}, 16")
-    return [
-        *lines,
-        spell(f"v_mad_{sign}32_{sign}24", (result, VGPR_A, VGPR_B, addend), each.result_modifiers),
-    ]
+    lines.append(spell(f"v_mad_{sign}32_{sign}24", (result, VGPR_A, VGPR_B, addend), each.result_modifiers))
+    return lines
 
 
 @rule(_SHORT_16_BIT)
@@ -172,11 +162,8 @@ def load_and_insert(each: Instruction, access: Callable[[Instruction], Sequence[
     name = re.sub(r"_d16(_hi)?", "", each.name).replace("_short", "_ushort")
     plain = instruction(spell(name, (_LOADED, *each.operands[1:]), each.modifiers))
     # Both counters, since an earlier load of either kind may still be writing the register.
-    return [
-        *access(plain),
-        AWAIT_EVERY_LOAD,
-        insert_half(each.operands[0], int(each.name.endswith("_hi")), _LOADED),
-    ]
+    half = int(each.name.endswith("_hi"))
+    return [*access(plain), AWAIT_EVERY_LOAD, insert_half(each.operands[0], half, _LOADED)]
 
 
 @rule(r".*_(load|read)_.*_d16.*")

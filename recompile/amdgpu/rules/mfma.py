@@ -10,9 +10,9 @@ from fatpack.recompile.amdgpu.isa.operands import Operand, temporary
 from fatpack.recompile.amdgpu.isa.registers import registers_in
 from fatpack.recompile.amdgpu.rules.denormals import LOAD_SIGN_BITS, flush_halves
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, VGPR_C, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import DENORMALS
 
 _FACTORS = temporary("v", "left", 2), temporary("v", "right", 2)
-_DENORMALS = 0x90  # For v_cmp_class.
 _OF_HALVES = re.compile(r"v_mfma_f32_([\dx]+)(f16|bf16(?=_1k))(?:_1k)?")
 _BLOCKS = {"32x32x4": "_2b", "16x16x4": "_4b", "4x4x4": "_16b"}  # gfx942's names count them.
 _TWICE_AS_LONG = {
@@ -54,7 +54,7 @@ def _flushing(each: Instruction, name: str) -> Iterator[str]:
     for into, factor in zip(_FACTORS, factors, strict=True):
         for at, register in enumerate(factor.words):
             yield from flush_halves(into.words[at], register, element)
-    yield f"s_movk_i32 {SGPR}, {_DENORMALS:#x}"
+    yield f"s_movk_i32 {SGPR}, {DENORMALS:#x}"
     if addend.registers:
         yield from _flush_words(result, addend)
     yield spell(name, (result, *_FACTORS, result if addend.registers else addend), each.modifiers)

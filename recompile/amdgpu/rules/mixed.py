@@ -5,10 +5,9 @@ from __future__ import annotations
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
 from fatpack.recompile.amdgpu.isa.operands import Operand, temporary
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, VGPR_B, VGPR_C, Setting, rule
-from fatpack.recompile.amdgpu.rules.sequences import bits_of_half_constant, insert_half
+from fatpack.recompile.amdgpu.rules.sequences import DENORMALS, bits_of_half_constant, insert_half
 
 _SIGN = temporary("v", "sign")
-_DENORMALS = 0x90  # For v_cmp_class.
 
 
 @rule(r"v_(fma|mad)_mix.*")
@@ -16,26 +15,19 @@ def split_mixed_precision(each: Instruction, setting: Setting) -> list[str]:
     """The unfused kind flushes denormals, of 16 bits too."""
     result, sources = each.operands[0], list[str](each.operands[1:])
     is_fused = each.name.startswith("v_fma")
-    lines, temporaries = [] if is_fused else [f"s_movk_i32 {SGPR}, {_DENORMALS:#x}"], [VGPR_C, VGPR_B, VGPR_A]
-    for at, (is_half, is_high) in enumerate(
-        zip(each.flags("op_sel_hi")[:3], each.flags("op_sel"), strict=False)
-    ):
+    lines, temporaries = [] if is_fused else [f"s_movk_i32 {SGPR}, {DENORMALS:#x}"], [VGPR_C, VGPR_B, VGPR_A]
+    for at, is_half in enumerate(each.flags("op_sel_hi")[:3]):
         if is_half:
             (before, value, after), into = each.operands[1 + at].parts, temporaries.pop()
             sources[at] = f"{before}{into}{after}"
-            lines += _widen(each, into, value, is_high, is_fused)
+            lines += _widen(each, into, value, each.flags("op_sel")[at], is_fused)
     name = "v_fma_f32" if is_fused else "v_mad_f32"
-    if each.name.endswith("_f32"):
-        return [*lines, spell(name, (result, *sources), each.result_modifiers)]
-    lines += [
-        spell(name, (VGPR_A, *sources), each.result_modifiers),
-        f"v_cvt_f16_f32_e32 {VGPR_A}, {VGPR_A}",
-    ]
-    return [
-        *lines,
-        *([] if is_fused else _flush(VGPR_A)),
-        insert_half(result, int("mixhi" in each.name), VGPR_A),
-    ]
+    is_wide = each.name.endswith("_f32")
+    lines.append(spell(name, (result if is_wide else VGPR_A, *sources), each.result_modifiers))
+    if is_wide:
+        return lines
+    lines += [f"v_cvt_f16_f32_e32 {VGPR_A}, {VGPR_A}", *([] if is_fused else _flush(VGPR_A))]
+    return [*lines, insert_half(result, int("mixhi" in each.name), VGPR_A)]
 
 
 def _flush(register: str) -> list[str]:

@@ -41,8 +41,7 @@ class Setting:
     destination: Generation
     wave_size: int
     hardware_bits: Mapping[str, int]  # How many low bits of each hardware register mean the same there.
-    has_free_sgpr: bool = True
-    has_free_vgpr: bool = True
+    exhausted: int = 0  # `SGPRS` or `VGPRS`, if the usual expansion found too few of them free.
 
     def rename(self, each: Instruction) -> str:
         """The destination's name for its opcode. It is refused if no opcode there has the same meaning."""

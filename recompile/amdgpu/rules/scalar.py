@@ -44,17 +44,11 @@ def shift_then_add(each: Instruction, setting: Setting) -> list[str]:
 @rule(r"s_pack_.*")
 def pack_scalars(each: Instruction, setting: Setting) -> list[str]:
     (result, low, high), halves = each.operands, each.name.split("_")[2]
-    return keeping_scc(
-        [
-            f"s_mov_b32 {SGPR}, {low}",
-            f"s_and_b32 {SGPR}, {SGPR}, 0xffff" if halves[0] == "l" else f"s_lshr_b32 {SGPR}, {SGPR}, 16",
-            f"s_mov_b32 {SGPR_B}, {high}",
-            f"s_lshl_b32 {SGPR_B}, {SGPR_B}, 16"
-            if halves[1] == "l"
-            else f"s_and_b32 {SGPR_B}, {SGPR_B}, 0xffff0000",
-            f"s_or_b32 {result}, {SGPR}, {SGPR_B}",
-        ]
-    )
+    lower = f"s_and_b32 {SGPR}, {SGPR}, 0xffff" if halves[0] == "l" else f"s_lshr_b32 {SGPR}, {SGPR}, 16"
+    upper, by = ("s_lshl_b32", "16") if halves[1] == "l" else ("s_and_b32", "0xffff0000")
+    lines = [f"s_mov_b32 {SGPR}, {low}", lower]
+    lines += [f"s_mov_b32 {SGPR_B}, {high}", f"{upper} {SGPR_B}, {SGPR_B}, {by}"]
+    return keeping_scc([*lines, f"s_or_b32 {result}, {SGPR}, {SGPR_B}"])
 
 
 @rule(r"s_cmpk_.*")

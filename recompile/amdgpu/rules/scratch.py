@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.isa.operands import number, operand
+from fatpack.recompile.amdgpu.isa.registers import SGPRS
 from fatpack.recompile.amdgpu.rules.addressing import at_address
 from fatpack.recompile.amdgpu.rules.caches import CACHE_BITS, without_dlc
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, Note, Refusal, Setting, rule
@@ -22,9 +23,7 @@ def buffer_to_scratch(each: Instruction, setting: Setting) -> list[str] | None:
     """A buffer's scalar offset counts the bytes of a whole wave, and every scratch offset those of a lane."""
     if Note.NOT_SCRATCH in each.notes:
         return None
-    if unknown := [
-        it for it in each.modifiers if it not in ("offen", *CACHE_BITS) and not it.startswith("offset:")
-    ]:
+    if unknown := [it for it in each.without_offset if it not in ("offen", *CACHE_BITS)]:
         raise UnsupportedError.at(each, f"a scratch access has no use for {unknown[0]}")
     data, lane_offset, _, wave_offset = each.operands
     offset = each.offset
@@ -33,7 +32,7 @@ def buffer_to_scratch(each: Instruction, setting: Setting) -> list[str] | None:
         raise UnsupportedError.at(each, "its scalar offset is not a whole number of dwords for each lane")
 
     lines, vector, scalar = [], lane_offset, operand("off")
-    if wave_offset.registers and lane_offset == "off" and setting.has_free_sgpr:
+    if wave_offset.registers and lane_offset == "off" and setting.exhausted != SGPRS:
         # A multiplication, because a shift would change SCC.
         lines, scalar = [f"s_mul_hi_u32 {SGPR}, {wave_offset}, {1 << 32 - shift:#x}"], SGPR
     elif wave_offset.registers:

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
-from fatpack.recompile.amdgpu.isa.operands import Operand, operand
+from fatpack.recompile.amdgpu.isa.operands import Operand
+from fatpack.recompile.amdgpu.isa.registers import exec_mask
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, VGPR_A, VGPR_B, Setting, rule
-from fatpack.recompile.amdgpu.rules.sequences import exec_mask
 
 # As (lowest bit, width).
 _PARTS = {
@@ -17,9 +17,6 @@ _PARTS = {
     "WORD_1": (16, 16),
     **{f"BYTE_{byte}": (8 * byte, 8) for byte in range(4)},
 }
-_OPERAND = re.compile(
-    r"(?P<before>(?:-?\||-(?=[a-z])|neg\()*)(?P<sext>sext\()?(?P<value>[^|()]+)(?(sext)\))(?P<after>.*)"
-)
 _SDWA_MODIFIER = re.compile(r"(dst|src[01])_(sel|unused):")
 _ZERO_BYTE, _FIRST_SOURCE_BYTE = 0x0C, 4  # Selectors of v_perm_b32.
 
@@ -37,9 +34,8 @@ class _Source:
         if self.lowest_bit + self.width == 32:
             shift = "v_ashrrev_i32" if self.is_signed else "v_lshrrev_b32"
             return f"{shift}_e64 {into}, {self.lowest_bit}, {self.value}"
-        return (
-            f"v_bfe_{'i' if self.is_signed else 'u'}32 {into}, {self.value}, {self.lowest_bit}, {self.width}"
-        )
+        name = "v_bfe_i32" if self.is_signed else "v_bfe_u32"
+        return f"{name} {into}, {self.value}, {self.lowest_bit}, {self.width}"
 
 
 @rule(r".*_sdwa")
@@ -53,7 +49,7 @@ def expand_sdwa(each: Instruction, setting: Setting) -> list[str]:
     keeps_rest = fill == "UNUSED_PRESERVE"
 
     sources = {
-        results + number: _read_source(each, operands[results + number], selection)
+        results + number: _read_source(each, each.operands[results + number], selection)
         for number in (0, 1)
         if (selection := each.modifier(f"src{number}_sel"))
     }
@@ -80,16 +76,13 @@ def expand_sdwa(each: Instruction, setting: Setting) -> list[str]:
     return lines + _place(operands[0], result, part[0], min(part[1], _result_bits(each)), fill)
 
 
-def _read_source(each: Instruction, text: str, selection: str) -> _Source:
-    match = _OPERAND.fullmatch(text)
-    if match is None:
-        raise UnsupportedError.at(each, f"the operand {text} is not understood")
-    lowest_bit, width = _PARTS[selection]
-    value = operand(match["value"])
+def _read_source(each: Instruction, source: Operand, selection: str) -> _Source:
+    (before, value, after), (lowest_bit, width) = source.parts, _PARTS[selection]
     is_float_constant = not value.registers and not value.lstrip("-").isdigit()
     if is_float_constant and _source_bits(each) == 16 and (lowest_bit or width < 16):
         raise UnsupportedError.at(each, "it selects part of a 16-bit float constant")
-    return _Source(value, match["before"], match["after"], lowest_bit, width, bool(match["sext"]))
+    is_signed = before.endswith("sext(")
+    return _Source(value, before.removesuffix("sext("), after[is_signed:], lowest_bit, width, is_signed)
 
 
 def _source_bits(each: Instruction) -> int:

@@ -9,8 +9,10 @@ from fatpack.recompile.amdgpu.isa.generations import APERTURE_OFFSETS, RDNA4, Ge
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved, UnsupportedError
 from fatpack.recompile.amdgpu.isa.operands import Operand, number, temporary
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_SCALAR_LOADS
-from fatpack.recompile.amdgpu.rules.rule import SGPR, Setting
+from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, PAIR_HIGH, PAIR_LOW, SGPR, Setting
 
+FLOAT_AS_INTEGER = "a float constant's bits are in doubt in an integer operation"
+DENORMALS = 0x90  # For v_cmp_class.
 SAVED_SCC = temporary("s", "saved")
 QUEUE_POINTER = temporary("s", "queue", 2)  # No temporary: the prologue leaves it there. It may be null.
 SCRATCH_BUFFER = temporary("s", "scratch", 4)  # No temporary either, and only on gfx8.
@@ -19,10 +21,6 @@ APERTURES = temporary("s", "apertures", 2)  # The queue, or a copy that has only
 
 def keeping_scc(lines: Sequence[str]) -> list[str]:
     return [f"s_cselect_b32 {SAVED_SCC}, 1, 0", *lines, f"s_cmp_lg_u32 {SAVED_SCC}, 0"]
-
-
-def exec_mask(wave_size: int) -> str:
-    return "exec_lo" if wave_size == 32 else "exec"
 
 
 def address_of(place: Reserved, pair: Operand, generation: Generation) -> list[str]:
@@ -67,7 +65,7 @@ def bits_of_half_constant(each: Instruction, constant: Operand) -> Operand:
     if "." not in constant:
         return constant
     if not each.name.endswith("f16") and "_mix" not in each.name:
-        raise UnsupportedError.at(each, "a float constant's bits are in doubt in an integer operation")
+        raise UnsupportedError.at(each, FLOAT_AS_INTEGER)
     return number(int.from_bytes(struct.pack("<e", float(constant)), "little"))
 
 
@@ -78,3 +76,18 @@ def insert_half(register: str, half: int, source: str) -> str:
 
 def load_aperture(into: str, aperture: str) -> list[str]:
     return [f"s_load_dword {into}, {APERTURES}, {APERTURE_OFFSETS[aperture]:#x}", AWAIT_SCALAR_LOADS]
+
+
+def advance(address: Sequence[str], distance: int) -> list[str]:
+    """From gfx10 on. The sum goes to the pair, or to its low word for an address in LDS."""
+    if len(address) == 1:
+        return [f"v_add_nc_u32_e32 {PAIR_LOW}, {number(distance)}, {address[0]}"]
+    return [
+        f"v_add_co_u32 {PAIR_LOW}, {LANE_MASK}, {address[0]}, {number(distance)}",
+        f"v_add_co_ci_u32_e64 {PAIR_HIGH}, {LANE_MASK}, 0, {address[1]}, {LANE_MASK}",
+    ]
+
+
+def packed_flags(each: Instruction) -> list[tuple[list[int], list[int]]]:
+    """For each half of a packed result: which sources give their upper half, and which are negated."""
+    return [(each.flags("op_sel"), each.flags("neg_lo")), (each.flags("op_sel_hi", 1), each.flags("neg_hi"))]

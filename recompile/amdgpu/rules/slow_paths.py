@@ -53,10 +53,10 @@ def _flat_parts(each: Instruction) -> tuple[Sequence[str], Sequence[str]]:
     return address.words, data.words
 
 
-def _copy_flat_address(each: Instruction) -> list[str]:
-    (low, high), _ = _flat_parts(each)
+def _advance_pair(address: Sequence[str], distance: int) -> list[str]:
+    low, high = address
     return [
-        f"v_add_u32_e32 {PAIR_LOW}, vcc, {number(each.offset)}, {low}",
+        f"v_add_u32_e32 {PAIR_LOW}, vcc, {number(distance)}, {low}",
         f"v_addc_u32_e32 {PAIR_HIGH}, vcc, 0, {high}, vcc",
     ]
 
@@ -70,10 +70,10 @@ def by_words_in_scratch(each: Instruction, usual: Sequence[str]) -> list[str]:
 
     Lanes that go elsewhere keep the wide access, which may be atomic.
     """
-    (_, high), words = _flat_parts(each)
+    (low, high), words = _flat_parts(each)
     slow = [
         *load_aperture(SGPR, "src_private_base"),
-        *_copy_flat_address(each),
+        *_advance_pair((low, high), each.offset),
         f"s_mov_b64 {SGPR_PAIR}, exec",
         f"v_cmpx_ne_u32_e32 vcc, {SGPR}, {PAIR_HIGH}",
         _flat_at_copy(each, each.name, each.operands[not each.opcode.is_load]),
@@ -105,9 +105,7 @@ def by_bytes_if_misaligned(each: Instruction, usual: Sequence[str]) -> list[str]
     return _choose(test, list(slow(each)), usual, 2)
 
 
-def _byte_loop(
-    each: Instruction, words: Sequence[str], move_byte: Callable[[str], str], advance: Sequence[str]
-) -> Iterator[str]:
+def _byte_loop(each: Instruction, words: Sequence[str], move_byte: Callable[[str], str]) -> Iterator[str]:
     """Each turn shifts the data down by a byte. A store's data goes round, and ends where it began."""
     is_load, is_half = "_load_" in each.name or "_read" in each.name, _HALF.fullmatch(each.name)
     # A multiplication counts the turns, since it leaves SCC alone.
@@ -119,7 +117,7 @@ def _byte_loop(
         yield from (move_byte(words[0]), f"v_mov_b32_e32 {VGPR_A}, {words[0]}")
     for register, following in zip(words, (*words[1:], VGPR_A), strict=True):
         yield f"v_alignbyte_b32 {register}, {following}, {register}, 1"
-    yield from advance
+    yield from _advance_pair(VGPR_PAIR.words, 1) if each.opcode.is_flat else [_step(1)]
     yield from (f"s_mul_i32 {SGPR}, {SGPR}, 4", f"v_cmp_ne_u32_e64 vcc, {SGPR}, 0", "s_cbranch_vccnz 1b")
     if is_half and is_load:
         shift = "v_ashrrev_i32" if _SIGNED_HALF.fullmatch(each.name) else "v_lshrrev_b32"
@@ -134,25 +132,18 @@ def _step(distance: int, address: str = VGPR_B) -> str:
 
 def _flat_bytes(each: Instruction) -> Iterator[str]:
     name = "flat_load_ubyte" if each.opcode.is_load else "flat_store_byte"
-    advance = (
-        f"v_add_u32_e32 {PAIR_LOW}, vcc, 1, {PAIR_LOW}",
-        f"v_addc_u32_e32 {PAIR_HIGH}, vcc, 0, {PAIR_HIGH}, vcc",
-    )
-    yield from _copy_flat_address(each)
-    yield from _byte_loop(each, _flat_parts(each)[1], lambda data: _flat_at_copy(each, name, data), advance)
+    address, words = _flat_parts(each)
+    yield from _advance_pair(address, each.offset)
+    yield from _byte_loop(each, words, lambda data: _flat_at_copy(each, name, data))
 
 
 def _scratch_bytes(each: Instruction) -> Iterator[str]:
     data, address, *buffer = (_SAVED_VCC.get(it, it) for it in each.operands)
     name = "buffer_load_ubyte" if each.opcode.is_load else "buffer_store_byte"
     modifiers = dict.fromkeys(["offen", *each.without_offset])
-    if address == "off":
-        yield f"v_mov_b32_e32 {VGPR_B}, {number(each.offset)}"
-    else:
-        yield _step(each.offset, address)
-    yield from _byte_loop(
-        each, data.words, lambda it: spell(name, (it, VGPR_B, *buffer), modifiers), [_step(1)]
-    )
+    offset = each.offset
+    yield f"v_mov_b32_e32 {VGPR_B}, {number(offset)}" if address == "off" else _step(offset, address)
+    yield from _byte_loop(each, data.words, lambda it: spell(name, (it, VGPR_B, *buffer), modifiers))
 
 
 def _lds_bytes(each: Instruction) -> Iterator[str]:
@@ -165,7 +156,7 @@ def _lds_bytes(each: Instruction) -> Iterator[str]:
     reached = 0
     for offset, registers in each.lds_elements():
         yield _step(offset - reached, address)
-        yield from _byte_loop(each, registers, move_byte, [_step(1)])
+        yield from _byte_loop(each, registers, move_byte)
         address, reached = VGPR_B, offset + 4 * len(registers)
 
 

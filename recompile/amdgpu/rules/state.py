@@ -8,7 +8,7 @@ from fatpack.recompile.amdgpu.isa.generations import APERTURE_OFFSETS
 from fatpack.recompile.amdgpu.isa.hardware_registers import aperture_read_by, field_of
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError
 from fatpack.recompile.amdgpu.isa.operands import number
-from fatpack.recompile.amdgpu.isa.waits import AWAIT_SCALAR_LOADS, NO_WAIT, with_load_count
+from fatpack.recompile.amdgpu.isa.waits import AWAIT_SCALAR_LOADS, NO_WAIT
 from fatpack.recompile.amdgpu.rules.rule import SGPR, SGPR_PAIR, Note, Refusal, Setting, rule
 from fatpack.recompile.amdgpu.rules.sequences import QUEUE_POINTER, keeping_scc, load_aperture
 
@@ -81,13 +81,8 @@ def load_private_base(each: Instruction, setting: Setting) -> list[str] | None:
 @rule(r"s_trap")
 def pass_queue_to_trap(each: Instruction, setting: Setting) -> list[str] | None:
     """Without it the handler faults on a null pointer, which stops the process too."""
-    if each.operands != ("2",):
-        return None
-    return [
-        AWAIT_SCALAR_LOADS,
-        f"s_mov_b64 s[0:1], {QUEUE_POINTER}",
-        each.text,
-    ]
+    passing = [AWAIT_SCALAR_LOADS, f"s_mov_b64 s[0:1], {QUEUE_POINTER}"]
+    return [*passing, each.text] if each.operands == ("2",) else None
 
 
 @rule(r"s_memrealtime")
@@ -129,4 +124,5 @@ def trim_sleep(each: Instruction, setting: Setting) -> list[str]:
 def shorten_count(each: Instruction, setting: Setting) -> list[str] | None:
     """gfx8 counts loads up to 15, which is no wait."""
     count = (each.wait and each.wait.loads) or 0
-    return [with_load_count(each.text, 15 if count == NO_WAIT else 14)] if count >= 15 else None
+    shorter = f"vmcnt({15 if count == NO_WAIT else 14})"
+    return [each.text.replace(f"vmcnt({count})", shorter)] if count >= 15 else None

@@ -89,10 +89,7 @@ def _with_vector_sources(each: Instruction, text: str) -> list[str]:
     lines, operands = [], list(each.operands)
     first = len(operands) - each.opcode.reads_lane_mask - sum(it.startswith("src") for it in each.modifiers)
     for at, copy in zip(range(first, len(operands)), (VGPR_A, VGPR_B), strict=False):
-        is_extended = operands[at].startswith("sext(")
-        before, value, after = (
-            ("sext(", operand(operands[at][5:-1]), ")") if is_extended else operands[at].parts
-        )
+        before, value, after = operands[at].parts
         if not value.is_vgpr:
             is_half = each.name.endswith("16")
             lines.append(f"v_mov_b32_e32 {copy}, {bits_of_half_constant(each, value) if is_half else value}")

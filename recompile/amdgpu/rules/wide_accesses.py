@@ -7,31 +7,14 @@ from collections.abc import Iterator
 
 from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
-from fatpack.recompile.amdgpu.isa.operands import number, temporary
-from fatpack.recompile.amdgpu.rules.rule import (
-    LANE_MASK,
-    PAIR_HIGH,
-    PAIR_LOW,
-    VGPR_A,
-    VGPR_PAIR,
-    Note,
-    Setting,
-    rule,
-)
+from fatpack.recompile.amdgpu.isa.operands import temporary
+from fatpack.recompile.amdgpu.rules.rule import PAIR_LOW, VGPR_A, VGPR_PAIR, Note, Setting, rule
+from fatpack.recompile.amdgpu.rules.sequences import advance
 
 # An atomic operation is aligned by definition.
 WIDE_ACCESS = Opcodes(r"ds_(read|write)(2|2st64)?_b(64|96|128)|flat_(load|store)_dwordx\d")
 _MAY_BE_ATOMIC = re.compile(r"ds_(read|write)_b64|flat_(load|store)_dwordx2")
 _SAVED_VCC = temporary("s", "vcc", 0)
-
-
-def _advance(distance: int, low: str, high: str | None) -> Iterator[str]:
-    """Into the pair. An address in LDS has no high word."""
-    if high is None:
-        yield f"v_add_nc_u32_e32 {PAIR_LOW}, {number(distance)}, {low}"
-    else:
-        yield f"v_add_co_u32 {PAIR_LOW}, {LANE_MASK}, {low}, {number(distance)}"
-        yield f"v_add_co_ci_u32_e64 {PAIR_HIGH}, {LANE_MASK}, 0, {high}, {LANE_MASK}"
 
 
 def _at_copy(each: Instruction, name: str, data: str, offset: int = 0) -> str:
@@ -44,12 +27,12 @@ def _by_words(each: Instruction) -> Iterator[str]:
     """The address is in the pair, with the offset of a flat access."""
     if each.opcode.is_flat:
         for at, register in enumerate(each.operands[not each.writes].words):
-            yield from _advance(4, PAIR_LOW, PAIR_HIGH) if at else ()
+            yield from advance(VGPR_PAIR.words, 4) if at else ()
             yield _at_copy(each, each.name[:-2], register)
         return
     name, reached = "ds_read_b32" if each.writes else "ds_write_b32", each.offset
     for offset, registers in each.lds_elements():
-        yield from _advance(offset - reached, PAIR_LOW, None) if offset != reached else ()
+        yield from advance([PAIR_LOW], offset - reached) if offset != reached else ()
         yield from (_at_copy(each, name, register, 4 * at) for at, register in enumerate(registers))
         reached = offset
 
@@ -59,8 +42,7 @@ def split_wide_access(each: Instruction, setting: Setting) -> list[str] | None:
     """One of 64 bits may be atomic, and so stays whole when it is aligned in every lane."""
     if Note.MAY_BE_MISALIGNED not in each.notes:
         return None
-    low, *high = each.operands[each.address_index].words
-    lines = list(_advance(each.offset, low, high[0] if high else None))
+    lines = advance(each.operands[each.address_index].words, each.offset)
     if not _MAY_BE_ATOMIC.fullmatch(each.name):
         return [*lines, *_by_words(each)]
     move, vcc = f"s_mov_b{setting.wave_size}", "vcc_lo" if setting.wave_size == 32 else "vcc"

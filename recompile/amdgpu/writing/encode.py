@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 import struct
 from collections.abc import Iterable, Mapping
 
 from fatpack.core.errors import ToolError
 from fatpack.recompile.amdgpu.isa.code import Code
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, parse
-from fatpack.recompile.amdgpu.isa.operands import Operand
+from fatpack.recompile.amdgpu.isa.operands import FLOAT, Operand
 from fatpack.recompile.amdgpu.reading.ignored_fields import exact_instruction
 from fatpack.recompile.amdgpu.reading.splitter import MEMO_LIMIT
 from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
 
 _LONGEST = 12
-_FLOAT = re.compile(r"-?\d\.\d+")
 # Their operand is written as a number and printed by name. Nothing in it is the assembler's choice.
 _NUMERIC = ("s_delay_alu", "s_waitcnt_depctr", "s_wait_alu")
 
@@ -51,21 +49,14 @@ class Encoder:
             if not size:
                 raise ToolError(f"LLVM cannot read back its own encoding of `{text}`")
             assembled, offset = code[offset : offset + size], offset + size
-            if (
-                self._keeps_bytes
-                and each.encoding
-                and each.encoding != assembled
-                and self._reads(each.encoding, text)
-            ):
-                known[each] = each.encoding
+            own = self._keeps_bytes and each.encoding
+            if own and own != assembled and exact_instruction(disassembler, own) == (text, len(own)):
+                known[each] = own
             elif read_back == text or _meaning(read_back) == _meaning(text):
                 known[each] = assembled
             else:
                 errors[each] = f"it assembles as `{read_back}`"
         return known, errors
-
-    def _reads(self, encoding: bytes, text: str) -> bool:
-        return exact_instruction(self._disassembler, encoding) == (text, len(encoding))
 
 
 def _meaning(text: str) -> object:
@@ -85,6 +76,6 @@ def _implied_selection(each: Instruction) -> str:
 
 
 def _operand_value(operand: Operand, opcode: str) -> str | int:
-    if opcode == "v_fma_f16" and _FLOAT.fullmatch(operand):  # v_fmaak_f16's constant may be an inline one.
+    if opcode == "v_fma_f16" and FLOAT.fullmatch(operand):  # v_fmaak_f16's constant may be an inline one.
         return int.from_bytes(struct.pack("<e", float(operand)), "little")
     return operand if operand.integer is None else operand.integer & 0xFFFFFFFF

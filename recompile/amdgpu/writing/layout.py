@@ -26,6 +26,7 @@ from fatpack.recompile.amdgpu.reading.splitter import WORD
 NOP, BRANCH, CODE_END = map(instruction, ("s_nop 0", "s_branch 0", "s_code_end"))
 _WAIT = instruction(AWAIT_STORES)
 FILLERS = Code((NOP, BRANCH, CODE_END, _WAIT))  # Layout adds these, so their encodings must be at hand.
+_Offsets = dict[Block, int]  # In bytes, from the start of the function.
 _KERNEL_ALIGNMENT = 256
 _BRANCH_DISTANCE = struct.Struct("<h")
 _BRANCH_REACH = WORD << 15
@@ -53,7 +54,7 @@ class Body:
     """A function's code, complete but for the addresses that it takes."""
 
     code: bytes
-    block_offsets: Mapping[Block, int]
+    block_offsets: _Offsets
     fixups: Sequence[_Fixup]
 
 
@@ -72,9 +73,7 @@ def lay_out_function(function: Function, encodings: Encodings, errata: Collectio
         code, starts, ends = _concatenate(function, encodings)
         branches = [block for block in function.blocks if block.jump and block.code[-1].opcode.is_branch]
         distances = {block: starts[block.jump] - ends[block] for block in branches if block.jump}
-        too_far = [
-            block for block, distance in distances.items() if not -_BRANCH_REACH <= distance < _BRANCH_REACH
-        ]
+        too_far = [it for it, distance in distances.items() if not -_BRANCH_REACH <= distance < _BRANCH_REACH]
         unlucky = [block for block, distance in distances.items() if distance == BAD_BRANCH_DISTANCE * WORD]
         if too_far:
             detour = [_WAIT, BRANCH] if "lds-branch-vmem-war-hazard" in errata else [BRANCH]
@@ -88,9 +87,7 @@ def lay_out_function(function: Function, encodings: Encodings, errata: Collectio
     return Body(bytes(code), starts, _find_fixups(function, starts, encodings) if _UNLINKED in code else ())
 
 
-def _concatenate(
-    function: Function, encodings: Encodings
-) -> tuple[bytearray, dict[Block, int], dict[Block, int]]:
+def _concatenate(function: Function, encodings: Encodings) -> tuple[bytearray, _Offsets, _Offsets]:
     code, starts, ends = bytearray(), {}, {}
     for block in function.blocks:
         if block.is_aligned:
@@ -112,8 +109,8 @@ def _lengthen(function: Function, branches: Sequence[Block]) -> None:
 def _add_stepping_stone(
     function: Function,
     too_far: list[Block],
-    starts: dict[Block, int],
-    ends: dict[Block, int],
+    starts: _Offsets,
+    ends: _Offsets,
     encodings: Encodings,
     detour: list[Instruction],
 ) -> None:
@@ -150,13 +147,12 @@ def _safe_split(block: Block, wanted_offset: int, encodings: Encodings) -> int:
             best, best_offset = index, offset
         offset += len(encodings.of(each))
     if wanted_offset - best_offset > _BRANCH_REACH // 8:
-        raise UnsupportedError(
-            "a branch no longer reaches its target, and there is no place for a second one"
-        )
+        reason = "a branch no longer reaches its target, and there is no place for a second one"
+        raise UnsupportedError(reason)
     return best
 
 
-def _find_fixups(function: Function, starts: Mapping[Block, int], encodings: Encodings) -> list[_Fixup]:
+def _find_fixups(function: Function, starts: _Offsets, encodings: Encodings) -> list[_Fixup]:
     fixups = []
     for block in function.blocks_with(TAKES_ADDRESS):
         offset = base = starts[block]
@@ -174,10 +170,10 @@ def lay_out_section(
     address: int,
     data_address: int,
     generation: Generation,
-    encodings: Encodings,
+    fillers: Mapping[Instruction, bytes],
 ) -> tuple[bytes, dict[Function, Placement]]:
     """Old data stays at its address, and reserved data is at `data_address`."""
-    padding = encodings.of(NOP if generation.is_gcn else CODE_END)
+    padding = fillers[NOP if generation.is_gcn else CODE_END]
     code, placements = bytearray(), {}
     for function, body in bodies.items():
         code += padding * (-len(code) % (_KERNEL_ALIGNMENT if function.kernel else LOOP_ALIGNMENT) // WORD)

@@ -59,9 +59,8 @@ def _for_trap(descriptor: Descriptor, processor: Processor) -> Descriptor:
     for field in USER_SGPRS:
         descriptor = descriptor.having(field, field is Field.QUEUE_POINTER)
     descriptor = replace(descriptor, scratch_size=0).having(Field.PRIVATE_SEGMENT, 0)
-    return descriptor.having(Field.DYNAMIC_STACK, 0).having(
-        Field.USER_SGPR_COUNT, USER_SGPRS[Field.QUEUE_POINTER]
-    )
+    descriptor = descriptor.having(Field.DYNAMIC_STACK, 0)
+    return descriptor.having(Field.USER_SGPR_COUNT, USER_SGPRS[Field.QUEUE_POINTER])
 
 
 def _body(processor: Processor, kernel: Kernel, room: int) -> bytes | None:
