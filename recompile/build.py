@@ -90,9 +90,8 @@ def toolchain_versions(recipe: Recipe) -> dict[str, str]:
         from fatpack.recompile.toolchain import llvm
 
         return dict(distribution_versions((llvm.DISTRIBUTION if llvm.is_installed() else "llvmlite",)))
-    versions = dict(
-        distribution_versions(("llvmlite",) * bool(recipe.ir) + ("rocm-llvm-python",) * recipe.needs_llvm)
-    )
+    names = ("llvmlite",) * bool(recipe.ir) + ("rocm-llvm-python",) * recipe.needs_llvm
+    versions = dict(distribution_versions(names))
     if recipe.ir is Ir.SPIRV:
         from fatpack.recompile.toolchain import spirv
 
@@ -106,8 +105,5 @@ def distribution_versions(distributions: tuple[str, ...]) -> tuple[tuple[str, st
         return ()
     from importlib import metadata
 
-    return tuple(
-        (name, found.version)
-        for name in distributions
-        for found in list(metadata.distributions(name=name))[:1]
-    )
+    found = ((name, next(iter(metadata.distributions(name=name)), None)) for name in distributions)
+    return tuple((name, it.version) for name, it in found if it is not None)

@@ -96,9 +96,7 @@ def _steps(
     present: Sequence[Target], ir: Mapping[Target, Ir], wanted: Target, names: Sequence[str], policy: Policy
 ) -> Iterator[Step]:
     machine_code = [donor for donor in dict.fromkeys(present) if ir.get(donor) is not Ir.BITCODE]
-    compilable = [
-        donor for donor in nearest_first(ir, wanted) if not _ir_obstacle(donor, ir[donor], wanted, policy)
-    ]
+    compilable = [it for it in nearest_first(ir, wanted) if not _ir_obstacle(it, ir[it], wanted, policy)]
     for result in _variants(wanted, names):
         same_code: list[Recipe] = []
         others = [Recipe(Method.RECOMPILE, it, result, True, policy.waivers, ir[it]) for it in compilable]
@@ -127,11 +125,8 @@ def _ir_obstacle(donor: Target, kind: Ir, wanted: Target, policy: Policy) -> str
 
 
 def _allowed(route: Route, donor: Target, policy: Policy) -> bool:
-    return (
-        route.method in policy.methods
-        and route.waiver in (None, *policy.waivers)
-        and _is_chosen(donor, policy)
-    )
+    is_waived = route.waiver in (None, *policy.waivers)
+    return route.method in policy.methods and is_waived and _is_chosen(donor, policy)
 
 
 def _is_chosen(donor: Target, policy: Policy) -> bool:
@@ -158,11 +153,8 @@ def _explain_refusal(
 
     obstacles: dict[str, list[str]] = {}
     for donor in donors:
-        if (
-            reason := _ir_obstacle(donor, ir[donor], wanted, policy)
-            if donor in ir
-            else _obstacle(donor, wanted, policy)
-        ):
+        kind = ir.get(donor)
+        if reason := _ir_obstacle(donor, kind, wanted, policy) if kind else _obstacle(donor, wanted, policy):
             obstacles.setdefault(reason, []).append(str(donor))
     helpful = [route.source for route in routes_to(wanted.processor) if not route.waiver]
     builds = " or ".join(dict.fromkeys([str(wanted), *helpful[:3]]))
@@ -174,12 +166,9 @@ def _obstacle(donor: Target, wanted: Target, policy: Policy) -> str | None:
     """Why a donor that looks as if it would do does not."""
     route = find_route(donor.processor, wanted.processor)
     if route is None and donor.processor != wanted.processor:
-        is_tempting = (
-            policy.donor
-            or _are_related(donor.processor, wanted.processor)
-            or changes_wave_size(donor.processor, wanted.processor)
-        )
-        return why_no_route(donor.processor, wanted.processor) if is_tempting else None
+        ends = donor.processor, wanted.processor
+        is_tempting = policy.donor or _are_related(*ends) or changes_wave_size(*ends)
+        return why_no_route(*ends) if is_tempting else None
     if route is not None and not _allowed(route, donor, policy):
         return f"it would serve by {route.method}, which --method leaves out"
     return "it assumes feature settings that the GPU may not have; name them in the target if it does"

@@ -15,7 +15,6 @@ from fatpack.recompile.amdgpu.isa.code import Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.operands import Operand, number
 
-WIDE_FLAT_ACCESS = Opcodes(r"flat_(load|store)_dwordx\d")
 _DWORD = 4
 # An atomic operation is aligned by definition.
 _LDS_ACCESS = re.compile(r"ds_(read|write)(?:2|2st64)?_[biu](16|32|64|96|128)(?:_d16.*)?")
@@ -25,7 +24,7 @@ _Zeros = Callable[[int], int]  # From all the facts, to the low bits of one valu
 _REGISTER = re.compile(r"[sv](\d+|\[\d+:\d+\])")
 
 
-def zeros_of(value: int) -> int:
+def _zeros_of(value: int) -> int:
     return (value & -value) - 1 & EVERY_FACT
 
 
@@ -34,7 +33,7 @@ def _read(operand: Operand) -> _Zeros:
     if _REGISTER.fullmatch(operand):
         at = position(operand)
         return lambda facts: facts >> at & EVERY_FACT
-    zeros = 0 if operand.integer is None else zeros_of(operand.integer)
+    zeros = 0 if operand.integer is None else _zeros_of(operand.integer)
     return lambda facts: zeros
 
 
@@ -100,7 +99,7 @@ def _derive(each: Instruction, formula: Callable[..., _Zeros]) -> Derivation | N
 
 def is_multiple(facts: int, operand: Operand, offset: int, alignment: int) -> bool:
     """Whether the operand's value plus the offset is."""
-    return not ~(_read(operand)(facts) & zeros_of(offset)) & alignment - 1
+    return not ~(_read(operand)(facts) & _zeros_of(offset)) & alignment - 1
 
 
 class Requirement(NamedTuple):
@@ -125,6 +124,6 @@ def requirement_of(each: Instruction) -> Requirement:
     raise ValueError(f"`{each.text}` needs no alignment")
 
 
-def may_be_misaligned(each: Instruction, facts: int) -> bool:
+def is_in_doubt(each: Instruction, facts: int) -> bool:
     address, offset, alignment, _ = requirement_of(each)
     return not is_multiple(facts, address, offset, alignment)

@@ -50,16 +50,11 @@ def find_room(
         linked = [function for function in rooms if function.kernel is None or callees[function]]
         for group in (linked, *([kernel] for kernel in callees if not callees[kernel])):
             taken = reduce(int.__or__, (rooms[function].used for function in group), 0)
-            pair = _unused_sgprs(taken, 2)[:1]
-            # The last four, so that the first stay for temporaries.
-            buffer = _unused_sgprs(taken | sum(pair), 4)[-1:]
-            for function in group:
-                rooms[function] = replace(
-                    rooms[function],
-                    sgprs=GCN_SGPRS & ~sum(pair + buffer),
-                    queue_pointer=sum(pair),
-                    scratch_buffer=sum(buffer),
-                )
+            pair = sum(_unused_sgprs(taken, 2)[:1])
+            buffer = sum(_unused_sgprs(taken | pair, 4)[-1:])  # The last four: the first are for temporaries.
+            left = generation.sgprs & ~(pair | buffer)
+            for it in group:
+                rooms[it] = replace(rooms[it], sgprs=left, queue_pointer=pair, scratch_buffer=buffer)
     return rooms
 
 

@@ -1,4 +1,4 @@
-"""How many registers a descriptor allocates, and how many waves then fit in a SIMD."""
+"""Which registers a descriptor asks for, and how many waves then fit in a SIMD."""
 
 from __future__ import annotations
 

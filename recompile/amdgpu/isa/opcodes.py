@@ -88,6 +88,7 @@ class Opcode:
         self.is_branch = Trait.BRANCH in has
         self.is_call = Trait.CALL in has
         self.never_falls_through = Trait.NEVER_FALLS_THROUGH in has
+        # It ends a block, takes the program counter, or is not known.
         self.needs_decoding = bool(has & _NEED_DECODING) or not is_known
 
         self.roles = tuple(map(Role, roles.split()))

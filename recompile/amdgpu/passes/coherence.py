@@ -19,7 +19,7 @@ from fatpack.recompile.amdgpu.analysis.synchronisation import (
     tells_workgroup,
     waits_for_stores,
 )
-from fatpack.recompile.amdgpu.isa.code import Code, Opcodes
+from fatpack.recompile.amdgpu.isa.code import TRANSFERS, Code, Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, instruction, spell
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD, AWAIT_LOADS, AWAIT_STORES
 from fatpack.recompile.amdgpu.passes.invalidation import OUTER_INVALIDATION
@@ -65,11 +65,8 @@ def widen_scopes_for_gfx942(function: Function, context: Context) -> None:
 def _releases(function: Function) -> list[Place]:
     """A wait that has no load to wait for is all that gfx90a shows of one, unless it precedes a return."""
     found = places(function, True, _GCN_WAIT, Past.STORED_SINCE_WRITE_BACK, Past.LOAD_IS_RUNNING.value)
-    return [
-        (block, at)
-        for block, at in found
-        if not any(it.leaves_function for it in block.code[at + 1 : at + 2])
-    ]
+    returns = {(block, at - 1) for block, at in function.places(TRANSFERS, lambda each: each.leaves_function)}
+    return [place for place in found if place not in returns]
 
 
 def _put_before(found: Iterable[Place], line: str) -> None:

@@ -110,10 +110,5 @@ def drop_timing_hints(function: Function, context: Context) -> None:
 
 @remembered
 def _without_hints(code: Code) -> Code:
-    return Code(
-        [
-            _WAIT_FOR_ISSUE if each.name in _HINT_NAMES else each
-            for each in code
-            if each.name not in _HINT_NAMES or (each.wait and "vm_vsrc" in each.wait.awaits)
-        ]
-    )
+    kept = [it for it in code if it.name not in _HINT_NAMES or (it.wait and "vm_vsrc" in it.wait.awaits)]
+    return Code([_WAIT_FOR_ISSUE if each.name in _HINT_NAMES else each for each in kept])

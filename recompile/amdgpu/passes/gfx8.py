@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from fatpack.core.model import Problem
 from fatpack.formats.device.descriptor import Descriptor, Field
-from fatpack.recompile.amdgpu.analysis.alignment import (
-    NEEDS_ALIGNMENT,
-    WIDE_FLAT_ACCESS,
-    derive_zeros,
-    may_be_misaligned,
-)
+from fatpack.recompile.amdgpu.analysis.alignment import NEEDS_ALIGNMENT, derive_zeros, is_in_doubt
 from fatpack.recompile.amdgpu.analysis.facts import unproven
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
 from fatpack.recompile.amdgpu.isa.code import Opcodes
@@ -25,11 +20,12 @@ _GUARDED = Problem(
     "and move a misaligned value byte by byte, which is slow",
 )
 _READS = Opcodes(r"s_getreg_b32")
+_WIDE_FLAT_ACCESS = Opcodes(r"flat_(load|store)_dwordx\d")
 
 
 def note_misalignment(function: Function, context: Context) -> None:
     """gfx8 silently rounds a misaligned address in LDS or scratch down. Most are proven aligned."""
-    doubts = unproven(function, derive_zeros, NEEDS_ALIGNMENT, may_be_misaligned)
+    doubts = unproven(function, derive_zeros, NEEDS_ALIGNMENT, is_in_doubt)
     note(doubts, Note.MAY_BE_MISALIGNED)
     function.warnings += [_GUARDED] if doubts else []
 
@@ -40,7 +36,7 @@ def has_flat_scratch(descriptor: Descriptor) -> bool:
 
 def note_stack_pointers(function: Function, context: Context) -> None:
     if any(map(has_flat_scratch, context.descriptors)):
-        note(function.places(WIDE_FLAT_ACCESS), Note.MAY_REACH_SCRATCH)
+        note(function.places(_WIDE_FLAT_ACCESS), Note.MAY_REACH_SCRATCH)
 
 
 def note_private_bases(function: Function, context: Context) -> None:

@@ -52,11 +52,8 @@ class SpillArea:
         if before and not base_is_free:
             before, after = [f"s_mov_b32 m0, {name_of(base)}", *before], [f"s_mov_b32 {name_of(base)}, m0"]
             after += ["s_mov_b32 m0, -1"] if self.buffer else []  # There it bounds LDS.
-        return Loan(
-            register,
-            [*before, *self._in_every_lane([store]), *after],
-            [*before, *self._in_every_lane([load, AWAIT_LOADS]), *after],
-        )
+        save, restore = self._in_every_lane([store]), self._in_every_lane([load, AWAIT_LOADS])
+        return Loan(register, [*before, *save, *after], [*before, *restore, *after])
 
     def _point(self, base: int) -> list[str]:
         offset = self.offset * (self.wave_size if self.buffer else 1)
@@ -84,8 +81,6 @@ class SpillArea:
 
 def in_lanes(registers: int, bank: int) -> Loan:
     lanes = list(enumerate(name_of(1 << number) for number in numbers(registers)))
-    return Loan(
-        registers,
-        [f"v_writelane_b32 {name_of(bank)}, {name}, {lane}" for lane, name in lanes],
-        [f"v_readlane_b32 {name}, {name_of(bank)}, {lane}" for lane, name in lanes],
-    )
+    save = [f"v_writelane_b32 {name_of(bank)}, {name}, {lane}" for lane, name in lanes]
+    restore = [f"v_readlane_b32 {name}, {name_of(bank)}, {lane}" for lane, name in lanes]
+    return Loan(registers, save, restore)

@@ -8,8 +8,8 @@ from functools import cache, cached_property, lru_cache, reduce
 from fatpack.recompile.amdgpu.analysis.liveness import Liveness
 from fatpack.recompile.amdgpu.analysis.room import Room
 from fatpack.recompile.amdgpu.analysis.values import wave_buffers
-from fatpack.recompile.amdgpu.isa.generations import GCN3, Generation
-from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved, UnsupportedError, instruction
+from fatpack.recompile.amdgpu.isa.generations import Generation
+from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction
 from fatpack.recompile.amdgpu.isa.operands import PLACEHOLDER
 from fatpack.recompile.amdgpu.isa.registers import EVEN, EXEC, M0, SGPRS, VCC, VGPRS, name_of, numbers, vgprs
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
@@ -20,8 +20,7 @@ from fatpack.recompile.amdgpu.rules.sequences import (
     APERTURES,
     QUEUE_POINTER,
     SCRATCH_BUFFER,
-    address_of,
-    keeping_scc,
+    with_queue,
 )
 
 _SPILL_BASE = "spill base"
@@ -62,7 +61,7 @@ class Temporaries:
             given = lines = tuple(line.replace(SCRATCH_BUFFER, buffer) for line in lines)
             self._scratch_size = max(self._scratch_size, SLOT)  # So that the prologue sets it up.
         if APERTURES in text or QUEUE_POINTER in text:
-            lines = _with_queue(lines, self._room.queue_pointer)
+            lines = with_queue(lines, self._room.queue_pointer)
         if (expansion := self._fill_with_spares(lines)) is not None:
             self._with_spares[given] = expansion
             return expansion
@@ -196,17 +195,6 @@ def _is_indexing(block: Block, index: int) -> bool:
 
 def _lowest(registers: int) -> int:
     return registers & -registers
-
-
-@lru_cache(maxsize=1 << 10)
-def _with_queue(lines: Lines, pair: int) -> Lines:
-    result: list[str] = []
-    for line in lines:
-        if APERTURES in line and not pair:
-            result += keeping_scc(address_of(Reserved.QUEUE_COPY, APERTURES, GCN3))
-        line = line.replace(QUEUE_POINTER, name_of(pair) if pair else "0")
-        result.append(line.replace(APERTURES, name_of(pair)) if pair else line)
-    return tuple(result)
 
 
 def _assign_most(widths: Assignment, free: int, lenders: int, aligns_tuples: bool) -> Assignment | None:

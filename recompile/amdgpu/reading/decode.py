@@ -160,10 +160,7 @@ class Decoder:
                 block.jump.is_aligned = True
 
     def _last_of_block(self, start: int, limit: int) -> int:
-        for stop in range(bisect_left(self._stops, start), len(self._stops)):
-            at = self._stops[stop]
-            if at >= limit:
-                break
+        for at in self._stops[bisect_left(self._stops, start) : bisect_left(self._stops, limit)]:
             if self._instructions[at].name != "s_getpc_b64":
                 return at
         return limit - 1

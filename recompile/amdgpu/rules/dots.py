@@ -11,26 +11,22 @@ from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedErr
 from fatpack.recompile.amdgpu.isa.operands import Operand, number, temporary
 from fatpack.recompile.amdgpu.rules.mixed import split_mixed_precision
 from fatpack.recompile.amdgpu.rules.rule import (
-    PAIR_HIGH,
-    PAIR_LOW,
     SGPR_B,
     VGPR_A,
     VGPR_B,
+    VGPR_PAIR,
     Refusal,
     Setting,
     rule,
 )
-from fatpack.recompile.amdgpu.rules.sequences import (
-    bits_of_half_constant,
-    for_long_encoding,
-    refuse_lane_selection,
-)
+from fatpack.recompile.amdgpu.rules.sequences import bits_of_half, for_long_encoding, refuse_lane_selection
 
 _INTEGER_DOT = re.compile(r"v_dot(\d)c?_([iu])32_[iu]\d+")
 FLOAT_DOT = r"v_dot2c?_f32_f16.*"
 _PARTS = {2: "WORD", 4: "BYTE"}
 _HALF_SELECTORS = (0x0100, 0x0302)  # For v_perm_b32: the low and the high half of its second source.
 _NO_HALVES = "it selects halves, and its elements are smaller"
+_FACTORS = VGPR_PAIR.words  # For copies of them.
 _SUM = temporary("v", "sum")
 
 
@@ -47,7 +43,7 @@ def arrange_halves(
 ) -> tuple[list[str], Instruction]:
     """DOTOpSelHazard: the lines that put the halves in order, and the product that then selects none."""
     lines, operands = [], list(each.operands)
-    for at, (low, high), into in zip((1, 2), _halves_of(each), (PAIR_LOW, PAIR_HIGH), strict=True):
+    for at, (low, high), into in zip((1, 2), _halves_of(each), _FACTORS, strict=True):
         if (low, high) != (0, 1) or (needs_registers and not operands[at].registers):
             if not each.name.startswith("v_dot2"):
                 raise UnsupportedError.at(each, _NO_HALVES)
@@ -68,7 +64,7 @@ def _bits_of(each: Instruction, factor: Operand, highest_half: int) -> Operand:
         return factor
     if highest_half:
         raise UnsupportedError.at(each, "a constant may or may not be repeated in its upper half")
-    return bits_of_half_constant(each, factor)
+    return bits_of_half(each, factor)
 
 
 def _has_literal(each: Instruction) -> bool:
@@ -109,10 +105,8 @@ def _saturating_sum(
     """It changes the first term."""
     total, carryless = terms[0], "" if setting.destination.is_gcn else "_nc"
     if sign == "i":  # The products' sum may be 2**31, whose negative still fits.
-        return [
-            f"v_sub{carryless}_i32 {total}, 0, {total}",
-            f"v_sub{carryless}_i32 {result}, {addend}, {total} clamp",
-        ]
+        subtract = f"v_sub{carryless}_i32"
+        return [f"{subtract} {total}, 0, {total}", f"{subtract} {result}, {addend}, {total} clamp"]
     steps = [*((total, term) for term in terms[1:]), (result, addend)]
     return [f"v_add{carryless}_u32_e64 {to}, {total}, {term} clamp" for to, term in steps]
 
@@ -122,7 +116,7 @@ def _selected_terms(
 ) -> Iterator[str]:
     """SDWA picks a byte or a half of each factor, if they are in VGPRs."""
     operands, part = [], _PARTS[len(places)]
-    for factor, copy in zip(factors, (PAIR_LOW, PAIR_HIGH), strict=True):
+    for factor, copy in zip(factors, _FACTORS, strict=True):
         yield from () if factor.is_vgpr else [f"v_mov_b32_e32 {copy}, {factor}"]
         operands.append(("sext({})" if sign == "i" else "{}").format(factor if factor.is_vgpr else copy))
     for step, (left, right) in enumerate(places):
@@ -140,10 +134,10 @@ def _extracted_terms(
 ) -> Iterator[str]:
     width = 32 // len(places)
     for step in range(len(places)):
-        for factor, copy in zip(factors, (PAIR_LOW, PAIR_HIGH), strict=True):
+        for factor, copy in zip(factors, _FACTORS, strict=True):
             yield f"v_bfe_{sign}32 {copy}, {factor}, {step * width}, {width}"
         total = result if step == len(places) - 1 else VGPR_A
-        yield f"v_mad_{sign}32_{sign}24 {total}, {PAIR_LOW}, {PAIR_HIGH}, {VGPR_A if step else addend}"
+        yield f"v_mad_{sign}32_{sign}24 {total}, {', '.join(_FACTORS)}, {VGPR_A if step else addend}"
 
 
 @rule(FLOAT_DOT)
@@ -151,7 +145,7 @@ def expand_float_dot(each: Instruction, setting: Setting) -> list[str]:
     """Two multiply-adds, as a native build has. AMD's device library expects `clamp` to do nothing."""
     refuse_lane_selection(each)
     (result, *factors, addend), halves, lines = _operands(each), _halves_of(each), []
-    for at, into in enumerate((PAIR_LOW, PAIR_HIGH)):
+    for at, into in enumerate(_FACTORS):
         if not factors[at].is_vgpr:
             lines.append(f"v_mov_b32_e32 {into}, {_bits_of(each, factors[at], max(halves[at]))}")
             factors[at] = into

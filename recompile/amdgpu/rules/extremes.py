@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.isa.operands import Operand, operand, temporary
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, SGPR_B, VGPR_A, VGPR_B, Setting, rule
-from fatpack.recompile.amdgpu.rules.sequences import bits_of_half_constant, keeping_scc, packed_flags
+from fatpack.recompile.amdgpu.rules.sequences import bits_of_half, keeping_scc, packed_flags
 
 EXTREME = re.compile(
     r"v_(dual_|(?P<packed>pk_))?(?P<kind>min3?|max3?|med3|minmax|maxmin)_f(?P<bits>16|32|64)"
@@ -78,7 +78,7 @@ def _of_pairs(each: Instruction, kind: str, sources: Sequence[_Source]) -> Itera
     both, registers = temporary("v", "inner"), []
     for (text, _), copy in zip(sources, (VGPR_A, VGPR_B), strict=True):
         if not text.is_vgpr:
-            yield f"v_mov_b32_e32 {copy}, {text if text.registers else bits_of_half_constant(each, text)}"
+            yield f"v_mov_b32_e32 {copy}, {text if text.registers else bits_of_half(each, text)}"
         registers.append(text if text.is_vgpr else copy)
     for half, (highs, negations) in zip("lh", packed_flags(each), strict=True):
         halves = [

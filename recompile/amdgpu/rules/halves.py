@@ -13,7 +13,7 @@ from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, VGPR_A, VGPR_B, VGPR_C, Refusal, Setting, rule
 from fatpack.recompile.amdgpu.rules.sequences import (
     apply_sign,
-    bits_of_half_constant,
+    bits_of_half,
     insert_half,
     packed_flags,
     refuse_lane_selection,
@@ -41,7 +41,7 @@ def _lowered(each: Instruction, halves: Sequence[_Half]) -> tuple[list[str], lis
             lines.append(f"v_lshrrev_b32_e64 {temporaries[-1]}, 16, {value}")
             value = temporaries.pop()
         elif is_high:  # Only a negative integer has anything there.
-            value = number(-bits_of_half_constant(each, value).startswith("-"))
+            value = number(-bits_of_half(each, value).startswith("-"))
         operands.append(f"{before}{value}{after}")
     return lines, operands
 
@@ -49,7 +49,7 @@ def _lowered(each: Instruction, halves: Sequence[_Half]) -> tuple[list[str], lis
 def _saturate(each: Instruction, name: str, into: str, halves: Sequence[_Half]) -> Iterator[str]:
     """gfx8 saturates only unsigned sums, so a signed one is taken in 32 bits and then limited."""
     for (value, is_high), wide in zip(halves, (VGPR_A, VGPR_B), strict=True):
-        yield f"v_bfe_i32 {wide}, {bits_of_half_constant(each, value)}, {16 * is_high}, 16"
+        yield f"v_bfe_i32 {wide}, {bits_of_half(each, value)}, {16 * is_high}, 16"
     yield f"{name[:-3]}u32_e64 {VGPR_A}, {LANE_MASK}, {VGPR_A}, {VGPR_B}"
     yield f"v_max_i32_e32 {VGPR_A}, 0xffff8000, {VGPR_A}"
     yield f"v_min_i32_e32 {VGPR_A}, 0x7fff, {VGPR_A}"
@@ -94,7 +94,7 @@ def pack(each: Instruction, setting: Setting) -> list[str]:
     lines = []
     for place, (half, into) in enumerate(zip(_selected(each), (VGPR_A, VGPR_B), strict=True)):
         before, value, _ = half.operand.parts
-        bits = bits_of_half_constant(each, value)
+        bits = bits_of_half(each, value)
         lines += [] if value.is_vgpr else [f"v_mov_b32_e32 {into}, {bits}"]
         selection = f"dst_sel:WORD_{place} dst_unused:UNUSED_PAD src0_sel:WORD_{half.is_high}"
         lines.append(f"v_mov_b32_sdwa {into}, {value if value.is_vgpr else into} {selection}")
@@ -134,7 +134,7 @@ def widen_factors(each: Instruction, setting: Setting) -> list[str]:
     sign, (result, *_, addend) = each.name[-3], each.operands
     lines = []
     for (value, is_high), into in zip(_selected(each), (VGPR_A, VGPR_B), strict=False):
-        lines.append(f"v_bfe_{sign}32 {into}, {bits_of_half_constant(each, value)}, {16 * is_high}, 16")
+        lines.append(f"v_bfe_{sign}32 {into}, {bits_of_half(each, value)}, {16 * is_high}, 16")
     lines.append(spell(f"v_mad_{sign}32_{sign}24", (result, VGPR_A, VGPR_B, addend), each.result_modifiers))
     return lines
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, spell
 from fatpack.recompile.amdgpu.isa.operands import Operand, temporary
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, SGPR, VGPR_A, VGPR_B, VGPR_C, Setting, rule
-from fatpack.recompile.amdgpu.rules.sequences import DENORMALS, bits_of_half_constant, insert_half
+from fatpack.recompile.amdgpu.rules.sequences import DENORMALS, bits_of_half, insert_half
 
 _SIGN = temporary("v", "sign")
 
@@ -43,6 +43,6 @@ def _widen(each: Instruction, into: str, value: Operand, is_high: int, is_fused:
         return [f"v_cvt_f32_f16_e32 {into}, {value}"]
     if is_fused and value.is_vgpr:
         return [f"v_cvt_f32_f16_sdwa {into}, {value} dst_sel:DWORD dst_unused:UNUSED_PAD src0_sel:WORD_1"]
-    lines = [f"v_mov_b32_e32 {into}, {bits_of_half_constant(each, value)}"]
+    lines = [f"v_mov_b32_e32 {into}, {bits_of_half(each, value)}"]
     lines += [f"v_lshrrev_b32_e32 {into}, 16, {into}"] * is_high
     return [*lines, *([] if is_fused else _flush(into)), f"v_cvt_f32_f16_e32 {into}, {into}"]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-from fatpack.recompile.amdgpu.isa.generations import APERTURE_OFFSETS, RDNA4, Generation
+from fatpack.recompile.amdgpu.isa.generations import APERTURE_OFFSETS, GCN3, RDNA4, Generation
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, Reserved, UnsupportedError
 from fatpack.recompile.amdgpu.isa.operands import Operand, number, temporary
+from fatpack.recompile.amdgpu.isa.registers import name_of
 from fatpack.recompile.amdgpu.isa.waits import AWAIT_SCALAR_LOADS
 from fatpack.recompile.amdgpu.rules.rule import LANE_MASK, PAIR_HIGH, PAIR_LOW, SGPR, Setting
 
@@ -60,7 +62,7 @@ def apply_sign(register: str, decoration: str, sign: int) -> Iterator[str]:
         yield f"v_xor_b32_e32 {register}, {sign:#x}, {register}"
 
 
-def bits_of_half_constant(each: Instruction, constant: Operand) -> Operand:
+def bits_of_half(each: Instruction, constant: Operand) -> Operand:
     """The 32 bits that gfx9 gives a 16-bit operation for an inline constant. A register stays as it is."""
     if "." not in constant:
         return constant
@@ -91,3 +93,15 @@ def advance(address: Sequence[str], distance: int) -> list[str]:
 def packed_flags(each: Instruction) -> list[tuple[list[int], list[int]]]:
     """For each half of a packed result: which sources give their upper half, and which are negated."""
     return [(each.flags("op_sel"), each.flags("neg_lo")), (each.flags("op_sel_hi", 1), each.flags("neg_hi"))]
+
+
+@lru_cache(maxsize=1 << 10)
+def with_queue(lines: tuple[str, ...], pair: int) -> tuple[str, ...]:
+    """Fill in `QUEUE_POINTER` and `APERTURES`, given the SGPRs that are set aside for the queue, if any."""
+    result: list[str] = []
+    for line in lines:
+        if APERTURES in line and not pair:
+            result += keeping_scc(address_of(Reserved.QUEUE_COPY, APERTURES, GCN3))
+        line = line.replace(QUEUE_POINTER, name_of(pair) if pair else "0")
+        result.append(line.replace(APERTURES, name_of(pair)) if pair else line)
+    return tuple(result)

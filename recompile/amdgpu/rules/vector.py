@@ -9,8 +9,6 @@ from fatpack.recompile.amdgpu.isa.operands import operand
 from fatpack.recompile.amdgpu.isa.registers import VGPRS
 from fatpack.recompile.amdgpu.rules.rule import (
     LANE_MASK,
-    PAIR_HIGH,
-    PAIR_LOW,
     SGPR,
     VGPR_A,
     VGPR_B,
@@ -22,7 +20,7 @@ from fatpack.recompile.amdgpu.rules.rule import (
 from fatpack.recompile.amdgpu.rules.sdwa import expand_sdwa
 from fatpack.recompile.amdgpu.rules.sequences import (
     apply_sign,
-    bits_of_half_constant,
+    bits_of_half,
     refuse_lane_selection,
     without_literal,
 )
@@ -92,7 +90,7 @@ def _with_vector_sources(each: Instruction, text: str) -> list[str]:
         before, value, after = operands[at].parts
         if not value.is_vgpr:
             is_half = each.name.endswith("16")
-            lines.append(f"v_mov_b32_e32 {copy}, {bits_of_half_constant(each, value) if is_half else value}")
+            lines.append(f"v_mov_b32_e32 {copy}, {bits_of_half(each, value) if is_half else value}")
             operands[at] = operand(f"{before}{copy}{after}")
     return [*lines, spell(text.partition(" ")[0], operands, each.modifiers)]
 
@@ -122,9 +120,9 @@ def reduce_angle(each: Instruction, setting: Setting) -> list[str]:
     """TrigReducedRange: beyond 256 turns gfx8 gives up. Whole turns can be taken away exactly."""
     refuse_lane_selection(each)
     (result, angle), kind = each.operands, each.name[-3:]
-    limit = _LARGEST_ANGLE if kind == "f32" else int(bits_of_half_constant(each, operand("256.0")), 0)
+    limit = _LARGEST_ANGLE if kind == "f32" else int(bits_of_half(each, operand("256.0")), 0)
     before, value, _ = angle.parts
-    bits = value if kind == "f32" else bits_of_half_constant(each, value)
+    bits = value if kind == "f32" else bits_of_half(each, value)
     return [
         f"v_mov_b32_e32 {VGPR_A}, {bits}",
         *apply_sign(VGPR_A, before, 1 << int(kind[1:]) - 1),
@@ -174,9 +172,5 @@ def separate_multiply_add(each: Instruction, setting: Setting) -> list[str] | No
         moved = [VGPR_A if source in overlapping else source for source in sources]
         copy = f"v_mov_b32_e32 {VGPR_A}, {overlapping.pop()}"
         return [copy, spell(each.name, (result, carry, *moved), each.modifiers)]
-    low, high = result.words
-    return [
-        spell(each.name, (VGPR_PAIR, carry, *sources), each.modifiers),
-        f"v_mov_b32_e32 {low}, {PAIR_LOW}",
-        f"v_mov_b32_e32 {high}, {PAIR_HIGH}",
-    ]
+    moves = (f"v_mov_b32_e32 {to}, {word}" for to, word in zip(result.words, VGPR_PAIR.words, strict=True))
+    return [spell(each.name, (VGPR_PAIR, carry, *sources), each.modifiers), *moves]
