@@ -218,6 +218,13 @@ PASSES = {
     "mask write": example(
         "v_cndmask_b32 v1, v2, v3, s[12:13]; s_mov_b64 s[12:13], 0; s_mov_b32 s14, s12", lanes=64
     ),
+    "a mask that a call writes": example(
+        f"s_mov_b64 s[30:31], s[12:13]; v_cndmask_b32 v1, v2, v3, s[30:31];"
+        f"{address_of('callee')}; {CALL}; {FORGET}",
+        after=function("callee", f"v_not_b32 v1, v1; {RETURN}"),
+        has="s_swappc_b64[^;]*; s_waitcnt_depctr",
+        lanes=64,
+    ),
     "a mask that its reader writes": example(
         "v_add_co_ci_u32 v1, s[12:13], v2, v3, s[12:13]; s_mov_b64 s[12:13], 0; v_mov_b32 v4, s12", lanes=64
     ),

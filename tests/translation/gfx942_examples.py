@@ -100,6 +100,7 @@ EXAMPLES = {
         ),
     ),
     "a hardware register on gfx942": refusal("s_getreg_b32 s12, hwreg(HW_REG_HW_ID)", "may differ on gfx942"),
+    "a scaled multiply-add on gfx942": refusal("v_mad_f32 v0, v1, v2, v3 mul:2", "output modifier"),
     "a load into LDS": refusal("global_load_dword v[28:29], off lds", "straight into LDS"),
     "gfx940-wait-states": example(
         "v_rcp_f32 v1, v0; v_add_f32 v2, v1, v1; v_cmp_eq_u32 vcc, v1, v2; v_cndmask_b32 v3, v3, v4, vcc"

@@ -29,6 +29,14 @@ SWITCHES = "s_setreg_imm32"
 EXAMPLES = {
     "every unfused multiply-add": example(EVERY_KIND, lacks="fma"),
     "every unfused multiply-add in wave64": example(EVERY_KIND, lanes=64, pressure=Pressure.DEAD),
+    "a multiply-add whose literal is an inline constant": example(
+        "v_madak_f32 v0, v1, v2, 0x3f800000; v_madmk_f32 v3, v4, 0x40000000, v5"
+    ),
+    "a clause that counts as a wait state": example(
+        "global_atomic_fmax v30, v1, s[92:93]; s_clause 1; global_store_dword v30, v2, s[92:93] offset:4;"
+        "global_store_dword v30, v3, s[92:93] offset:8; s_denorm_mode 15",
+        has="atomic_fmax[^;]*; s_nop 0",
+    ),
     "a multiply-add across lanes": example(
         "v_mac_f32 v0, -v1, |v0| row_shl:1 bound_ctrl:1; v_mac_f32 v2, v2, v3 dpp8:[7,6,5,4,3,2,1,0]"
     ),

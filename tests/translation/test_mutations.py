@@ -178,7 +178,7 @@ def test_without_lengthening_a_branch(monkeypatch):
 
 
 def test_without_liveness(monkeypatch):
-    monkeypatch.setattr(liveness, "_either", lambda one, other: one)
+    monkeypatch.setattr(liveness, "either", lambda one, other: one)
     assert_noticed("a register that a later block needs is no temporary")
 
 

@@ -70,3 +70,8 @@ def states_before(
 ) -> dict[Block, State]:
     """The state with which each block is entered, from its end if backward."""
     return solve_by_block(function, at_entry, lambda it, old: (through(it.code, old), old), join, backward)
+
+
+def either(one: tuple[int, int], other: tuple[int, int]) -> tuple[int, int]:
+    """A join for states of two sets."""
+    return one[0] | other[0], one[1] | other[1]

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from fatpack.recompile.amdgpu.analysis.flow import states_before
+from fatpack.recompile.amdgpu.analysis.flow import either, states_before
 from fatpack.recompile.amdgpu.isa.code import Code
 from fatpack.recompile.amdgpu.isa.registers import EVERY_REGISTER, EXEC, VGPRS
 from fatpack.recompile.amdgpu.program import Block, Function
@@ -21,9 +21,9 @@ class Liveness:
     def __init__(self, function: Function, used_elsewhere: int) -> None:
         """`used_elsewhere` is needed across calls and returns: callers may rely on any register."""
         self._used_elsewhere = used_elsewhere
-        self._live_after = states_before(function, (0, 0), self._live_before, _either, backward=True)
+        self._live_after = states_before(function, (0, 0), self._live_before, either, backward=True)
         unknown = 0 if function.kernel else EVERY_REGISTER
-        self._in_flight = states_before(function, (unknown, unknown), _in_flight_after, _either)
+        self._in_flight = states_before(function, (unknown, unknown), _in_flight_after, either)
 
     def busy_registers(self, block: Block, index: int) -> _Pair:
         """Those that the instruction's expansion must leave alone: in enabled lanes, and in any."""
@@ -40,10 +40,6 @@ class Liveness:
 
     def _live_in(self, block: Block) -> list[_Pair]:
         return _live_before_each(block.code, self._live_after[block], self._used_elsewhere)
-
-
-def _either(one: _Pair, other: _Pair) -> _Pair:
-    return one[0] | other[0], one[1] | other[1]
 
 
 @lru_cache(maxsize=1 << 8)

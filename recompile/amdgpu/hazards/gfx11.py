@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from enum import Enum, auto
 from typing import TypeVar
 
-from fatpack.recompile.amdgpu.analysis.flow import solve
+from fatpack.recompile.amdgpu.analysis.flow import either, solve
 from fatpack.recompile.amdgpu.isa.code import HALF_LOADS, Code, Opcodes
 from fatpack.recompile.amdgpu.isa.instruction import Instruction
 from fatpack.recompile.amdgpu.isa.registers import EXEC, SGPRS, VCC, VGPRS
@@ -23,6 +23,7 @@ _Forwarding = tuple[int, bool, int]
 _TRANSCENDENTALS, _VALUS = Opcodes(lambda it: it.is_transcendental), Opcodes(lambda it: it.is_valu)
 _COMPARES, _PERMLANES_OR_TRANSFERS = Opcodes(r"v_cmpx_.*"), Opcodes(r"v_permlane.*|s_(swap|set)pc_b64")
 State = TypeVar("State", bound=Hashable)
+_Masks = tuple[int, int]  # The SGPRs that may have been read as lane masks: by any function, and by this one.
 
 
 class Verdict(Enum):
@@ -123,7 +124,7 @@ def wait_after_mask_writes(function: Function) -> Findings:
     """VALUMaskWriteHazard, wave64: after a VALU has read an SGPR as a lane mask, its next write is late."""
     if function.wave_size != 64:
         return {}
-    found = solve(function, 0 if function.kernel else SGPRS | VCC, _scan_mask_writes)
+    found = solve(function, (0 if function.kernel else SGPRS | VCC, 0), _scan_mask_writes, either)
     first = function.blocks[0]
     if function.kernel is None and not any(each.drains("sa_sdst") for each in first.code[:1]):
         # The call wrote the return address, and could not wait after doing so.
@@ -131,25 +132,25 @@ def wait_after_mask_writes(function: Function) -> Findings:
     return found
 
 
-def _scan_mask_writes(code: Code, masks: int) -> tuple[int, Insertions]:
-    found = []
+def _scan_mask_writes(code: Code, state: _Masks) -> tuple[_Masks, Insertions]:
+    (masks, own), found = state, []
     for after, each in enumerate(code, 1):
         read, opcode = _masks_read_by(each), each.opcode
         if opcode.is_valu or opcode.is_salu:
             written = each.writes & (SGPRS | VCC)
-            if written & (masks | read) and not opcode.is_call:
+            # The callee waits for the return address. LLVM waits again on return, and so does this.
+            if written & (own if opcode.is_call else masks | read):
                 counter = "sa_sdst" if opcode.is_salu else "va_vcc" if written & VCC else "va_sdst"
                 if not any(it.drains(counter) for it in code[after : after + 1]):
                     found.append((after, drain(counter)))
-            masks &= ~each.kills
-        masks |= read  # One that writes its own mask, as an addition may, exposes the next write too.
-    return masks, tuple(found)
+            masks, own = masks & ~each.kills, own & ~each.kills
+        # One that writes its own mask, as an addition may, exposes the next write too.
+        masks, own = masks | (SGPRS | VCC if opcode.is_call else read), own | read
+    return (masks, own), tuple(found)
 
 
 def _masks_read_by(each: Instruction) -> int:
     opcode = each.opcode
-    if opcode.is_call:
-        return SGPRS | VCC
     if opcode.reads_lane_mask:
         return each.operands[-1].registers
     return opcode.implicit_reads & VCC if opcode.is_valu else 0

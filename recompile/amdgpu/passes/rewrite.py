@@ -79,7 +79,8 @@ class Rewriter:
                 scaling = None
             expansion = self._expand(block, index, temporaries)
             result += between
-            result += expansion[1:] if expansion and expansion[0] is scaling else expansion
+            is_repeated = scaling and expansion and expansion[0].text == scaling.text
+            result += expansion[1:] if is_repeated else expansion
             scaling = expansion[0] if len(expansion) == 2 and expansion[0].name == "s_mul_hi_u32" else None
         return shared((*result, *code[done:]))
 

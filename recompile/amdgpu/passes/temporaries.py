@@ -16,12 +16,7 @@ from fatpack.recompile.amdgpu.isa.waits import AWAIT_EVERY_LOAD
 from fatpack.recompile.amdgpu.passes.labels import LABELS
 from fatpack.recompile.amdgpu.passes.spills import SLOT, Loan, SpillArea, in_lanes
 from fatpack.recompile.amdgpu.program import Block, Demand, Function, Place
-from fatpack.recompile.amdgpu.rules.sequences import (
-    APERTURES,
-    QUEUE_POINTER,
-    SCRATCH_BUFFER,
-    with_queue,
-)
+from fatpack.recompile.amdgpu.rules.sequences import APERTURES, QUEUE_POINTER, SCRATCH_BUFFER, with_queue
 
 _SPILL_BASE = "spill base"
 _NO_ROOM = "no register is free for its expansion, and none can be spilled"
@@ -58,6 +53,7 @@ class Temporaries:
         given, text = lines, "".join(lines)
         if SCRATCH_BUFFER in text:
             buffer = name_of(self._spill_area(block, index, 0).buffer)
+            # That buffer may differ from place to place, so it is part of what is remembered.
             given = lines = tuple(line.replace(SCRATCH_BUFFER, buffer) for line in lines)
             self._scratch_size = max(self._scratch_size, SLOT)  # So that the prologue sets it up.
         if APERTURES in text or QUEUE_POINTER in text:

@@ -9,7 +9,7 @@ import re
 
 from fatpack.recompile.toolchain.llvm import Disassembler
 
-_SIZE = 8
+LONGEST_INSTRUCTION, _SIZE = 20, 8
 _FORMAT_SHIFT, _FORMAT_MASK = 26, 0x3F
 _VOP3, _VOP3P = 0b110101, 0b110011  # On gfx10 and later.
 _OPCODE_SHIFT, _OPCODE_MASK, _FIRST_AFTER_COMPARES = 16, 0x3FF, 0x100
@@ -44,12 +44,15 @@ def _selects_halves(code: bytes) -> bool:
 
 def first_instruction(disassembler: Disassembler, code: bytes) -> tuple[str, int]:
     """Its text and size. The size is 0 if `code` does not start with an instruction."""
+    if len(code) < LONGEST_INSTRUCTION:  # LLVM crashes where a literal is cut off.
+        text, size = first_instruction(disassembler, code.ljust(LONGEST_INSTRUCTION, b"\0"))
+        return (text, size) if size <= len(code) else ("", 0)
     text, size = exact_instruction(disassembler, code)
     if size:
         return text, size
     bits = int.from_bytes(code[:_SIZE], "little")
     layout = bits >> _FORMAT_SHIFT & _FORMAT_MASK
-    if len(code) < _SIZE or layout not in (_VOP3, _VOP3P):
+    if layout not in (_VOP3, _VOP3P):
         return text, size
 
     def read(bits: int) -> tuple[str, int]:

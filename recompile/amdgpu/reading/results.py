@@ -17,6 +17,7 @@ from fatpack.formats.device.code_object import CodeObject, Kernel
 from fatpack.formats.device.descriptor import Field
 from fatpack.recompile.amdgpu.isa.occupancy import user_sgprs
 from fatpack.recompile.amdgpu.isa.registers import EXEC, M0, TTMPS, name_of, numbers, registers_in
+from fatpack.recompile.amdgpu.reading.ignored_fields import LONGEST_INSTRUCTION
 from fatpack.recompile.toolchain import llvm
 
 # Unoptimised, these pass the runtime's buffer through memory, where it cannot be followed.
@@ -32,7 +33,7 @@ _ADDITION = re.compile(r"s_add(_co|_nc)?_[iu](32|64)")
 _WITH_CARRY = re.compile(r"v_((add|sub|subrev)[bc]?(_co|_co_ci)?_u32|mad_(co_)?[iu]64)")
 _JUMP, _GET_PC = re.compile(r"s_(swap|set)_?pc_"), re.compile(r"s_get_?pc_")
 _ARGUMENT_VGPRS, _IMPLICIT_ARGUMENTS = [f"v{n}" for n in range(31)], "s8"
-_WORD, _LONGEST_INSTRUCTION, _DEEPEST_CALL = 4, 20, 32
+_WORD, _DEEPEST_CALL = 4, 32
 _PRELOAD_COUNT_MASK = 0x7F
 
 
@@ -124,7 +125,7 @@ class _Reader:
             state = dict(states[at])
             while 0 <= at < size:  # Code ends without a return after a call that never returns.
                 if at not in decoded:
-                    window = content[at : at + _LONGEST_INSTRUCTION]
+                    window = content[at : at + LONGEST_INSTRUCTION].ljust(LONGEST_INSTRUCTION, b"\0")
                     decoded[at] = self._disassembler.first_instruction(window)
                 text, length = decoded[at]
                 if not length:

@@ -6,14 +6,13 @@ from operator import length_hint
 from typing import Any
 
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, parse
-from fatpack.recompile.amdgpu.reading.ignored_fields import first_instruction
+from fatpack.recompile.amdgpu.reading.ignored_fields import LONGEST_INSTRUCTION, first_instruction
 from fatpack.recompile.toolchain.llvm import Disassembler
 
 WORD = 4
 UNDECODABLE = ".long"
 MEMO_LIMIT = 200_000  # Distinct instructions that one table remembers: about 110 MB.
-_LONGEST = 5 * WORD
-_PAST_THE_END = -1
+_PAST_THE_END = -1  # It follows the last word, so that every word has a next.
 _SOME_INSTRUCTION = parse("s_nop 0")
 
 
@@ -31,8 +30,9 @@ class Splitter:
         rest: Any = iter(words)
 
         def learn() -> Instruction:
+            """The loop below has taken two words. Wind it on, or back, to the end of their instruction."""
             at = len(words) - length_hint(rest) - 2
-            start = code[WORD * at : WORD * at + _LONGEST]
+            start = code[WORD * at : WORD * at + LONGEST_INSTRUCTION]
             found = self._longer.get(start[: 3 * WORD]) or self._decode(start, words[at], words[at + 1])
             rest.__setstate__(at + len(found.encoding) // WORD)
             return found

@@ -17,11 +17,7 @@ TRANSLATION = Translation(
         Refusal(r"t?buffer_.*_format_.*", "{} may lack some of the buffer formats"),
         Refusal(r"s_atc_probe.*|s_wait_idle", "LLVM assembles it for {}, but does not list it there"),
         Refusal(r"flat_.*", "gfx10.1 sometimes ignores its offset, and {} never", addressing.has_flat_offset),
-        Refusal(
-            denormals.UNFUSED,
-            "its output modifier depends on the denormal mode, which its replacement changes",
-            lambda each: each.modifier("mul") or each.modifier("div"),
-        ),
+        denormals.SCALED_MULTIPLY_ADDS,
     ),
     hardware_bits={
         "MODE": 24,

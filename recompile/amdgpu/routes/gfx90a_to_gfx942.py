@@ -31,6 +31,7 @@ TRANSLATION = Translation(
             r"s_(buffer_|scratch_)?(store|atomic)_.*|s_scratch_.*|s_dcache_(wb|discard).*",
             "its writes might not reach {}'s other dies",
         ),
+        denormals.SCALED_MULTIPLY_ADDS,
         grid_barrier.WAVE_SYNC_UNIT,
         lds.LOADS_INTO_LDS,
     ),

@@ -7,10 +7,25 @@ from collections.abc import Iterator
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, spell
 from fatpack.recompile.amdgpu.isa.operands import Operand
 from fatpack.recompile.amdgpu.rules.dots import arrange_halves
-from fatpack.recompile.amdgpu.rules.rule import SGPR, SGPR_B, VGPR_A, VGPR_B, VGPR_C, Note, Setting, rule
+from fatpack.recompile.amdgpu.rules.rule import (
+    SGPR,
+    SGPR_B,
+    VGPR_A,
+    VGPR_B,
+    VGPR_C,
+    Note,
+    Refusal,
+    Setting,
+    rule,
+)
 from fatpack.recompile.amdgpu.rules.sequences import for_long_encoding, refuse_lane_selection
 
 UNFUSED = r"v_(mad|mac|madak|madmk)(_legacy)?_f32"
+SCALED_MULTIPLY_ADDS = Refusal(
+    UNFUSED,
+    "its output modifier depends on the denormal mode, which its replacement changes",
+    lambda each: each.modifier("mul") or each.modifier("div"),
+)
 LOAD_SIGN_BITS = f"s_mov_b32 {SGPR}, 0x80008000"
 _EXPONENTS = {"f16": 0x7C007C00, "bf16": 0x7F807F80}
 _F32_DENORMAL_MODE = "hwreg(HW_REG_MODE, 4, 2)"

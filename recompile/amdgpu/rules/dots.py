@@ -10,15 +10,7 @@ from msgspec.structs import replace
 from fatpack.recompile.amdgpu.isa.instruction import Instruction, UnsupportedError, instruction, spell
 from fatpack.recompile.amdgpu.isa.operands import Operand, number, temporary
 from fatpack.recompile.amdgpu.rules.mixed import split_mixed_precision
-from fatpack.recompile.amdgpu.rules.rule import (
-    SGPR_B,
-    VGPR_A,
-    VGPR_B,
-    VGPR_PAIR,
-    Refusal,
-    Setting,
-    rule,
-)
+from fatpack.recompile.amdgpu.rules.rule import SGPR_B, VGPR_A, VGPR_B, VGPR_PAIR, Refusal, Setting, rule
 from fatpack.recompile.amdgpu.rules.sequences import bits_of_half, for_long_encoding, refuse_lane_selection
 
 _INTEGER_DOT = re.compile(r"v_dot(\d)c?_([iu])32_[iu]\d+")

@@ -16,6 +16,8 @@ from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
 _LONGEST = 12
 # Their operand is written as a number and printed by name. Nothing in it is the assembler's choice.
 _NUMERIC = ("s_delay_alu", "s_waitcnt_depctr", "s_wait_alu")
+# They are given the literal of v_fmaak or v_madak, which may have the bits of an inline constant.
+_FLOAT_FORMATS = {"v_fma_f16": "<e", "v_add_f32": "<f", "v_mul_f32": "<f"}
 
 
 class Encoder:
@@ -76,6 +78,6 @@ def _implied_selection(each: Instruction) -> str:
 
 
 def _operand_value(operand: Operand, opcode: str) -> str | int:
-    if opcode == "v_fma_f16" and FLOAT.fullmatch(operand):  # v_fmaak_f16's constant may be an inline one.
-        return int.from_bytes(struct.pack("<e", float(operand)), "little")
+    if opcode in _FLOAT_FORMATS and FLOAT.fullmatch(operand):
+        return int.from_bytes(struct.pack(_FLOAT_FORMATS[opcode], float(operand)), "little")
     return operand if operand.integer is None else operand.integer & 0xFFFFFFFF
