@@ -27,7 +27,7 @@ ROUTES = [
     ("gfx900", "gfx803"),
     ("gfx90a", "gfx942"),
 ]
-MOST_TIME = 2
+MOST_TIME = 1.5
 
 
 def time_routes(routes, runs):

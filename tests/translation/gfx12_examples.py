@@ -63,6 +63,9 @@ RULES = {
     "IEEE mode off": refusal("s_nop 0", "IEEE mode", directives={"ieee_mode": 0}),
     "output modifier": refusal("v_add_f32 v0, v1, v2 mul:2", "output modifier"),
     "a message for gfx12": refusal("s_sendmsg sendmsg(MSG_GS_ALLOC_REQ)", "message"),
+    "a permutation as LLVM 15 encodes it for gfx11": example(
+        ".long 0xd65b1202, 0x40341903", has=r"v_permlane16_b32 v2, v3, s12, s13 op_sel:\[0,1\]"
+    ),
     "NAME_THE_ACCUMULATOR": example("v_dot2acc_f32_f16 v0, v1, v2; v_fmac_dx9_zero_f32 v3, v4, v5"),
     "TRIM_HALF_LITERAL": example(".long 0x70000501, 0xffffb7ff", has="v_fmaak_f16 .*, 0xb7ff"),
     "BUFFER_OFFSET_IN_REGISTER": example(

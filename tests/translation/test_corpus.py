@@ -1,8 +1,5 @@
 """On each route, the kernels of the corpus translate, into legal code with no hazard and little growth."""
 
-import re
-from collections import Counter
-
 import pytest
 
 from fatpack.core.model import Method
@@ -40,12 +37,6 @@ ROUTES = {
     "gfx942": ("gfx90a", 1.6),
 }
 FEWER_KERNELS = {("bitsandbytes", "gfx1010"): 2 * 175}  # Only two of its builds have that source.
-# The refused kernels, by an instruction that each has.
-REFUSED = {
-    ("onnxruntime-rocm", "gfx1010"): {"ds_read2_b64": 9, "ds_write_b64": 3, "ds_write_b128": 1},
-    ("librocblas0", "gfx1010"): {"ds_read_b64": 16, "ds_write_b64": 2, "v_dot2c_f32_f16": 4},
-    ("librocblas0", "gfx900"): {"v_dot2_f32_f16": 4},
-}
 
 
 def images_of(package, source):
@@ -67,21 +58,15 @@ def images_of(package, source):
 )
 def test_every_kernel(target, package):
     (source, most_growth), (kernels, _) = ROUTES[target], PACKAGES[package]
-    before, after, seen, refused = 0, 0, 0, Counter()
+    before = after = seen = 0
     for image, setting in images_of(package, source):
         result = target + {"gfx1010": ":xnack-", "gfx803": "", "gfx1030": ""}.get(target, setting)
-        product = translation_product(image, result, partial=True)
+        product = translation_product(image, result)
         assert assembler.rejected(product.image) == {}
         assert hazards.inserted(product.image) == []
         assert audit(Source.of_bytes("the translation", product.image), Method.TRANSLATE) == []
         seen += product.kernel_count
-        refused.update(
-            re.search(r"`(\w+)|$", kernel.reason)[1] or kernel.reason for kernel in product.trapped
-        )
         before, after = before + work(mnemonics(image)), after + work(mnemonics(product.image))
-    print(
-        f"{package} as {target}: {before:,} instructions grow {after / before:.3f}x; refused: {dict(refused)}"
-    )
+    print(f"{package} as {target}: {before:,} instructions grow {after / before:.3f}x")
     assert seen == FEWER_KERNELS.get((package, source), kernels)
-    assert refused == REFUSED.get((package, target), {})
     assert after <= most_growth * before

@@ -16,7 +16,8 @@ _OPCODE_SHIFT, _OPCODE_MASK, _FIRST_AFTER_COMPARES = 16, 0x3FF, 0x100
 _RESULT_MASK, _EXEC_LO = 0xFF, 0x7E
 _SOURCE_SHIFTS, _SOURCE_MASK = (50, 41), 0x1FF  # The third source, then the second.
 _ANOTHER_SGPR = 4
-_PERMLANES = (0x377, 0x378)  # On gfx10. LLVM 15 sets every modifier bit of an operand along with its op_sel.
+# On gfx10, then gfx11. LLVM 15 sets every modifier bit of an operand along with its op_sel.
+_PERMLANES = (0x377, 0x378, 0x25B, 0x25C)
 _FLOAT_MODIFIERS = 0b111 << 8 | 1 << 14 | 0b111 << 61  # abs, the result's op_sel, and neg.
 _OP_SEL = 0b1111 << 11
 _ADDEND_HALF = re.compile(r"(op_sel:\[\d,\d,)\d,(\d)\]")
