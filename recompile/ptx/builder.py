@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -60,6 +60,7 @@ class Builder:
         self._count = 0
         self._known: dict[Slot, Value] = {}  # What each register holds at this point.
         self.block = "start"
+        self.computed: dict[Hashable, tuple[Value, ...]] = {}  # What this block need not compute again.
 
     def fresh(self, prefix: str = "%t") -> str:
         self._count += 1
@@ -115,7 +116,7 @@ class Builder:
 
     def begin(self, block: str, may_be_entered_otherwise: bool = False) -> None:
         """The block before must have been ended."""
-        self.block = block
+        self.block, self.computed = block, {}
         self._lines.append(f"{block}:")
         if may_be_entered_otherwise:
             self._known = {}

@@ -7,8 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fatpack.core.model import Problem
 from fatpack.recompile.ptx.builder import Builder, Slot, Value
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
+from fatpack.recompile.ptx.multipliers import Multiplier
 from fatpack.recompile.ptx.syntax import BranchTargets, Function, Label, Module, Scope, Variable
 from fatpack.recompile.ptx.types import GLOBAL, LOCAL, SPACES, TYPES, pointer_type
 
@@ -25,6 +27,7 @@ class Setting:
     wave_size: int
     flushes: bool = False  # Whether the hardware flushes 32-bit denormals.
     loads_bypass_l1: bool = False  # ptxas was told to make that the default.
+    multiplier: Multiplier = Multiplier.MULTIPLY_ADDS
 
 
 class Memory(NamedTuple):
@@ -47,6 +50,7 @@ class Needs:
     variables: dict[Variable, None] = field(default_factory=dict)
     callees: dict[Function, None] = field(default_factory=dict)
     helpers: dict[str, None] = field(default_factory=dict)  # Definitions in IR.
+    warnings: dict[Problem, None] = field(default_factory=dict)
     calls_through_pointer: bool = False
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from math import prod
 
+from fatpack.core.model import Problem
 from fatpack.recompile.ptx import variables
 from fatpack.recompile.ptx.denormals import prefers_flushing
 from fatpack.recompile.ptx.errors import MalformedError, PtxError, UnsupportedError
@@ -33,6 +34,7 @@ class Result:
     text: str = ""
     kernels: int = 0
     failures: dict[str, UnsupportedError] = field(default_factory=dict)  # By kernel.
+    warnings: dict[Problem, list[str]] = field(default_factory=dict)  # With the kernels that each is about.
 
 
 def lower_module(module: Module, setting: Setting, has_aperture_registers: bool) -> Result:
@@ -67,6 +69,8 @@ class _Lowerer:
                 )
             else:
                 emitted |= reached
+                for warning in dict.fromkeys(it for each in reached.values() for it in each.needs.warnings):
+                    result.warnings.setdefault(warning, []).append(kernel.name)
         emitted |= self._functions_in_tables()
         shared: dict[Variable, None] = {}
         for (function, flushes), lowered in emitted.items():

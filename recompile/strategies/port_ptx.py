@@ -16,6 +16,7 @@ from fatpack.recompile.ir.retarget import with_code_object_version
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.frame import Setting
 from fatpack.recompile.ptx.module import Result, lower_module
+from fatpack.recompile.ptx.multipliers import multiplier_of
 from fatpack.recompile.ptx.parser import parse
 from fatpack.recompile.ptx.tokens import Tokens
 from fatpack.recompile.recipe import (
@@ -52,12 +53,24 @@ def port_ptx(recipe: Recipe, donor: Source) -> Product:
     )
     check_identity(recipe, read_code_object(Source.of_bytes("the compiled image", image)))
     trapped = tuple(TrappedKernel(fault.function, fault.reason) for fault in faults)
-    return Product(image, lowered.kernels, ("known-instructions", PTXAS_MEANINGS), trapped=trapped)
+    return Product(
+        image,
+        lowered.kernels,
+        ("known-instructions", PTXAS_MEANINGS),
+        warnings=tuple(lowered.warnings),
+        trapped=trapped,
+        affected={warning.code: tuple(kernels) for warning, kernels in lowered.warnings.items()},
+    )
 
 
 def _lower(recipe: Recipe, name: str, tokens: Tokens, wave_size: int) -> Result:
-    setting = Setting(wave_size, loads_bypass_l1=not _BYPASSING_L1.isdisjoint(safe_options(recipe.options)))
-    has_aperture_registers = processors()[recipe.result.processor].generation not in ("gfx7", "gfx8")
+    processor = processors()[recipe.result.processor]
+    setting = Setting(
+        wave_size,
+        loads_bypass_l1=not _BYPASSING_L1.isdisjoint(safe_options(recipe.options)),
+        multiplier=multiplier_of(processor),
+    )
+    has_aperture_registers = processor.generation not in ("gfx7", "gfx8")
     try:
         with collector_paused():
             return lower_module(parse(tokens), setting, has_aperture_registers)
