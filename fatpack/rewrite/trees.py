@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fatpack.core.model import Problem
 from fatpack.core.wording import first_of
-from fatpack.formats.archives.package import MemberEdits
+from fatpack.formats.archives.package import MemberEdits, folders_above
 from fatpack.formats.archives.tree import STAGED_NAME, Tree, outside, read_tree
 from fatpack.formats.patchwork import Patchwork
 from fatpack.rewrite import journal, scratch
@@ -91,14 +91,14 @@ class _Staging:
         self._transaction, self._tree, self._destination = transaction, tree, destination
         self._edits, self._checks = edits, checks
         self._copier, self._losses = Copier(transaction.losses), transaction.losses
-        self._new_folders = sorted(set(map(posixpath.dirname, edits.models)) - {"", *tree.directories})
-        members = (*tree.files, *tree.links, *tree.directories, *tree.specials)
-        self._emptied = edits.emptied_folders(members) if edits.removed else set()
+        needed = {folder for name in edits.models for folder in folders_above(name)}
+        self._new_folders = sorted(needed.difference(tree.directories))
+        self._emptied = edits.emptied_folders(tree.names) if edits.removed else set()
 
     def in_place(self) -> None:
         root, edits = self._tree.root, self._edits
         check_room(root, (it.size for it in edits.contents.values()))
-        folders = [*self._new_folders, *self._emptied]
+        folders = sorted({*self._new_folders, *self._emptied}, reverse=True)  # Parents go last.
         change = journal.TreeChange(root, list(edits.contents), sorted(edits.removed), folders)
         self._transaction.add(change).begin("; -o writes a changed copy")
         for name in self._new_folders:
@@ -136,7 +136,8 @@ class _Staging:
     def _dress(self, name: str, folder: Path) -> None:
         """A new folder takes after its parent, so that it is as readable whatever the umask."""
         is_new = name in self._new_folders
-        metadata = Metadata.of((self._tree.root / (posixpath.dirname(name) if is_new else name)).resolve())
+        model = next((it for it in (name, *folders_above(name)) if it not in self._new_folders), "")
+        metadata = Metadata.of((self._tree.root / model).resolve())
         lost = (metadata.for_new_content() if is_new else metadata).give_to_folder(folder)
         self._losses.lacks(self._destination / name, () if is_new else lost)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -47,6 +47,10 @@ class Deb(Archive):
     @property
     def sizes(self) -> Mapping[str, int]:
         return self.data.tar.sizes
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.data.tar.members
 
     def open(self, member: str) -> Source:
         return window(self.title(member), self.data.tar.content(member))

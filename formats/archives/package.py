@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
@@ -20,6 +20,10 @@ class Members(Protocol):
     @property
     def sizes(self) -> Mapping[str, int]:
         """Of each regular file, by its path from the root."""
+
+    @property
+    def names(self) -> Collection[str]:
+        """Of all members, with links and folders. A new member may take none of them."""
 
     def title(self, member: str) -> str:
         """Its name in messages."""
@@ -46,7 +50,14 @@ class MemberEdits:
     def emptied_folders(self, names: Iterable[str]) -> set[str]:
         """Those that lose their last member. `names` are of all members, of whatever kind."""
         staying = (name for name in (*names, *self.contents) if name not in self.removed)
-        return set(map(posixpath.dirname, self.removed)) - {"", *map(posixpath.dirname, staying)}
+        emptied = {folder for name in self.removed for folder in folders_above(name)}
+        return emptied.difference(*(folders_above(name) for name in staying if name not in emptied))
+
+
+def folders_above(member: str) -> Iterator[str]:
+    """The nearest first."""
+    while (member := posixpath.dirname(member)).strip("/"):
+        yield member
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,11 @@ class Archive(Members, ABC):
     source: Source
     spool: Spool
     takes_epoch: ClassVar[bool] = False  # Whether `repack` obeys SOURCE_DATE_EPOCH.
+
+    @property
+    def names(self) -> Collection[str]:
+        """Override it if the format has other members than regular files."""
+        return self.sizes
 
     def title(self, member: str) -> str:
         return f"{self.source.name}({member})"

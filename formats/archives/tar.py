@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fatpack.formats.archives.names import Name, check_names, is_inside, normal
-from fatpack.formats.archives.package import MemberEdits
+from fatpack.formats.archives.package import MemberEdits, folders_above
 from fatpack.formats.budget import Budget, Quantity
 from fatpack.formats.fatbin.walk import skip_zeros
 from fatpack.formats.patchwork import Patchwork, as_file, whole
@@ -108,7 +108,7 @@ def read_tar(source: Source, budget: Budget) -> Tar:
 
 
 def lay_out(tar: Tar, edits: MemberEdits) -> Patchwork:
-    """A new member follows its model, after an entry for its folder if that is new too."""
+    """A new member follows its model, after an entry for each folder that is new too."""
     followers: dict[str, list[str]] = {}
     for name, model in edits.models.items():
         followers.setdefault(model, []).append(name)
@@ -124,11 +124,12 @@ def lay_out(tar: Tar, edits: MemberEdits) -> Patchwork:
         elif name not in edits.removed and name not in emptied:
             parts.append(Patchwork.of(Extent(tar.source, member.offset, end - member.offset)))
         for new in followers.get(name, ()):
-            folder, models_folder = posixpath.dirname(new), tar.members.get(posixpath.dirname(name))
-            if folder not in known and models_folder and models_folder.isdir():
-                known.add(folder)
-                header = models_folder.replace(name=member.name.removesuffix(name) + folder)
-                parts.append(Patchwork.of(header.tobuf(tarfile.GNU_FORMAT, "utf-8")))
+            models_folder, old = tar.members.get(posixpath.dirname(name)), list(folders_above(name))
+            for folder in reversed([it for it in folders_above(new) if it not in known and it not in old]):
+                if models_folder and models_folder.isdir():
+                    known.add(folder)
+                    header = models_folder.replace(name=member.name.removesuffix(name) + folder)
+                    parts.append(Patchwork.of(header.tobuf(tarfile.GNU_FORMAT, "utf-8")))
             header = member.replace(name=member.name.removesuffix(name) + new)
             header.size = edits.contents[new].size
             parts += [Patchwork.of(header.tobuf(tarfile.GNU_FORMAT, "utf-8")), edits.contents[new]]

@@ -42,6 +42,10 @@ class Tree:
         return _Sizes(self)
 
     @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset((*self.files, *self.links, *self.directories, *self.specials))
+
+    @cached_property
     def _prefix(self) -> str:
         return os.path.join(self.root, "")
 
