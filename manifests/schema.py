@@ -134,6 +134,11 @@ class Manifest(msgspec.Struct, frozen=True):
     host_view: HostView | None = None
     created: dict[str, str] = {}
 
+    @property
+    def has_additions(self) -> bool:
+        """A library whose kernels are in other files gains only a view."""
+        return bool(self.changes or self.host_view)
+
 
 class WheelInput(msgspec.Struct, frozen=True):
     """The wheel before its first change."""

@@ -48,7 +48,7 @@ class Histories:
 def _read_history(file: ScannedFile) -> History:
     """A file that was only pruned or compressed is what `restore` must give back, so it starts anew."""
     manifest = sound_manifest(file)
-    if manifest and manifest.changes:
+    if manifest and manifest.has_additions:
         return manifest, integrity.first_input(file, manifest)
     with thread_pool(1) as pool:
         checksums = pool.submit(integrity.original_checksums, file)

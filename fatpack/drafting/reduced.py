@@ -23,8 +23,14 @@ from fatpack.scan.model import ScannedFile
 
 
 def reduced(
-    file: ScannedFile, edits: Mapping[int, Edit], reduction: Reduction, spool: Spool, jobs: int | None
+    file: ScannedFile,
+    edits: Mapping[int, Edit],
+    reduction: Reduction,
+    spool: Spool,
+    jobs: int | None,
+    unshown: Collection[str] = (),
 ) -> Rewritten:
+    """Its view drops the GPUs whose added images all go, and those of `unshown`."""
     old = sound_manifest(file)
     edits = with_results(file, edits, spool, jobs)
     gone = [edits.get(index, Edit()).removed for index in range(len(file.fatbins))]
@@ -36,8 +42,11 @@ def reduced(
         and image.entry not in gone[change.fatbin]
     )
     donors = old.host_view.donors if old and old.host_view else {}
-    served = {change.target.partition(":")[0] for change in changes}
-    viewed = with_view(file, {gpu: donor for gpu, donor in donors.items() if gpu in served})
+    had, has = (
+        {it.target.partition(":")[0] for it in each} for each in (old.changes if old else (), changes)
+    )
+    dropped = {*unshown, *(had - has)}
+    viewed = with_view(file, {gpu: donor for gpu, donor in donors.items() if gpu not in dropped})
     # The checksums are of stored bytes, so they are taken from a draft of the result.
     draft = scan(compose(file, edits, None, spool).as_source(file.name))
     manifest = Manifest(

@@ -72,7 +72,7 @@ def restore(
 def _return_to_past(item: Item) -> WheelManifest | None:
     """A wheel gets its old version back only if it can have its old name too."""
     past = package_manifest(item.package.members)
-    if past and any(file.changes for file in past.files.values()):
+    if past and any(file.has_additions for file in past.files.values()):
         item.repacking = replace(item.repacking, epoch=None, stored_sizes=past.input.stored_sizes)
         if not item.is_in_place:
             item.give_version(past.input.version)
@@ -83,7 +83,7 @@ def _restore_input(draft: Draft, item: Item, input: Input) -> Iterator[RestoredF
     rewritten = {}
     for index, file in enumerate(input.files):
         manifest = file.manifest
-        if manifest is None or not (manifest.changes or integrity.mismatches(file, manifest)):
+        if manifest is None or not (manifest.has_additions or integrity.mismatches(file, manifest)):
             continue
         original = integrity.first_input(file, manifest)
         if original and not draft.dry_run:
@@ -95,7 +95,8 @@ def _restore_input(draft: Draft, item: Item, input: Input) -> Iterator[RestoredF
             draft.problems += _inexact_warnings(file, manifest)
             rewritten |= {} if draft.dry_run else {index: _without_additions(file, manifest, draft)}
         _remove_created(item, posixpath.dirname(input.path or ""), manifest.created)
-        removed = tuple(dict.fromkeys(change.target for change in manifest.changes))
+        shown = manifest.host_view.donors if manifest.host_view else {}
+        removed = tuple(dict.fromkeys(change.target for change in manifest.changes) or shown)
         yield RestoredFile(file.name, item.output_of(file.name), removed, original is not None)
     item.change(input, rewritten)
 

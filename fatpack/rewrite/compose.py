@@ -11,6 +11,7 @@ from fatpack.formats.fatbin import bundle, cuda
 from fatpack.formats.fatbin.model import MANIFEST_ID, Fatbin, Format
 from fatpack.formats.fatbin.objects import SECTION_PREFIX
 from fatpack.formats.host.layout import plan_rewrite
+from fatpack.formats.host.new_section import with_section
 from fatpack.formats.host.reader import HostElf, read_host
 from fatpack.formats.host.relocatable import NewContent, rewrite_object
 from fatpack.formats.patchwork import Patchwork, whole
@@ -65,6 +66,8 @@ def compose(
         return _compose_bare(file, edits, manifest, spool)
     if file.host.is_object:
         return _compose_object(file, file.host, edits, manifest, spool)
+    if not file.host.sections:
+        return _compose_without_fatbins(file, file.host, manifest, viewed)
     return _compose_linked(file, file.host, edits, manifest, spool, viewed)
 
 
@@ -101,15 +104,22 @@ def _compose_linked(
         else:
             current = (viewed.host if viewed else None) or host
         layout = plan_rewrite(current, new.content.size, new.moved, name)
-        around, start = Patchwork.stack(layout.pieces, layout.size), layout.fatbin_offset
-        pieces = (
-            *around.between(0, start),
-            *new.content.at(start),
-            *around.between(start + new.content.size, layout.size),
-        )
-        rewritten = Patchwork(pieces, layout.size)
+        rewritten = layout.around(new.content, layout.fatbin_offset)
         content = rewritten if content is None else rewritten.resolved(current.source, content)
     return content or Patchwork.of(whole(file.source))
+
+
+def _compose_without_fatbins(
+    file: ScannedFile, host: HostElf, manifest: bytes | None, viewed: Viewed | None
+) -> Patchwork:
+    """Its manifest has a section of its own, which stays as zeros once there is none."""
+    content = viewed.content if viewed else None
+    if manifest is None and file.carrier is None:
+        return content or Patchwork.of(whole(file.source))
+    current = (viewed.host if viewed else None) or host
+    section = _carrier(Format.BUNDLE, file, manifest) if manifest else Patchwork.of(bytes(_MANIFEST_GRAIN))
+    rewritten = with_section(current, MANIFEST_SECTION, section)
+    return rewritten.resolved(current.source, content) if content else rewritten
 
 
 def _compose_pe(

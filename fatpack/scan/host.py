@@ -37,7 +37,7 @@ def scan_host(host: HostElf) -> ScannedFile:
     fatbins, carrier = read_sections(host.sections)
     if tables:
         fatbins += _other_fatbins(tables)
-        carrier = _object_carrier(tables) if host.is_object else carrier
+        carrier = _own_carrier(tables) if host.is_object or not host.sections else carrier
     if not fatbins and host.unsupported and contains(whole(source), _DEVICE_TRIPLE):
         raise source.error(0, f"it holds AMDGPU code, and {host.unsupported}", "unsupported")
     return ScannedFile(source, FileKind.HOST, tuple(fatbins), carrier, host)
@@ -76,7 +76,7 @@ def _unregistered_carrier(fatbins: Sequence[Fatbin], section: FatbinSection | Pe
     return carrier if is_own else None
 
 
-def _object_carrier(tables: ElfTables) -> Fatbin | None:
+def _own_carrier(tables: ElfTables) -> Fatbin | None:
     """`ld -r` joins the manifests of its inputs, and then none of them describes the whole."""
     carriers = [fatbin for it in tables.contents_named(MANIFEST_SECTION) for fatbin in hip.read_fatbins(it)]
     return find_carrier(carriers) if len(carriers) == 1 else None

@@ -88,7 +88,7 @@ def _scan(source: Source, name: str) -> Input | InputError | None:
             or has_signs_of_gpu_code(whole(source))
             else None
         )
-    return input if input.has_gpu_code else None
+    return input if input.has_gpu_code or any(file.carrier for file in input.files) else None
 
 
 def _has_gpu_code(tree: Tree, link: str) -> bool:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fatpack.formats.pe.reader import PeFile
     from fatpack.manifests.schema import Change, Manifest
 
-MANIFEST_SECTION = ".fatpack.manifest"  # Of a relocatable object.
+MANIFEST_SECTION = ".fatpack.manifest"  # Of an object, and of a library without fat binaries.
 
 
 class FileKind(StrEnum):

@@ -14,6 +14,7 @@ from fatpack.formats.host.reader import FatbinSection, HostElf
 from fatpack.formats.host.references import PlacedSymbol, symbols_in
 from fatpack.formats.host.splices import carried_pieces, spliced_offset
 from fatpack.formats.host.tables import DYNAMIC_ENTRY, WORD, ElfTables
+from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Piece, align_up
 
 
@@ -22,6 +23,12 @@ class HostLayout:
     pieces: tuple[Piece, ...]  # All but the new section's content.
     fatbin_offset: int
     size: int
+
+    def around(self, content: Patchwork, offset: int) -> Patchwork:
+        """The whole file, with the new section's content at `offset`."""
+        rest = Patchwork.stack(self.pieces, self.size)
+        before, after = rest.between(0, offset), rest.between(offset + content.size, self.size)
+        return Patchwork((*before, *content.at(offset), *after), self.size)
 
 
 @dataclass(frozen=True)
@@ -56,11 +63,19 @@ def plan_rewrite(
 
 
 def plan_extension(
-    code: FatbinSection, growth: Mapping[int, int], name: str, size: int, alignment: int
+    code: FatbinSection,
+    growth: Mapping[int, int],
+    name: str,
+    size: int,
+    alignment: int,
+    *,
+    is_code: bool = True,
 ) -> tuple[HostLayout, tuple[elf.Section, ...]]:
-    """Lay the file out with a new last section of code, and with more bytes for the sections in `growth`."""
+    """Lay the file out with a new last section, and with more bytes for the sections in `growth`."""
     tables, names_index = code.tables, code.tables.header.section_names_index
-    flags = elf.SHF_ALLOC | elf.SHF_EXECINSTR
+    if not 0 < tables.header.section_count < elf.SHN_LORESERVE - 1:
+        raise refusal(tables.source, "it has no section headers, or too many")
+    flags = elf.SHF_ALLOC | elf.SHF_EXECINSTR * is_code
     placement = extend(
         code, growth, elf.Section(len(tables.names), elf.SHT_PROGBITS, flags, 0, 0, size, 0, 0, alignment, 0)
     )

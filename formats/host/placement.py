@@ -173,7 +173,7 @@ def _move(
 
 
 def extend(code: FatbinSection, growth: Mapping[int, int], new: elf.Section) -> Placement:
-    """Load a new code section from a segment after all the others. Sections that must grow move there too."""
+    """Load a new section from a segment after all the others. Sections that must grow move there too."""
     tables = code.tables
     room, _ = _first_room(code, [(tables.segments, False)])
     tail = {
@@ -182,7 +182,8 @@ def extend(code: FatbinSection, growth: Mapping[int, int], new: elf.Section) -> 
         if index in growth
     }
     tail[len(tables.sections)] = new, new.alignment
-    placement = _append(code, room, Splice(0, 0, 0), tail, elf.PF_R | elf.PF_X)
+    flags = elf.PF_R | elf.PF_X * bool(new.flags & elf.SHF_EXECINSTR)
+    placement = _append(code, room, Splice(0, 0, 0), tail, flags)
     moved = {tables.sections[index].address: placement.sections[index] for index in growth}
     segments = tuple(
         elf.Segment(it.type, it.flags, to.offset, to.address, to.address, to.size, to.size, it.alignment)

@@ -88,6 +88,16 @@ class HostElf:
     def hip(self) -> FatbinSection | None:
         return self.sections.get(FATBIN_SECTION)
 
+    @cached_property
+    def anchor(self) -> FatbinSection:
+        """What a new segment is planned around: the fat binary, or else the null section."""
+        if self.hip:
+            return self.hip
+        assert self.tables
+        for check in (check_disjoint, check_mapping, check_loader_tables):
+            check(self.tables)
+        return FatbinSection(self.tables, 0, ())
+
     @property
     def fatbin(self) -> Extent | None:
         return self.hip.content if self.hip else None

@@ -43,10 +43,9 @@ class Installed:
 
 def install(host: HostElf) -> Installed:
     """Raises `RefusedError` with the reason why it can have none."""
-    hip = host.hip
-    if hip is None or host.is_object or hip.tables.header.machine != elf.EM_X86_64:
+    tables = host.tables
+    if tables is None or host.is_object or tables.header.machine != elf.EM_X86_64:
         raise no_view("only linked x86-64 ELF files can have one")
-    tables = hip.tables
     if section_of(tables) or not 0 < tables.header.section_count < elf.SHN_LORESERVE - 1:
         raise no_view(f"it has a {table.SECTION} section that no manifest describes, or too many sections")
     imports = find_imports(tables)
@@ -55,7 +54,7 @@ def install(host: HostElf) -> Installed:
     if not any(it.name in PROPERTIES for it in imports):
         raise no_view("it does not get the GPU's properties from a shared HIP runtime")
     try:
-        content, made = _with_code(hip, imports, sites.viewed if sites else None)
+        content, made = _with_code(host.anchor, imports, sites.viewed if sites else None)
     except RefusedError as error:
         raise no_view(error.message.rpartition("cannot be rewritten: ")[2]) from None
     except struct.error:
@@ -148,9 +147,9 @@ def _slots(
     lacking = [found for found in imports if found.slot is None]
     if len(lacking) > 1:
         raise no_view(f"it keeps {lacking[0].name} and {lacking[1].name} only as pointers in its data")
-    spare = hip.wrappers[0].pointer_address + _WRAPPER_SPARE_WORD
+    spare = hip.wrappers[0].pointer_address + _WRAPPER_SPARE_WORD if hip.wrappers else -1
     if lacking and not any(it.flags & elf.SHF_WRITE and it.holds(spare) for it in hip.tables.sections):
-        raise no_view(f"it keeps {lacking[0].name} only as a pointer, and its wrappers are read-only")
+        raise no_view(f"it keeps {lacking[0].name} only as a pointer, and has no writable wrapper")
     slots = {found.name: found.slot or code.Slot(spare) for found in imports}
     return slots, elf.Relocation(spare, X86_64["R_X86_64_64"], lacking[0].index, 0) if lacking else None
 
