@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from fatpack.core.frozen import frozen
 from fatpack.core.target import Target
@@ -43,6 +43,11 @@ def read_header(text: bytes) -> Header | None:
         return None
     version, target = (int(match[2]), int(match[3])), Target(f"sm_{match[5].decode()}")
     return Header(version, target, slice(*match.span("version")), slice(*match.span("target")))
+
+
+def joined(modules: Iterable[bytes]) -> bytes:
+    """As one text, for the compiler to link."""
+    return b"\n\0\n".join(it.rstrip(b"\0") for it in modules)
 
 
 def _ends_pragma(text: bytes, at: int) -> bool:

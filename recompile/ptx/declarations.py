@@ -17,7 +17,7 @@ _OPAQUE = ("texref", "samplerref", "surfref")
 _VECTORS = {".v2": 2, ".v4": 4, ".v8": 8}
 
 
-def variables(tokens: Tokens, is_extern: bool = False, is_parameter: bool = False) -> Iterator[Variable]:
+def variables(tokens: Tokens, linkage: str = "", is_parameter: bool = False) -> Iterator[Variable]:
     """Without the semicolon. A comma ends a parameter."""
     if tokens.next not in STATE_SPACES:
         raise tokens.unexpected("a state space")
@@ -45,7 +45,7 @@ def variables(tokens: Tokens, is_extern: bool = False, is_parameter: bool = Fals
             elements,
             aligned,
             series,
-            is_extern,
+            linkage,
             tuple(initial),
         )
         if variable.size > LARGEST_VARIABLE:

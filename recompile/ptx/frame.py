@@ -11,7 +11,7 @@ from fatpack.core.model import Problem
 from fatpack.recompile.ptx.builder import Builder, Slot, Value
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.multipliers import Multiplier
-from fatpack.recompile.ptx.syntax import BranchTargets, Function, Label, Module, Scope, Variable
+from fatpack.recompile.ptx.syntax import BranchTargets, Function, Label, Module, Scope, Variable, unique_name
 from fatpack.recompile.ptx.types import GLOBAL, LOCAL, SPACES, TYPES, pointer_type
 
 _LONGEST_NUMBER = 10
@@ -52,6 +52,7 @@ class Needs:
     helpers: dict[str, None] = field(default_factory=dict)  # Definitions in IR.
     warnings: dict[Problem, None] = field(default_factory=dict)
     calls_through_pointer: bool = False
+    prints: bool = False
 
 
 class Vector(NamedTuple):
@@ -63,7 +64,8 @@ Meaning = Register | Vector | Memory | Function | Label | BranchTargets
 
 def symbol_of(variable: Variable) -> str:
     """Shared variables of different functions may have one name."""
-    return f'@"{variable.name}.{variable.at}"' if variable.space == "shared" else f'@"{variable.name}"'
+    name = f"{variable.name}.{variable.at}" if variable.space == "shared" else unique_name(variable)
+    return f'@"{name}"'
 
 
 class Frame:
@@ -111,10 +113,6 @@ class Frame:
             return Memory(pointer, LOCAL, variable)
         if variable.is_extern and variable.space != "shared":
             raise UnsupportedError(f"{variable.name} is defined in another module")
-        if variable.space != "shared" and self.module.variables.get(variable.name) is not variable:
-            raise UnsupportedError(
-                f"a .{variable.space} variable in a function has no translation", variable.at
-            )
         space = SPACES.get(variable.space, GLOBAL)
         return Memory(Value(pointer_type(space), symbol_of(variable)), space, variable)
 

@@ -59,7 +59,7 @@ def miscompiled_kernels(ptx: bytes) -> dict[str, str]:
     """Each with what was wrong. PTX that cannot be read gave no image, and so has none."""
     try:
         with collector_paused():
-            return dict(_faults(parse(Tokens.of_image(ptx))))
+            return dict(_faults(parse(Tokens.of_image(ptx)).modules[0]))
     except PtxError:
         return {}
 

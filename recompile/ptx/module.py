@@ -12,7 +12,8 @@ from fatpack.recompile.ptx.denormals import prefers_flushing
 from fatpack.recompile.ptx.errors import MalformedError, PtxError, UnsupportedError
 from fatpack.recompile.ptx.frame import Needs, NeedsDenormalsError, Setting
 from fatpack.recompile.ptx.functions import Lowered, kernel_head, lower_function
-from fatpack.recompile.ptx.syntax import Function, Module, Variable
+from fatpack.recompile.ptx.linking import Program
+from fatpack.recompile.ptx.syntax import Function, Variable
 from fatpack.recompile.ptx.types import TYPES
 
 _LARGEST_BLOCK, _LDS_SIZE = 1024, 1 << 16
@@ -20,8 +21,8 @@ _HINTS = {"maxntid", "reqntid", "minnctapersm", "maxnctapersm", "maxnreg", "nore
 # What a wave can be given at its start. LLVM asks the runtime for all that is not declined.
 _INPUTS = ("implicitarg-ptr", *(f"{kind}-id-{axis}" for kind in ("workitem", "workgroup") for axis in "xyz"))
 _NEVER_USED = (
-    "dispatch-ptr", "dispatch-id", "hostcall-ptr", "heap-ptr", "multigrid-sync-arg", "default-queue",
-    "completion-action", "cluster-id-x", "cluster-id-y", "cluster-id-z",
+    "dispatch-ptr", "dispatch-id", "heap-ptr", "multigrid-sync-arg", "default-queue", "completion-action",
+    "cluster-id-x", "cluster-id-y", "cluster-id-z",
 )  # fmt: skip
 _FLUSHING = '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'
 _TRAP = "call void @llvm.trap()\nunreachable"
@@ -37,25 +38,27 @@ class Result:
     warnings: dict[Problem, list[str]] = field(default_factory=dict)  # With the kernels that each is about.
 
 
-def lower_module(module: Module, setting: Setting, has_aperture_registers: bool) -> Result:
+def lower_module(program: Program, setting: Setting, has_aperture_registers: bool) -> Result:
     """Raises `MalformedError`, and `UnsupportedError` if no part of the module can be compiled."""
-    if module.address_size != 64:
-        raise UnsupportedError("it has 32-bit addresses", 0)
-    if "map_f64_to_f32" in module.target_options:
-        raise UnsupportedError("map_f64_to_f32 has no translation", 0)
-    return _Lowerer(module, setting, has_aperture_registers).run()
+    for module in program.modules:
+        if module.address_size != 64:
+            raise UnsupportedError("it has 32-bit addresses", module.at)
+        if "map_f64_to_f32" in module.target_options:
+            raise UnsupportedError("map_f64_to_f32 has no translation", module.at)
+    return _Lowerer(program, setting, has_aperture_registers).run()
 
 
 class _Lowerer:
-    def __init__(self, module: Module, setting: Setting, has_aperture_registers: bool) -> None:
-        self._module, self._setting = module, setting
+    def __init__(self, program: Program, setting: Setting, has_aperture_registers: bool) -> None:
+        self._program, self._setting = program, setting
         self._has_aperture_registers = has_aperture_registers
         self._lowered: dict[_Variant, Lowered | UnsupportedError | NeedsDenormalsError] = {}
 
     def run(self) -> Result:
         result, definitions = Result(), []
         emitted: dict[_Variant, Lowered] = {}
-        for kernel in dict.fromkeys(self._module.functions.values()):
+        reaches: dict[Function, list[Needs]] = {}  # Of each kernel and all that it calls by name.
+        for kernel in self._program.functions:
             if not (kernel.is_kernel and kernel.body):
                 continue
             result.kernels += 1
@@ -71,7 +74,9 @@ class _Lowerer:
                 emitted |= reached
                 for warning in dict.fromkeys(it for each in reached.values() for it in each.needs.warnings):
                     result.warnings.setdefault(warning, []).append(kernel.name)
+                reaches[kernel] = [it.needs for it in reached.values()]
         emitted |= self._functions_in_tables()
+        any_prints = any(it.needs.prints for it in emitted.values())
         shared: dict[Variable, None] = {}
         for (function, flushes), lowered in emitted.items():
             needs = lowered.needs
@@ -79,14 +84,18 @@ class _Lowerer:
             is_alone = function.is_kernel and not (
                 needs.callees or needs.calls_through_pointer or needs.helpers
             )
-            attributes = self._attributes(needs if is_alone else None, flushes)
+            # A kernel that asks for the means to print starts only where PCIe has atomic operations.
+            prints = any_prints and (
+                not function.is_kernel
+                or any(it.prints or it.calls_through_pointer for it in reaches[function])
+            )
+            attributes = self._attributes(needs if is_alone else None, flushes, prints)
             bounds = _bounds(function) if function.is_kernel else ""
             definitions += [f"{lowered.head} {attributes} {bounds} {{\n{lowered.body}\n}}", *needs.helpers]
             shared |= dict.fromkeys(it for it in needs.variables if it.space == "shared")
         definitions += [*map(variables.define_shared, shared), *self._globals(emitted)]
-        result.text = "\n".join(
-            [*dict.fromkeys(definitions), f"attributes #0 = {{ {self._attributes(None, False)} }}", ""]
-        )
+        of_helpers = f"attributes #0 = {{ {self._attributes(None, False, any_prints)} }}"
+        result.text = "\n".join([*dict.fromkeys(definitions), of_helpers, ""])
         return result
 
     def _reach_in_best_mode(self, kernel: Function) -> dict[_Variant, Lowered]:
@@ -106,7 +115,7 @@ class _Lowerer:
                 continue
             seen.add(item)
             if isinstance(item, Variable):
-                pointees = list(variables.pointees(self._module, item))
+                pointees = list(variables.pointees(self._program.home(item), item))
                 for pointee in pointees:
                     if not _is_defined(pointee):
                         raise UnsupportedError(
@@ -125,7 +134,8 @@ class _Lowerer:
             try:
                 if unknown := sorted(function.directives.keys() - _HINTS):
                     raise UnsupportedError(f".{unknown[0]} has no translation", function.at)
-                lowered = lower_function(self._module, function, replace(self._setting, flushes=flushes))
+                module, setting = self._program.home(function), replace(self._setting, flushes=flushes)
+                lowered = lower_function(module, function, setting)
                 self._lowered[function, flushes] = lowered
             except (UnsupportedError, NeedsDenormalsError) as error:
                 self._lowered[function, flushes] = error
@@ -140,8 +150,8 @@ class _Lowerer:
     def _functions_in_tables(self) -> dict[_Variant, Lowered]:
         """The host may read such a table, and pass its pointers to any kernel."""
         found: dict[_Variant, Lowered] = {}
-        for variable in self._module.variables.values():
-            for pointee in variables.pointees(self._module, variable):
+        for variable in self._program.variables:
+            for pointee in variables.pointees(self._program.home(variable), variable):
                 if isinstance(pointee, Function) and _is_defined(pointee):
                     try:
                         found |= self._reach(pointee, False)
@@ -157,15 +167,15 @@ class _Lowerer:
                 else _is_defined(item)
             )
 
-        for variable in filter(_is_defined, self._module.variables.values()):
+        for variable in filter(_is_defined, self._program.variables):
             try:
-                yield variables.define_global(self._module, variable, exists)
+                yield variables.define_global(self._program.home(variable), variable, exists)
             except PtxError as error:
                 error.at = variable.at
                 raise
 
-    def _attributes(self, needs: Needs | None, flushes: bool) -> str:
-        declined = list(_NEVER_USED)
+    def _attributes(self, needs: Needs | None, flushes: bool, prints: bool = False) -> str:
+        declined = [*_NEVER_USED, *["hostcall-ptr"] * (not prints)]
         if (
             self._has_aperture_registers
         ):  # Otherwise the apertures and the queue are among the hidden arguments.

@@ -1,16 +1,18 @@
-"""Parse a PTX module, by recursive descent. Names are resolved later."""
+"""Parse PTX modules, by recursive descent. Names are resolved later."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
 from fatpack.recompile.ptx.constants import constant, integer, literal
 from fatpack.recompile.ptx.declarations import LARGEST_VARIABLE, STATE_SPACES, skip_group, variables
 from fatpack.recompile.ptx.errors import MalformedError
+from fatpack.recompile.ptx.linking import Program, link
 from fatpack.recompile.ptx.syntax import (
     Address,
     BranchTargets,
@@ -21,38 +23,50 @@ from fatpack.recompile.ptx.syntax import (
     Module,
     Name,
     Operand,
+    Pointer,
     Scope,
     Statement,
     Variable,
+    unique_name,
 )
-from fatpack.recompile.ptx.tokens import END, Tokens, is_name
+from fatpack.recompile.ptx.tokens import END, NEXT_MODULE, Tokens, is_name
 
 T = TypeVar("T")
 _LINKAGES = (".visible", ".extern", ".weak", ".common")
+_STATIC = (".global", ".const")
 _LARGEST_DIRECTIVE = 1 << 31
 _NOT_DIRECTIVES = (*STATE_SPACES, *_LINKAGES, ".entry", ".func")
 
 
-def parse(tokens: Tokens) -> Module:
+def parse(tokens: Tokens) -> Program:
+    modules = [_module(tokens)]
+    while tokens.accept(NEXT_MODULE):
+        modules.append(_module(tokens))
+    program = link(modules)
+    initialised = [it for it in program.variables if it.initial]
+    if sum(it.size for it in initialised) > LARGEST_VARIABLE:
+        raise MalformedError(
+            f"the initialised variables have more than {LARGEST_VARIABLE} bytes", initialised[-1].at
+        )
+    return program
+
+
+def _module(tokens: Tokens) -> Module:
+    start = tokens.at
     tokens.expect(".version")
     if not re.fullmatch(r"\d+\.\d+", tokens.next):
         raise tokens.unexpected("a version")
     tokens.take()
     tokens.expect(".target")
     options = _separated(tokens, tokens.name)
-    module = Module(literal(tokens, 64) if tokens.accept(".address_size") else 32, tuple(options), {}, {})
-    aliases = []
-    while tokens.next != END:
+    address_size = literal(tokens, 64) if tokens.accept(".address_size") else 32
+    module, aliases = Module(start, address_size, tuple(options), {}, {}), []
+    while tokens.next not in (END, NEXT_MODULE):
         if tokens.accept(".alias"):
             aliases.append((tokens.at, _separated(tokens, tokens.name)))
             tokens.expect(";")
         elif not _skip_annotation(tokens):
             _definition(tokens, module)
-    initialised = [it for it in module.variables.values() if it.initial]
-    if sum(it.size for it in initialised) > LARGEST_VARIABLE:
-        raise MalformedError(
-            f"the initialised variables have more than {LARGEST_VARIABLE} bytes", initialised[-1].at
-        )
     for at, names in aliases:
         if len(names) != 2 or names[1] not in module.functions:
             raise MalformedError("an alias needs a function to stand for", at)
@@ -68,9 +82,9 @@ def _separated(tokens: Tokens, item: Callable[[], T]) -> list[T]:
 
 
 def _definition(tokens: Tokens, module: Module) -> None:
-    is_extern = tokens.next in _LINKAGES and tokens.take() == ".extern"
+    linkage = tokens.take()[1:] if tokens.next in _LINKAGES else ""
     if tokens.next in (".entry", ".func"):
-        function = _function(tokens)
+        function = _function(tokens, linkage, module)
         earlier = module.functions.get(function.name)
         if function.name in module.variables or (earlier and earlier.body and function.body):
             raise MalformedError(f"{function.name} is defined twice", function.at)
@@ -79,8 +93,8 @@ def _definition(tokens: Tokens, module: Module) -> None:
         return
     if tokens.next not in STATE_SPACES:
         raise tokens.unexpected("a variable or a function")
-    for variable in variables(tokens, is_extern):
-        declared = module.variables.get(variable.name)
+    for variable in variables(tokens, linkage):
+        declared, is_extern = module.variables.get(variable.name), variable.is_extern
         if variable.name in module.functions or (declared and not (declared.is_extern or is_extern)):
             raise MalformedError(f"{variable.name} is defined twice", variable.at)
         if not (declared and is_extern):
@@ -116,7 +130,7 @@ def _skip_position(tokens: Tokens) -> None:
         literal(tokens, _LARGEST_DIRECTIVE)
 
 
-def _function(tokens: Tokens) -> Function:
+def _function(tokens: Tokens, linkage: str, module: Module) -> Function:
     is_kernel = tokens.take() == ".entry"
     if tokens.accept(".attribute"):
         skip_group(tokens, "(", ")")
@@ -128,10 +142,10 @@ def _function(tokens: Tokens) -> Function:
             directive, has_values = tokens.take()[1:], tokens.next[:1].isdigit()
             values = _separated(tokens, lambda: literal(tokens, _LARGEST_DIRECTIVE)) if has_values else []
             directives[directive] = tuple(values)
-    body = _scope(tokens, 1) if tokens.next == "{" else None
+    body = _scope(tokens, 1, module, {}) if tokens.next == "{" else None
     if body is None and tokens.next not in _NOT_DIRECTIVES:
         tokens.expect(";")
-    return Function(at, name, is_kernel, results, parameters, directives, body)
+    return Function(at, name, is_kernel, results, parameters, directives, body, linkage)
 
 
 def _parameters(tokens: Tokens) -> tuple[Variable, ...]:
@@ -145,16 +159,19 @@ def _parameters(tokens: Tokens) -> tuple[Variable, ...]:
     return tuple(found)
 
 
-def _scope(tokens: Tokens, depth: int) -> Scope:
+def _scope(tokens: Tokens, depth: int, module: Module, statics: dict[str, str]) -> Scope:
+    """`statics` has the unique names of the function's .global and .const variables that are in sight."""
     tokens.check_depth(depth)
     tokens.expect("{")
     statements: list[Statement] = []
     while not tokens.accept("}"):
         token = tokens.next
         if token == "{":
-            statements.append(_scope(tokens, depth + 1))
+            statements.append(_scope(tokens, depth + 1, module, dict(statics)))
         elif token in STATE_SPACES:
-            statements += variables(tokens)
+            statements += (
+                _static(it, module, statics) if token in _STATIC else it for it in variables(tokens)
+            )
             tokens.expect(";")
         elif token.startswith("."):
             if not _skip_annotation(tokens):
@@ -164,6 +181,18 @@ def _scope(tokens: Tokens, depth: int) -> Scope:
         elif not tokens.accept(";"):
             statements.append(_instruction(tokens))
     return Scope(tuple(statements))
+
+
+def _static(variable: Variable, module: Module, statics: dict[str, str]) -> Variable:
+    """It lives as long as the module's own, and only its name is the function's."""
+    variable = replace(variable, has_namesakes=True)
+    statics[variable.name] = unique_name(variable)
+    initial = tuple(
+        (number, it._replace(name=statics.get(it.name, it.name)) if isinstance(it, Pointer) else it)
+        for number, it in variable.initial
+    )
+    variable = module.variables[unique_name(variable)] = replace(variable, initial=initial)
+    return variable
 
 
 def _labelled(tokens: Tokens) -> Iterator[Statement]:

@@ -14,7 +14,7 @@ from fatpack.recompile.ptx.syntax import Variable
 # Offsets among the hidden arguments of code object version 5.
 _BLOCK_COUNTS, _GROUP_SIZES, _DYNAMIC_LDS_SIZE = 0, 12, 120
 _NANOSECONDS_PER_TICK = 10
-_DYNAMIC = Variable(0, "dynamic", "shared", "b8", 1, 1, 0, 1, is_extern=True)
+_DYNAMIC = Variable(0, "dynamic", "shared", "b8", 1, 1, 0, 1, linkage="extern")
 _WITHOUT_TRANSLATION = re.compile(
     r"%(n?smid|nwarpid|gridid|pm\d|envreg|n?cluster|is_explicit_cluster|.*_smem_|current_graph_exec).*"
 )

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from fatpack.recompile.ptx.builder import Value
 from fatpack.recompile.ptx.errors import UnsupportedError
 from fatpack.recompile.ptx.frame import Frame
-from fatpack.recompile.ptx.syntax import Function
+from fatpack.recompile.ptx.syntax import Function, unique_name
 
 
 def function_symbol(function: Function, flushes: bool) -> str:
     """A called function is compiled once for each denormal mode that its callers have."""
-    return (
-        f'@"{function.name}"' if function.is_kernel else f'@"{function.name}.{"ftz" if flushes else "ieee"}"'
-    )
+    name = unique_name(function)
+    return f'@"{name}"' if function.is_kernel else f'@"{name}.{"ftz" if flushes else "ieee"}"'
 
 
 def direct_callee(frame: Frame, function: Function) -> Value:

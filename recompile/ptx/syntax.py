@@ -72,8 +72,13 @@ class Variable:
     elements: int | None  # None unless it is an array.
     alignment: int
     series: int | None = None  # How many registers `%r<n>` declares.
-    is_extern: bool = False
+    linkage: str = ""  # Such as "extern". Without any, no other module sees it.
     initial: tuple[tuple[int, Initial], ...] = ()  # With the number of each scalar.
+    has_namesakes: bool = False  # Whether another function or module may use its name for something else.
+
+    @property
+    def is_extern(self) -> bool:
+        return self.linkage == "extern"
 
     @property
     def size(self) -> int:
@@ -104,11 +109,18 @@ class Function:
     parameters: tuple[Variable, ...]
     directives: dict[str, tuple[int, ...]]  # Such as maxntid.
     body: Scope | None
+    linkage: str = ""
+    has_namesakes: bool = False
+
+
+def unique_name(item: Variable | Function) -> str:
+    return f"{item.name}.{item.at}" if item.has_namesakes else item.name
 
 
 @dataclass(frozen=True)
 class Module:
+    at: int
     address_size: int
     target_options: tuple[str, ...]
-    variables: dict[str, Variable]
+    variables: dict[str, Variable]  # With the .global and .const ones of its functions, by unique name.
     functions: dict[str, Function]  # An alias has the function that it stands for.

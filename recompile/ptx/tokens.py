@@ -9,6 +9,7 @@ from functools import cached_property
 from fatpack.recompile.ptx.errors import MalformedError
 
 END = ""
+NEXT_MODULE = "\0"  # Between modules that are linked.
 MOST_NESTING = 64  # Of blocks, initialisers and expressions.
 _TOKEN = re.compile(
     r"""(?:\s+|//[^\n]*|/\*.*?\*/|\#[ \t]*(?:line[ \t]+)?\d[^\n]*)*+
@@ -72,6 +73,19 @@ class Tokens:
         offset = self._offsets[min(at, len(self._offsets) - 1)]
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1
+
+    def line(self, at: int) -> str:
+        """In words. Each of several modules has its own lines."""
+        line = self.place(at)[0]
+        if not self._module_lines:
+            return f"line {line}"
+        before = bisect_right(self._module_lines, line - 1)
+        return f"line {line - [0, *self._module_lines][before]} of module {before + 1}"
+
+    @cached_property
+    def _module_lines(self) -> list[int]:
+        """The line before each module but the first."""
+        return [self.place(at)[0] for at, token in enumerate(self.all) if token == NEXT_MODULE]
 
     @cached_property
     def _offsets(self) -> list[int]:

@@ -35,6 +35,7 @@ _BYPASSING_L1 = {f"--{kind}-load-cache={mode}" for kind in ("def", "force") for 
 
 
 def port_ptx(recipe: Recipe, donor: Source) -> Product:
+    """The donor is one module, or several that `ptx.joined` has put together to be linked."""
     if donor.size > LARGEST_MODULE:
         raise donor.error(
             LARGEST_MODULE, f"a PTX module may have {LARGEST_MODULE >> 20} MiB at most", "too-large"
@@ -75,11 +76,11 @@ def _lower(recipe: Recipe, name: str, tokens: Tokens, wave_size: int) -> Result:
         with collector_paused():
             return lower_module(parse(tokens), setting, has_aperture_registers)
     except MalformedError as error:
-        line, column = tokens.place(error.at or 0)
-        raise InputError(f"{name}: line {line}, column {column}: {error.reason}", "malformed-ptx") from None
+        line, column = tokens.line(error.at or 0), tokens.place(error.at or 0)[1]
+        raise InputError(f"{name}: {line}, column {column}: {error.reason}", "malformed-ptx") from None
     except UnsupportedError as error:
         raise refused(recipe, _on_its_line(tokens, error), "untranslatable") from None
 
 
 def _on_its_line(tokens: Tokens, error: UnsupportedError) -> str:
-    return error.reason if error.at is None else f"line {tokens.place(error.at)[0]}: {error.reason}"
+    return error.reason if error.at is None else f"{tokens.line(error.at)}: {error.reason}"

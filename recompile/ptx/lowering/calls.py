@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
+from importlib import resources
 
 from fatpack.recompile.ptx.builder import Value
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
-from fatpack.recompile.ptx.frame import Memory, Register
+from fatpack.recompile.ptx.frame import Meaning, Memory, Register, Vector
 from fatpack.recompile.ptx.lowering.control import abort
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.symbols import direct_callee, result_type, words_type
@@ -19,11 +21,7 @@ _LARGEST_ARGUMENT = 1 << 12
 
 def size_of(parameter: Variable) -> int:
     """In whole words."""
-    if (
-        parameter.size > _LARGEST_ARGUMENT
-        or parameter.elements == 0
-        or (parameter.space == "reg" and parameter.lanes > 1)
-    ):
+    if parameter.size > _LARGEST_ARGUMENT or parameter.elements == 0:
         raise UnsupportedError(f"a parameter such as {parameter.name} has no translation", parameter.at)
     return max(parameter.size + -parameter.size % 4, 4)
 
@@ -33,7 +31,14 @@ def _size_of_argument(site: Site, operand: Operand) -> int | None:
     meaning = site.frame.find(operand.name) if isinstance(operand, Name) else None
     if isinstance(meaning, Memory) and meaning.variable.space == "param":
         return size_of(meaning.variable)
-    return max(meaning.bits // 8, 4) if isinstance(meaning, Register) else None
+    widths = _widths(meaning)
+    return max(sum(widths) // 8, 4) if widths else None
+
+
+def _widths(meaning: Meaning | None) -> list[int]:
+    """In bits, of a register or of each element of a vector."""
+    registers = meaning.registers if isinstance(meaning, Vector) else [meaning]
+    return [it.bits for it in registers if isinstance(it, Register)]
 
 
 def pack(site: Site, operand: Operand, size: int) -> Value:
@@ -41,23 +46,28 @@ def pack(site: Site, operand: Operand, size: int) -> Value:
     meaning = site.frame.find(operand.name) if isinstance(operand, Name) else None
     if isinstance(meaning, Memory) and meaning.variable.space == "param":
         return builder.make(type, f"load {type}, {meaning.pointer}, align 4")
-    bits = meaning.bits if isinstance(meaning, Register) else 8 * size
-    value = builder.resize(site.read(operand, PRED if bits == 1 else Type("b", bits)), 8 * size)
+    bits = (_widths(meaning) or [8 * size])[0]
+    parts = site.read_all(site.elements(operand), PRED if bits == 1 else Type("b", bits))
+    value = builder.resize(parts[0] if len(parts) == 1 else builder.join(parts), 8 * size)
     packed = Value(type, "poison")
     for at, word in enumerate(builder.split(value, size // 4)):
         packed = builder.make(type, f"insertvalue {packed}, {word}, {at}")
     return packed
 
 
+def _as_integer(site: Site, words: Value, count: int) -> Value:
+    return site.builder.join([site.builder.make("i32", f"extractvalue {words}, {at}") for at in range(count)])
+
+
 def unpack(site: Site, operand: Operand, words: Value) -> None:
     builder, meaning = site.builder, site.frame.find(operand.name) if isinstance(operand, Name) else None
     if isinstance(meaning, Memory) and meaning.variable.space == "param":
         builder.do(f"store {words}, {meaning.pointer}, align 4")
-    elif isinstance(meaning, Register):
-        parts = [
-            builder.make("i32", f"extractvalue {words}, {at}") for at in range(max(meaning.bits // 32, 1))
-        ]
-        site.write(operand, builder.resize(builder.join(parts), meaning.bits))
+    elif widths := _widths(meaning):
+        whole = builder.resize(_as_integer(site, words, max(sum(widths) // 32, 1)), sum(widths))
+        values = builder.split(whole, len(widths))
+        for element, value in zip(site.elements(operand), values, strict=True):
+            site.write(element, value)
     elif operand != Name("_"):
         raise MalformedError("a result goes to a parameter or a register")
 
@@ -75,6 +85,23 @@ def _sizes(site: Site, operands: Sequence[Operand], parameters: Sequence[Variabl
     return declared
 
 
+@cache
+def _printing() -> str:
+    return resources.files(__package__).joinpath("printing.ll").read_text("utf-8")
+
+
+def _print(site: Site, results: Sequence[Operand], arguments: Sequence[Operand]) -> None:
+    builder, needs = site.builder, site.frame.needs
+    if len(results) > 1 or [_size_of_argument(site, it) or 8 for it in arguments] != [8, 8]:
+        raise MalformedError("vprintf takes two addresses")
+    needs.prints, needs.helpers[_printing()] = True, None
+    addresses = (_as_integer(site, pack(site, it, 8), 2) for it in arguments)
+    pointers = ", ".join(str(builder.cast("inttoptr", it, "ptr")) for it in addresses)
+    count = builder.make("i32", f"call i32 @printing.vprintf({pointers}) convergent")
+    for result in results:
+        unpack(site, result, builder.make(words_type(4), f"insertvalue {words_type(4)} poison, {count}, 0"))
+
+
 def _call(site: Site) -> None:
     builder, frame, operands = site.builder, site.frame, list(site.operands(1, optional=3))
     site.take("uni")
@@ -86,6 +113,9 @@ def _call(site: Site) -> None:
     function = meaning if isinstance(meaning, Function) else None
     if function and function.body is None and function.name in _ASSERTION_FAILURES:
         abort(builder)
+        return
+    if function and function.body is None and function.name == "vprintf":
+        _print(site, results, arguments)
         return
     if function:
         callee = direct_callee(frame, function)

@@ -21,6 +21,8 @@ FUNCTIONS = """
 { .reg .b32 %v<4>; .reg .b64 %x<2>;
   ld.param.v4.b32 {%v0, %v1, %v2, %v3}, [x]; ld.param.v2.b64 {%x0, %x1}, [x+16];
   st.param.v2.b64 [result], {%x1, %x0}; st.param.v4.b32 [result+16], {%v3, %v2, %v1, %v0}; ret; }
+.func (.reg .v2 .b16 %ends) ends_of(.reg .v4 .b32 %x)
+{ cvt.u16.u32 %ends.x, %x.w; cvt.u16.u32 %ends.y, %x.x; ret; }
 .func put(.param .b64 where, .param .b32 what)
 { .reg .b64 %x; .reg .b32 %v<2>; ld.param.b64 %x, [where]; ld.param.b32 %v0, [what];
   mov.u32 %v1, %tid.x; add.u32 %v0, %v0, %v1; st.b32 [%x], %v0; ret; }
@@ -107,6 +109,9 @@ def cases():
         lambda a, b, c: (b << 32 | a, 3, 1 << 32 | 2, a << 32 | b),
         ("b64",) * 4,
     )
+    body = """.reg .v4 .b32 %four; .reg .v2 .b16 %two; mov.v4.b32 %four, {%a, 1, 2, %b};
+        call.uni (%two), ends_of, (%four); mov.b32 %d0, {%two.x, %two.y};"""
+    yield _case("vector parameters", "call.uni", body, lambda a, b, c: a % 65536 << 16 | b % 65536)
     yield _case("a pointer to the caller's local", "call.uni", THROUGH_A_POINTER, lambda a, b, c: a)
     body = TWO_WORDS.format(call="call.uni (answer), digits, (x);").replace(" st.param.b32 [y], %b;", "")
     yield _case("recursion", "call.uni", body, lambda a, b, c: _digits(a), declarations=RECURSIVE)

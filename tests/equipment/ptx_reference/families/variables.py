@@ -1,4 +1,4 @@
-"""Variables at module scope, and what they begin as."""
+"""Variables that outlive a kernel, and what they begin as."""
 
 from tests.equipment.ptx_reference.case import Case, each_row
 from tests.equipment.ptx_reference.formats import F32, F64
@@ -34,6 +34,9 @@ READINGS = [
     ("", "mov.u64 %w0, words+4; ld.global.u32 %t0, [%w0]; cvt.u64.u32 %d0, %t0;", 22),
     ("", "cvta.global.u64 %w0, words; ld.u32 %t0, [%w0+8]; cvt.u64.u32 %d0, %t0;", 33),
     ("", "ld.u32 %t0, [words+12]; cvt.u64.u32 %d0, %t0;", 44),
+    ("", "{ .const .u64 words = 77; ld.const.u64 %d0, [words]; }", 77),
+    ("", "{ .global .u64 own = 1; { .global .u64 own = 2; } ld.global.u64 %d0, [own]; }", 1),
+    ("", "{ .global .u32 own = 88; .global .u64 at = own; " + FOLLOW.format("global", "at", "") + " }", 88),
 ]
 WRITTEN = ".global .align 4 .u32 written[64] = {1};"
 WRITE = """
