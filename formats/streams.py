@@ -26,7 +26,7 @@ _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\x03"  # No name and no time.
 _GZIP_TRAILER = struct.Struct("<II")  # CRC-32, size.
 # Twice what the highest levels of xz and zstd need. Content of a known size fills no more than that.
 _MAX_WINDOW_LOG, _ZSTD_WIDEST_WINDOW_LOG = 28, 31
-_ZSTD_LEVEL = 12
+ZSTD_LEVEL = 12
 
 
 class Codec(StrEnum):
@@ -35,6 +35,7 @@ class Codec(StrEnum):
     GZIP = "gzip"
     BZIP2 = "bzip2"
     XZ = "xz"
+    LZ4 = "lz4"
     LZMA = "lzma"
     ZSTD = "zstd"
 
@@ -98,7 +99,7 @@ def expand(
                     made += len(output)
                     yield output
                     block = getattr(decoder, "unconsumed_tail", b"")  # Only zlib hands it back.
-                at -= len(decoder.unused_data) if decoder.eof else 0
+                at -= len(decoder.unused_data or b"") if decoder.eof else 0
                 profile.mark(made, at)
         except (errors, EOFError) as error:
             raise room.source.error(room.offset, f"the {codec} stream is damaged: {error}") from None
@@ -115,6 +116,11 @@ def compress(content: Patchwork, codec: Codec, jobs: int | None) -> Iterator[byt
         from fatpack.formats import xz
 
         yield from xz.compress(content, jobs)
+    elif codec is Codec.LZ4:
+        import lz4.frame
+
+        yield (encoder := lz4.frame.LZ4FrameCompressor()).begin(content.size)
+        yield from _run(encoder, content)
     else:
         yield from _run(_encoder(codec), content)
 
@@ -139,6 +145,10 @@ def _decoder(codec: Codec, *, is_sized: bool) -> tuple[Any, type[Exception]]:
         import bz2
 
         return bz2.BZ2Decompressor(), OSError
+    if codec is Codec.LZ4:
+        import lz4.frame
+
+        return lz4.frame.LZ4FrameDecompressor(), RuntimeError
     if codec in (Codec.XZ, Codec.LZMA):
         import lzma
 
@@ -149,7 +159,7 @@ def _decoder(codec: Codec, *, is_sized: bool) -> tuple[Any, type[Exception]]:
 
 def _encoder(codec: Codec) -> Any:
     if codec is Codec.ZSTD:
-        return zstd().ZstdCompressor(_ZSTD_LEVEL)
+        return zstd().ZstdCompressor(ZSTD_LEVEL)
     if codec is Codec.BZIP2:
         import bz2
 

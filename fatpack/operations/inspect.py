@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from fatpack.api import arguments
@@ -71,12 +71,20 @@ def inspect(paths: Paths, *, kernels: bool = False, exclude: Words = ()) -> Repo
 
 
 def _inspect(package: Package, input: Input, kernels: bool) -> InspectedFile:
+    def as_stored(size: int) -> int:
+        return size * input.source.size // input.files[0].source.size if input.wrapping else size
+
+    def wrapped(fatbin: InspectedFatbin) -> InspectedFatbin:
+        images = tuple(replace(image, offset=None) for image in fatbin.images)
+        compression = ", ".join(filter(None, (input.wrapping, fatbin.compression)))
+        return replace(fatbin, size=as_stored(fatbin.size), compression=compression, images=images)
+
     def stored_size(member: ar.Member | None, span: range) -> int:
         start = member.content.offset if member else 0
-        return package.stored_size(input, range(start + span.start, start + span.stop))
+        return package.stored_size(input, range(start + as_stored(span.start), start + as_stored(span.stop)))
 
     fatbins = (
-        fatbin
+        wrapped(fatbin) if input.wrapping else fatbin
         for file, member in zip(input.files, [*input.file_members, None], strict=False)
         for fatbin in _fatbins(file, member.name if member else None, kernels, partial(stored_size, member))
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from fatpack.core.model import Problem
+from fatpack.formats import wrapped
 from fatpack.formats.archives import ar
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Source
@@ -32,10 +33,18 @@ def as_it_is(content: Patchwork, manifest: Manifest | None = None) -> Rewritten:
     return Rewritten(content, check, manifest)
 
 
+def wrapped_like(input: Input, file: Rewritten) -> Rewritten:
+    """Compressed as a whole, if `input` is."""
+    if (codec := input.wrapping) is None:
+        return file
+    content = Patchwork.of(wrapped.wrap(file.content, codec))
+    return Rewritten(content, lambda written: file.check(wrapped.unwrap(written, codec)), file.manifest)
+
+
 def with_files(input: Input, files: Mapping[int, Rewritten]) -> Rewritten:
     """`files` are by their index in the input."""
     if input.members is None:
-        return files[0]
+        return wrapped_like(input, files[0])
     members, changed = input.members, {input.file_members[index]: file for index, file in files.items()}
     content = ar.lay_out(members, {it: new.content for it, new in changed.items()})
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from fatpack.formats import elf
+from fatpack.formats import elf, wrapped
 from fatpack.formats.archives import ar
 from fatpack.formats.budget import Budget, Quantity, damage_left_to_the_scan
 from fatpack.formats.fatbin import bundle, cuda, hip, offload
@@ -39,6 +39,8 @@ def charge(source: Source, budget: Budget) -> None:
             ar.charge(source, budget)
             for member in ar.read_members(source):
                 _charge_file(member_source(member), budget)
+        elif codec := wrapped.codec_of(source):
+            _charge_file(wrapped.unwrap(source, codec, budget), budget)
         else:
             _charge_file(source, budget)
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from fatpack.core.target import Target
 from fatpack.formats import elf
 from fatpack.formats.device import ptx
-from fatpack.formats.device.code_object import CodeObject, read_code_object
+from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.device.cubin import read_cubin
-from fatpack.formats.fatbin import bundle, cuda, hip
+from fatpack.formats.fatbin import bundle, cuda, hip, objects
 from fatpack.formats.fatbin.entry_id import device_id
 from fatpack.formats.fatbin.model import Entry, ImageKind
 from fatpack.formats.host.reader import read_host
 from fatpack.formats.patchwork import whole
-from fatpack.formats.source import Source
+from fatpack.formats.source import Extent, Source
 from fatpack.scan import stripped
 from fatpack.scan.host import find_carrier, scan_host
 from fatpack.scan.model import FileKind, ScannedFile
@@ -52,11 +52,9 @@ def scan_if_known(source: Source) -> ScannedFile | None:
             source, FileKind.CUDA_FATBIN, tuple(it for it in fatbins if it is not carrier), carrier
         )
     if elf.is_for(source, elf.EM_AMDGPU):
-        return _scan_code_object(read_code_object(source))
+        return _scan_code_object(source)
     if elf.is_for(source, elf.EM_CUDA):
-        stripped.check_cubin(cubin := read_cubin(source))
-        target = Target(f"sm_{cubin.architecture}")
-        return ScannedFile(source, FileKind.CUBIN, (cuda.describe_lone(source, ImageKind.CUBIN, target),))
+        return _scan_cubin(source)
     if head.startswith(elf.ELF_MAGIC):
         stripped.check_host(source, head)
         return scan_host(read_host(source))
@@ -73,8 +71,16 @@ def _head(source: Source) -> bytes:
     return source.read(0, min(source.size, len(bundle.MAGIC)))
 
 
-def _scan_code_object(code: CodeObject) -> ScannedFile:
-    source = code.source
+def _scan_code_object(source: Source) -> ScannedFile:
+    image, carrier = objects.without_manifest(source)
+    code = read_code_object(image)
     stripped.check_code_object(code)  # It reads both tables, and so notices a file that is cut short.
-    fatbin = hip.describe(whole(source), (Entry(device_id(code.target), 0, source.size),))
-    return ScannedFile(source, FileKind.CODE_OBJECT, (fatbin,))
+    fatbin = hip.describe(Extent(source, 0, image.size), (Entry(device_id(code.target), 0, image.size),))
+    return ScannedFile(source, FileKind.CODE_OBJECT, (fatbin,), carrier)
+
+
+def _scan_cubin(source: Source) -> ScannedFile:
+    image, carrier = objects.without_manifest(source)
+    stripped.check_cubin(cubin := read_cubin(image))
+    fatbin = cuda.describe_lone(image, ImageKind.CUBIN, Target(f"sm_{cubin.architecture}"))
+    return ScannedFile(source, FileKind.CUBIN, (fatbin,), carrier)

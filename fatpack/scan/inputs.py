@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from fatpack.core.target import Vendor
-from fatpack.formats import elf
+from fatpack.formats import elf, wrapped
 from fatpack.formats.archives import ar
 from fatpack.formats.host.search import contains
 from fatpack.formats.patchwork import window
 from fatpack.formats.source import Extent, Source
 from fatpack.scan.files import scan, scan_if_known
 from fatpack.scan.model import FileKind, ScannedFile
+
+if TYPE_CHECKING:
+    from fatpack.formats.streams import Codec
 
 # In bitcode or a damaged file, only the names of symbols and the triple can be told from other bytes.
 _GPU_CODE_SIGNS = (
@@ -30,6 +34,7 @@ class Input:
     members: tuple[ar.Member, ...] | None = None  # All of an archive's.
     file_members: tuple[ar.Member, ...] = ()  # The one for each of `files`.
     path: str | None = None  # Within its package.
+    wrapping: Codec | None = None  # If it is compressed as a whole. Its file is then what it expands to.
 
     @property
     def name(self) -> str:
@@ -56,6 +61,8 @@ class Input:
 
 
 def scan_input(source: Source, path: str | None = None) -> Input:
+    if codec := wrapped.codec_of(source):
+        return Input(source, (scan(wrapped.unwrap(source, codec)),), path=path, wrapping=codec)
     if source.read(0, min(source.size, len(ar.MAGIC))) != ar.MAGIC:
         return Input(source, (scan(source),), path=path)
     members = ar.read_members(source)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
-from fatpack.formats import elf
+from fatpack.formats import elf, wrapped
 from fatpack.formats.archives import ar, kinds
 from fatpack.formats.archives.package import HEAD_SIZE, Members
 from fatpack.formats.archives.tree import Tree, outside
@@ -19,6 +19,7 @@ from fatpack.formats.source import Source
 from fatpack.scan import claims
 from fatpack.scan.host import KpackError
 from fatpack.scan.inputs import Input, has_signs_of_gpu_code, scan_input
+from fatpack.scan.loose import GPU_NAME
 from fatpack.scan.stripped import StrippedError
 
 Result = TypeVar("Result")
@@ -72,8 +73,19 @@ def _is_device_code(head: bytes) -> bool:
 
 def _open_binary(members: Members, name: str) -> Source | None:
     head = members.head(name)
+    if head.startswith(wrapped.MAGICS):
+        return members.open(name) if _is_wrapped_code(members, name) else None
     is_binary = _is_device_code(head) or head.startswith(_HOST_MAGICS) or name.endswith(".ptx")
     return members.open(name) if is_binary and not name.endswith(kinds.SUFFIXES) else None
+
+
+def _is_wrapped_code(members: Members, name: str) -> bool:
+    """Opening a member of a zip unpacks all of it, so a large one's name must give a reason to."""
+    if name.endswith(kinds.SUFFIXES):
+        return False
+    is_cheap = isinstance(members, Tree) or members.sizes[name] <= wrapped.MOST_PEEKED
+    is_worth_it = is_cheap or wrapped.CODE_NAME.search(name) or GPU_NAME.search(name)
+    return bool(is_worth_it and wrapped.codec_of(members.open(name)))
 
 
 def _scan(source: Source, name: str) -> Input | InputError | None:
@@ -81,6 +93,7 @@ def _scan(source: Source, name: str) -> Input | InputError | None:
         input = scan_input(source, name)
     except InputError as error:  # Packages hold all sorts of odd files. Only those with GPU code matter.
         is_device_code = _is_device_code(source.read(0, min(source.size, HEAD_SIZE)))
+        is_device_code |= error.code != "unsupported" and wrapped.codec_of(source) is not None
         return (
             error
             if is_device_code

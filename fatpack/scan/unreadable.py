@@ -8,9 +8,10 @@ from collections.abc import Container, Iterator
 from fatpack.core.errors import InputError, ToolError
 from fatpack.core.model import Problem
 from fatpack.formats.archives.tree import Tree
+from fatpack.formats.wrapped import CODE_NAME
 from fatpack.scan.members import TEXT_SUFFIXES
 
-_NAME_OF_A_BINARY = re.compile(r"\.(so(\.[^/]*)?|dll|pyd|exe|a|o|co|hsaco|hipfb|fatbin|cubin|ptx)$")
+_NAME_OF_A_BINARY = re.compile(r"\.(so(\.[^/]*)?|dll|pyd|exe|a|o)$|" + CODE_NAME.pattern)
 
 
 class Unreadable:

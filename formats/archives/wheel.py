@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -38,6 +38,10 @@ class Wheel(Versioned):
     @cached_property
     def sizes(self) -> dict[str, int]:
         return {name: it.size for name, it in self.members.items() if not it.is_directory and not it.is_link}
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.members
 
     @property
     def landmark(self) -> str:

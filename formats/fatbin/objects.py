@@ -1,7 +1,11 @@
-"""Images that an ELF file holds in no container: as sections of their own, or amid its data."""
+"""Images that an ELF file holds in no container: as sections of their own, or amid its data.
+
+And the manifest of an image that is a file by itself. It follows the image, where no loader looks.
+"""
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -10,15 +14,32 @@ from fatpack.formats import elf
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.fatbin import bundle
 from fatpack.formats.fatbin.entry_id import device_id, is_host_id, read_label
-from fatpack.formats.fatbin.model import Entry, Fatbin, Format, plain_image
+from fatpack.formats.fatbin.model import MANIFEST_ID, Entry, Fatbin, Format, plain_image
 from fatpack.formats.host.search import find_all
 from fatpack.formats.host.tables import ElfTables, has_content
-from fatpack.formats.patchwork import part, whole, window
-from fatpack.formats.source import Extent, Source
+from fatpack.formats.patchwork import Patchwork, part, whole, window
+from fatpack.formats.source import Extent, Piece, Source
 
 MAX_LOOSE_IMAGES = 1 << 16  # In one file.
 SECTION_PREFIX = bundle.MAGIC.decode()
 CODE_OBJECT_IDENT = elf.ELF64_LITTLE_ENDIAN + b"\x01\x40"  # Then ELF version 1, and the HSA ABI.
+_FOOTER, _FOOTER_MAGIC = struct.Struct("<Q16s"), b"fatpack-manifest"  # The image's size, then the magic.
+
+
+def followed_by_manifest(image: Extent, manifest: bytes) -> Patchwork:
+    trailer = Piece(image.size, manifest + _FOOTER.pack(image.size, _FOOTER_MAGIC))
+    return Patchwork.stack([Piece(0, image), trailer], trailer.end)
+
+
+def without_manifest(source: Source) -> tuple[Source, Fatbin | None]:
+    """The image, and its manifest as the only entry of a fat binary."""
+    end = source.size - _FOOTER.size
+    size, magic = source.unpack(_FOOTER, end, "its end") if end > 0 else (0, b"")
+    if magic != _FOOTER_MAGIC:
+        return source, None
+    manifest = source.extent(size, end - size, "the manifest")
+    carrier = Fatbin(Format.BUNDLE, manifest, (Entry(MANIFEST_ID, 0, manifest.size),), ())
+    return window(source.name, Extent(source, 0, size)), carrier
 
 
 def bundled_sections(tables: ElfTables) -> Fatbin | None:
