@@ -13,6 +13,7 @@ SLOWER = "slower-kernels"  # The warning that rocBLAS takes other kernels in pla
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Processor = Annotated[str, msgspec.Meta(pattern="^gfx[0-9]{1,2}[0-9a-f]{2}$")]
+StandInName = Annotated[str, msgspec.Meta(pattern="^lib[-.\\w]{1,200}$")]
 Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 
 
@@ -113,6 +114,17 @@ class HostView(msgspec.Struct, frozen=True):
     own_folders: tuple[Processor, ...] = ()
 
 
+class Port(msgspec.Struct, frozen=True):
+    """How a CUDA file was made to run on HIP."""
+
+    capability: Count
+    ptx_origin: str | None
+    libraries: dict[str, StandInName]
+    stand_ins: dict[StandInName, Sha256]
+    missing: tuple[str, ...]
+    waivers: tuple[Waiver, ...]
+
+
 class Undo(msgspec.Struct, frozen=True):
     """How to rebuild the input from the file as fatpack wrote it."""
 
@@ -133,6 +145,7 @@ class Manifest(msgspec.Struct, frozen=True):
     reductions: tuple[Reduction, ...] = ()
     host_view: HostView | None = None
     created: dict[str, str] = {}
+    port: Port | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def has_additions(self) -> bool:

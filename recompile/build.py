@@ -22,17 +22,17 @@ def build(recipe: Recipe, donor: Source, sample: Sample = None) -> Product:
         from fatpack.recompile.strategies.compile_ptx import compile_ptx
 
         return compile_ptx(recipe, donor)
-    product = _recompile(recipe, donor) if recipe.ir else _from_machine_code(recipe, donor, sample)
+    product = _recompile(recipe, donor, sample) if recipe.ir else _from_machine_code(recipe, donor, sample)
     return replace(product, toolchain=toolchain_versions(recipe))
 
 
-def _recompile(recipe: Recipe, donor: Source) -> Product:
+def _recompile(recipe: Recipe, donor: Source, sample: Sample) -> Product:
     from fatpack.recompile.strategies import compile_bitcode
 
     if recipe.ir is Ir.PTX:
         from fatpack.recompile.strategies.port_ptx import port_ptx
 
-        return port_ptx(recipe, donor)
+        return port_ptx(recipe, donor, sample)
     if recipe.ir is Ir.SPIRV:
         from fatpack.recompile.strategies.compile_spirv import compile_spirv
 

@@ -20,12 +20,14 @@ from fatpack.recompile.planner import is_refused_by_instructions
 from fatpack.recompile.recipe import Ir, Product, Recipe
 
 _LARGEST_COMPILED = 64 << 10
+_MOST_PTX = 8 << 20  # For an AMD GPU, in all.
 
 
 @dataclass(frozen=True)
 class Rehearsal(Runner):
     _samplers: dict[tuple[Method, str, str], Sampler] = field(default_factory=dict)
     _known: dict[tuple[Recipe, str], Built | RefusedError] = field(default_factory=dict)
+    _read: list[int] = field(default_factory=list)  # The sizes of the PTX that was tried.
 
     def attempt(self, recipe: Recipe, donor: Source) -> Built:
         """A plan may be tried again, and a sampler would then find nothing new in the same donor."""
@@ -43,6 +45,10 @@ class Rehearsal(Runner):
 
     def _rehearse(self, recipe: Recipe, donor: Source) -> tuple[Product, int]:
         """With the number of kernels that were not tried. IR that is not compiled counts as one."""
+        if recipe.ir is Ir.PTX and not recipe.uses_ptxas and sum(self._read) + donor.size <= _MOST_PTX:
+            self._read.append(donor.size)
+            if product := self._tried(recipe, donor, frozenset()):  # It stops short of machine code.
+                return product, 0
         if recipe.ir:
             is_quick = recipe.ir is not Ir.PTX and donor.size <= _LARGEST_COMPILED
             product = self._tried(recipe, donor, None) if is_quick else None

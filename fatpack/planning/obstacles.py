@@ -32,7 +32,7 @@ def is_linked_by_the_driver(file: ScannedFile, fatbin: Fatbin) -> bool:
     if not all(wrapper.is_device_linked for wrapper in wrappers):
         return False
     has_inputs = (file.host and file.host.is_object) or CUDA_RELOCATABLE_SECTION in host.sections
-    return bool(wrappers and has_inputs) or _is_stub(fatbin)
+    return bool(wrappers and has_inputs) or is_stub(fatbin)
 
 
 def why_fixed(file: ScannedFile, fatbin: Fatbin) -> str | None:
@@ -86,7 +86,7 @@ def check_can_rewrite(file: ScannedFile, changed: Collection[int]) -> None:
     if not changed or (host := file.host or file.pe) is None:
         return
     for fatbin in file.fatbins if any(file.fatbins[it].format is Format.CUDA for it in changed) else ():
-        if fatbin.format is Format.CUDA and not _wrappers(file, fatbin) and not _is_stub(fatbin):
+        if fatbin.format is Format.CUDA and not _wrappers(file, fatbin) and not is_stub(fatbin):
             problem = "no wrapper points at it, so the code finds it in some other way and it cannot be moved"
             raise RefusedError(f"{fatbin.name}: {problem}", "not-rewritable")
     if host.unsupported:
@@ -99,7 +99,7 @@ def _wrappers(file: ScannedFile, fatbin: Fatbin) -> list[Wrapper]:
     return [wrapper for section in sections for wrapper in section.wrappers_of(fatbin.stored)]
 
 
-def _is_stub(fatbin: Fatbin) -> bool:
+def is_stub(fatbin: Fatbin) -> bool:
     contents = fatbin.open()
     return all(
         it.kind is ImageKind.CUBIN and read_cubin(contents.source(it)).is_empty for it in fatbin.images

@@ -12,8 +12,8 @@ from fatpack.scan.inputs import Input
 from fatpack.scan.packages import Package
 
 CUDA_HOST_CODE = (
-    "a CUDA library's host code still calls CUDA. `fatpack add-target ... -o OUT` compiles its PTX to "
-    "bundles for HIP's module API; to run the library unmodified on an AMD GPU, see ZLUDA"
+    "a CUDA library's host code still calls CUDA. `fatpack port` writes a copy that runs on HIP, and "
+    "`fatpack add-target ... -o OUT` compiles only its kernels, to bundles for HIP's module API"
 )
 
 

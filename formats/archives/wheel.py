@@ -49,7 +49,7 @@ class Wheel(Versioned):
 
     @property
     def version(self) -> str:
-        match = _VERSION_LINE.search(self._metadata())
+        match = _VERSION_LINE.search(self.metadata())
         if match is None or not re.fullmatch(rb"[\w.!+-]+", match[2]):
             raise self.source.error(0, "its METADATA gives no valid version")
         return match[2].decode()
@@ -73,7 +73,7 @@ class Wheel(Versioned):
         return len(span if is_stored else self._opened[member][1].stored_between(span.start, span.stop))
 
     def stored_sizes(self, edits: MemberEdits) -> dict[str, int]:
-        names = (*edits.contents, self._record_name, self._metadata_name)
+        names = (*edits.contents, self._record_name, self.metadata_name)
         return {name: self.members[name].stored.size for name in names if name in self.members}
 
     def file_name(self, name: str, version: str) -> str:
@@ -98,8 +98,10 @@ class Wheel(Versioned):
     def repack(self, edits: MemberEdits, how: Repacking) -> Repacked:
         contents = dict(edits.contents)
         if how.version is not None:
-            text = _VERSION_LINE.sub(rb"\g<1>" + how.version.encode(), self._metadata(), 1)
-            contents[self._metadata_name] = Patchwork.of(text)
+            edited = contents.get(self.metadata_name)
+            text = edited.read(0, edited.size) if edited else self.metadata()
+            text = _VERSION_LINE.sub(rb"\g<1>" + how.version.encode(), text, 1)
+            contents[self.metadata_name] = Patchwork.of(text)
 
         recorded, line_ending = self._recorded()
         rows = self._actual_rows(how.jobs, frozenset(contents) | edits.removed)
@@ -127,15 +129,15 @@ class Wheel(Versioned):
         return f"{self.dist_info}/RECORD"
 
     @property
-    def _metadata_name(self) -> str:
+    def metadata_name(self) -> str:
         return f"{self.dist_info}/METADATA"
 
     @property
     def _signatures(self) -> tuple[str, ...]:
         return tuple(path for name in _SIGNATURES if (path := f"{self.dist_info}/{name}") in self.members)
 
-    def _metadata(self) -> bytes:
-        name = self._metadata_name
+    def metadata(self) -> bytes:
+        name = self.metadata_name
         if self.sizes.get(name, _MAX_METADATA_SIZE) >= _MAX_METADATA_SIZE:
             raise self.source.error(
                 0, f"its {name} is missing, or has {_MAX_METADATA_SIZE >> 20} MiB or more"

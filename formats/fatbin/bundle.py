@@ -75,6 +75,10 @@ def lay_out(plain: Extent, kept: Sequence[Entry], added: Sequence[tuple[str, byt
     return _followed_by(placed, added, needed, ALIGNMENT)
 
 
+def of_entries(entries: Sequence[tuple[str, bytes | Extent]]) -> Patchwork:
+    return _followed_by([], entries, table_size([entry_id for entry_id, _ in entries]), ALIGNMENT)
+
+
 def close_up(plain: Extent, kept: Sequence[Entry], added: Sequence[tuple[str, bytes | Extent]]) -> Patchwork:
     """The same without the gaps that removed entries leave, and aligned no more than `plain` is."""
     entries = [*((it.id, part(plain, it.offset, it.size)) for it in kept), *added]

@@ -79,6 +79,26 @@ def plan_extension(
     placement = extend(
         code, growth, elf.Section(len(tables.names), elf.SHT_PROGBITS, flags, 0, 0, size, 0, 0, alignment, 0)
     )
+    layout = _grown(code, growth, replace(placement, sections=placement.sections[:-1]))
+
+    # The section headers and their names grow too, so they start anew at the end of the file.
+    names, sections = tables.names + name.encode() + b"\0", list(placement.sections)
+    sections[names_index] = replace(sections[names_index], offset=layout.size, size=len(names))
+    table = Piece(align_up(layout.size + len(names), WORD.size), elf.pack_table(sections))
+    header = replace(
+        _new_header(tables, placement), sections_offset=table.offset, section_count=len(sections)
+    )
+    pieces = (*layout.pieces, Piece(0, header.pack()), Piece(layout.size, names), table)
+    return HostLayout(pieces, layout.fatbin_offset, table.end), tuple(sections)
+
+
+def plan_growth(code: FatbinSection, growth: Mapping[int, int]) -> HostLayout:
+    """The same without a new section."""
+    return _grown(code, growth, extend(code, growth))
+
+
+def _grown(code: FatbinSection, growth: Mapping[int, int], placement: Placement) -> HostLayout:
+    tables = code.tables
     grown = {index: tables.sections[index] for index in growth}
     symbols = {
         it: replace(
@@ -97,17 +117,7 @@ def plan_extension(
         for entry in tables.dynamic
         if entry.tag == elf.DT_RELASZ
     ]
-    layout = _laid_out(code, replace(placement, sections=placement.sections[:-1]), symbols, sizes)
-
-    # The section headers and their names grow too, so they start anew at the end of the file.
-    names, sections = tables.names + name.encode() + b"\0", list(placement.sections)
-    sections[names_index] = replace(sections[names_index], offset=layout.size, size=len(names))
-    table = Piece(align_up(layout.size + len(names), WORD.size), elf.pack_table(sections))
-    header = replace(
-        _new_header(tables, placement), sections_offset=table.offset, section_count=len(sections)
-    )
-    pieces = (*layout.pieces, Piece(0, header.pack()), Piece(layout.size, names), table)
-    return HostLayout(pieces, layout.fatbin_offset, table.end), tuple(sections)
+    return _laid_out(code, placement, symbols, sizes)
 
 
 def _laid_out(

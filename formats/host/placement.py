@@ -172,7 +172,7 @@ def _move(
     return _append(code, room, cut, tail, elf.PF_R)
 
 
-def extend(code: FatbinSection, growth: Mapping[int, int], new: elf.Section) -> Placement:
+def extend(code: FatbinSection, growth: Mapping[int, int], new: elf.Section | None = None) -> Placement:
     """Load a new section from a segment after all the others. Sections that must grow move there too."""
     tables = code.tables
     room, _ = _first_room(code, [(tables.segments, False)])
@@ -181,8 +181,9 @@ def extend(code: FatbinSection, growth: Mapping[int, int], new: elf.Section) -> 
         for index, it in enumerate(tables.sections)
         if index in growth
     }
-    tail[len(tables.sections)] = new, new.alignment
-    flags = elf.PF_R | elf.PF_X * bool(new.flags & elf.SHF_EXECINSTR)
+    if new:
+        tail[len(tables.sections)] = new, new.alignment
+    flags = elf.PF_R | elf.PF_X * bool(new and new.flags & elf.SHF_EXECINSTR)
     placement = _append(code, room, Splice(0, 0, 0), tail, flags)
     moved = {tables.sections[index].address: placement.sections[index] for index in growth}
     segments = tuple(

@@ -14,7 +14,7 @@ from fatpack.formats.host.tables import WORD, ElfTables
 ADDEND_OFFSET = elf.Relocation.LAYOUT.size - WORD.size
 RELR_TYPE = -1  # RELR entries have no type: all are relative.
 _REL = struct.Struct("<QII")
-_RELR_BITMAP_WORDS = 63
+RELR_BITMAP_WORDS = 63
 
 # Address, type, symbol index and addend. An addend of None is the word at the address.
 Row = tuple[int, int, int, int | None]
@@ -35,8 +35,8 @@ def _relr_addresses(tables: ElfTables, section: elf.Section) -> Iterator[int]:
     for (entry,) in tables.rows(section, WORD):
         if entry & 1:
             budget -= entry.bit_count() - 1
-            yield from (following + n * WORD.size for n in range(_RELR_BITMAP_WORDS) if entry >> n + 1 & 1)
-            following += _RELR_BITMAP_WORDS * WORD.size
+            yield from (following + n * WORD.size for n in range(RELR_BITMAP_WORDS) if entry >> n + 1 & 1)
+            following += RELR_BITMAP_WORDS * WORD.size
         else:
             yield entry
             following = entry + WORD.size

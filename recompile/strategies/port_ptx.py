@@ -15,6 +15,7 @@ from fatpack.recompile.ir.donors import native_wave_size
 from fatpack.recompile.ir.retarget import with_code_object_version
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.frame import Setting
+from fatpack.recompile.ptx.hollows import HOLLOW, hollow_kernels
 from fatpack.recompile.ptx.module import Result, lower_module
 from fatpack.recompile.ptx.multipliers import multiplier_of
 from fatpack.recompile.ptx.parser import parse
@@ -25,6 +26,7 @@ from fatpack.recompile.recipe import (
     Fault,
     Product,
     Recipe,
+    Sample,
     TrappedKernel,
     refused,
     waivable_refusal,
@@ -34,7 +36,7 @@ LARGEST_MODULE = 256 << 20
 _BYPASSING_L1 = {f"--{kind}-load-cache={mode}" for kind in ("def", "force") for mode in ("cg", "cv")}
 
 
-def port_ptx(recipe: Recipe, donor: Source) -> Product:
+def port_ptx(recipe: Recipe, donor: Source, sample: Sample = None) -> Product:
     """The donor is one module, or several that `ptx.joined` has put together to be linked."""
     if donor.size > LARGEST_MODULE:
         raise donor.error(
@@ -49,10 +51,7 @@ def port_ptx(recipe: Recipe, donor: Source) -> Product:
     if faults and Waiver.PARTIAL not in recipe.waivers:
         raise waivable_refusal(recipe, faults, lowered.kernels)
 
-    image = link(
-        generate_directly(recipe, with_code_object_version(lowered.text, PTX_CODE_OBJECT_VERSION), wave_size)
-    )
-    check_identity(recipe, read_code_object(Source.of_bytes("the compiled image", image)))
+    image = _generated(recipe, lowered.text, wave_size) if sample is None else b""
     trapped = tuple(TrappedKernel(fault.function, fault.reason) for fault in faults)
     return Product(
         image,
@@ -62,6 +61,14 @@ def port_ptx(recipe: Recipe, donor: Source) -> Product:
         trapped=trapped,
         affected={warning.code: tuple(kernels) for warning, kernels in lowered.warnings.items()},
     )
+
+
+def _generated(recipe: Recipe, text: str, wave_size: int) -> bytes:
+    image = link(
+        generate_directly(recipe, with_code_object_version(text, PTX_CODE_OBJECT_VERSION), wave_size)
+    )
+    check_identity(recipe, read_code_object(Source.of_bytes("the compiled image", image)))
+    return image
 
 
 def _lower(recipe: Recipe, name: str, tokens: Tokens, wave_size: int) -> Result:
@@ -74,12 +81,16 @@ def _lower(recipe: Recipe, name: str, tokens: Tokens, wave_size: int) -> Result:
     has_aperture_registers = processor.generation not in ("gfx7", "gfx8")
     try:
         with collector_paused():
-            return lower_module(parse(tokens), setting, has_aperture_registers)
+            program = parse(tokens)
+            lowered = lower_module(program, setting, has_aperture_registers)
     except MalformedError as error:
         line, column = tokens.line(error.at or 0), tokens.place(error.at or 0)[1]
         raise InputError(f"{name}: {line}, column {column}: {error.reason}", "malformed-ptx") from None
     except UnsupportedError as error:
         raise refused(recipe, _on_its_line(tokens, error), "untranslatable") from None
+    if hollow := hollow_kernels(program.functions):
+        lowered.warnings[HOLLOW] = hollow
+    return lowered
 
 
 def _on_its_line(tokens: Tokens, error: UnsupportedError) -> str:

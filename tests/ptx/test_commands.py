@@ -41,7 +41,7 @@ def test_ptx_becomes_a_bundle_with_a_manifest(ptx, tmp_path):
     out = tmp_path / "k.hipfb"
     result = report("add-target", ptx, "gfx1100,gfx1030,gfx90a", "-o", out)
     assert {(it["method"], it["source"]) for it in result["files"][0]["added"]} == {("recompile", "sm_80")}
-    assert "ZLUDA" in problems(result)["ported"]
+    assert "fatpack port" in problems(result)["ported"]
     images = bundles.unbundle(out)
     assert [results(images[target]) for target in ("gfx1100", "gfx1030", "gfx90a")] == [[0, 1, 4, 9]] * 3
     assert [it["target"] for it in json.loads(run("manifest", out))["changes"]] == [
@@ -104,7 +104,7 @@ def test_in_place_is_refused_with_the_reason(ptx, tmp_path, name):
     path = ptx if name == "k.ptx" else shutil.copy(corpus.file("torchvision", name), tmp_path)
     before = ptx.with_name(name).read_bytes()
     message = problems(report("add-target", path, "gfx1100", exit_code=3))["other-vendor"]
-    assert "host code still calls CUDA" in message and "ZLUDA" in message
+    assert "host code still calls CUDA" in message and "fatpack port" in message
     assert ptx.with_name(name).read_bytes() == before
 
 

@@ -27,15 +27,18 @@ from fatpack.execute.rehearsal import open_rehearsal
 from fatpack.names import check_versions, parse_target, parse_targets
 from fatpack.operations.add_target.hindrances import hindrances, remaining_blockers
 from fatpack.operations.add_target.ptx_bundles import (
-    ONLY_KERNELS,
     Port,
     is_port,
     make_ports,
     plan_ports,
     stage_ports,
+    warnings_of,
 )
 from fatpack.operations.add_target.summary import Addition as Addition
-from fatpack.operations.add_target.summary import notices, runtime_floor, said_once, sum_up
+from fatpack.operations.add_target.summary import notices as notices
+from fatpack.operations.add_target.summary import runtime_floor as runtime_floor
+from fatpack.operations.add_target.summary import said_once as said_once
+from fatpack.operations.add_target.summary import sum_up as sum_up
 from fatpack.operations.check import Finding
 from fatpack.planning import kernel_files, known_faults
 from fatpack.planning.binaries import InputPlan
@@ -157,7 +160,7 @@ def _port(
         runtimes.note_need(Need(gpu, runtime_floor(added, gpu), folder=port.destination.parent))
     gpus = dict.fromkeys(port.tasks[0].step.result for port in ports)
     draft.problems += (warning for gpu in gpus for warning in runtimes.warnings(gpu))
-    draft.problems.append(ONLY_KERNELS)
+    draft.problems += warnings_of(ports)
     return draft.report(files, outputs, has_work=True)
 
 

@@ -23,10 +23,11 @@ from fatpack.execute.jobs import Runner
 from fatpack.formats.fatbin import bundle, cuda
 from fatpack.formats.fatbin.entry_id import HOST_ID
 from fatpack.formats.fatbin.model import MANIFEST_ID
-from fatpack.formats.patchwork import whole
-from fatpack.formats.source import Extent, Source
+from fatpack.formats.source import Extent
+from fatpack.licences import Origin, ptx_origin
 from fatpack.manifests.codec import encode_manifest
 from fatpack.manifests.schema import SCHEMA_VERSION, Input, Manifest
+from fatpack.operations.add_target.summary import said_once
 from fatpack.operations.extract import file_stems
 from fatpack.planning import obstacles
 from fatpack.planning.binaries import Task
@@ -39,12 +40,11 @@ from fatpack.rewrite.results import Rewritten
 from fatpack.scan.files import scan
 from fatpack.scan.model import FileKind, ScannedFile
 
-ONLY_KERNELS = Problem(
+_ONLY_KERNELS = Problem(
     "ported",
-    "the bundles hold only kernels, for HIP's module API: a CUDA library's host code still calls CUDA, and "
-    "ZLUDA runs that unmodified. They have not run on AMD hardware: compare their results before relying "
-    "on them",
+    "the bundles hold only kernels, which you launch yourself. `fatpack port` takes the host code too",
 )
+_MAKERS = {Origin.NVIDIA: "made", Origin.UNKNOWN: "may have made"}
 _SUFFIX = ".hipfb"
 _HOLD_ONLY_DEVICE_CODE = (FileKind.PTX, FileKind.CUDA_FATBIN)
 
@@ -131,6 +131,23 @@ def make_ports(draft: Draft, ports: Sequence[Port], runner: Runner) -> list[Port
     return [it for it in ports if it.made[0].change.kernels] or ports
 
 
+def warnings_of(ports: Sequence[Port]) -> Iterator[Problem]:
+    by_file: dict[str, list[Port]] = {}
+    for port in ports:
+        by_file.setdefault(port.tasks[0].file.name, []).append(port)
+    for name, own in by_file.items():
+        file, tasks = own[0].tasks[0].file, (port.tasks[0] for port in own)
+        origin = ptx_origin(file, ((it.fatbin, it.donors[it.recipe.source]) for it in tasks))
+        # A PTX file keeps its comments, so one without NVIDIA's was written in some other way.
+        if origin is Origin.NVIDIA or (origin is Origin.UNKNOWN and file.kind is not FileKind.PTX):
+            problem = (
+                f"NVIDIA's compiler {_MAKERS[origin]} its PTX, and its licence restricts translating that"
+            )
+            yield Problem("licence", f"{name}: {problem}")
+        yield from said_once(name, [image for port in own for image in port.made])
+    yield _ONLY_KERNELS
+
+
 def stage_ports(draft: Draft, ports: Sequence[Port]) -> list[Port]:
     staged, digest = [], cache(digest_of)
     for port in ports:
@@ -146,5 +163,5 @@ def _bundle(images: Sequence[Made], input: Input) -> Rewritten:
     manifest = Manifest(SCHEMA_VERSION, TOOL, input, changes, (0,), None)
     entries: list[tuple[str, bytes | Extent]] = [(HOST_ID, b""), *(it.entry for it in images)]
     entries.append((MANIFEST_ID, encode_manifest(manifest)))
-    content = bundle.lay_out(whole(Source.of_bytes("nothing", b"")), (), entries)
+    content = bundle.of_entries(entries)
     return Rewritten(content, lambda written: integrity.mismatches(scan(written), manifest), manifest)
