@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 from elftools.elf.constants import SHN_INDICES
-from elftools.elf.enums import ENUM_D_TAG, ENUM_ST_INFO_BIND
-from elftools.elf.hash import ELFHashTable
+from elftools.elf.enums import ENUM_ST_INFO_BIND
 
 from fatpack.core.errors import RefusedError
-from fatpack.formats import elf
+from fatpack.formats import elf, linking
 from fatpack.formats.device.code_object import CodeObject
 from fatpack.formats.host.tables import DYNAMIC_ENTRY
-from fatpack.formats.source import align_up
+from fatpack.formats.linking import WORD, Output
 
-_PAGE_SIZE, _WORD = 4096, 8
 _STB_LOCAL, _STB_WEAK = ENUM_ST_INFO_BIND["STB_LOCAL"], ENUM_ST_INFO_BIND["STB_WEAK"]
 _HIDDEN_VISIBILITIES, _VISIBILITY_MASK = (1, 2), 3
-_READ, _WRITE, _EXECUTE = elf.SHF_ALLOC, elf.SHF_ALLOC | elf.SHF_WRITE, elf.SHF_ALLOC | elf.SHF_EXECINSTR
-_SEGMENT_FLAGS = {_READ: elf.PF_R, _EXECUTE: elf.PF_R | elf.PF_X, _WRITE: elf.PF_R | elf.PF_W}
 _DYNAMIC_ENTRIES = 9
 
 
@@ -49,63 +44,15 @@ _KINDS = {
 }
 
 
-@dataclass(eq=False)
-class _Output:
-    name: str
-    type: int
-    flags: int
-    alignment: int = 1
-    entry_size: int = 0
-    link: str | None = None
-    info: int = 0
-    data: bytearray = field(default_factory=bytearray)
-    zeros: int = 0  # The size of .bss.
-    address: int = 0  # A loaded section's file offset is the same.
-
-    @property
-    def size(self) -> int:
-        return len(self.data) + self.zeros
-
-    def take(self, content: bytes | int, alignment: int) -> int:
-        """Append bytes, or that many zeros to .bss. Returns their offset."""
-        self.alignment, offset = max(self.alignment, alignment), align_up(self.size, alignment)
-        if isinstance(content, int):
-            self.zeros = offset + content
-        else:
-            self.data += bytes(offset - self.size) + content
-        return offset
-
-
 def link(unlinked: CodeObject) -> bytes:
     return _Linker(unlinked).run()
-
-
-def _outputs() -> dict[str, _Output]:
-    symbol_size = elf.Symbol.LAYOUT.size
-    outputs = (
-        _Output(".note", elf.SHT_NOTE, _READ, 4),
-        _Output(".dynsym", elf.SHT_DYNSYM, _READ, _WORD, symbol_size, ".dynstr", 1),
-        _Output(".hash", elf.SHT_HASH, _READ, 4, 4, ".dynsym"),
-        _Output(".dynstr", elf.SHT_STRTAB, _READ),
-        _Output(".rela.dyn", elf.SHT_RELA, _READ, _WORD, elf.Relocation.LAYOUT.size, ".dynsym"),
-        _Output(".rodata", elf.SHT_PROGBITS, _READ),
-        _Output(".text", elf.SHT_PROGBITS, _EXECUTE),
-        _Output(".dynamic", elf.SHT_DYNAMIC, _WRITE, _WORD, DYNAMIC_ENTRY.size, ".dynstr"),
-        _Output(".got", elf.SHT_PROGBITS, _WRITE, _WORD),
-        _Output(".data", elf.SHT_PROGBITS, _WRITE),
-        _Output(".bss", elf.SHT_NOBITS, _WRITE),
-        _Output(".symtab", elf.SHT_SYMTAB, 0, _WORD, symbol_size, ".strtab"),
-        _Output(".strtab", elf.SHT_STRTAB, 0),
-        _Output(".shstrtab", elf.SHT_STRTAB, 0),
-    )
-    return {output.name: output for output in outputs}
 
 
 class _Linker:
     def __init__(self, unlinked: CodeObject) -> None:
         self._input = unlinked
-        self._out = _outputs()
-        self._places: dict[int, tuple[_Output, int]] = {}  # By input section.
+        self._out = linking.outputs()
+        self._places: dict[int, tuple[Output, int]] = {}  # By input section.
         (table,) = unlinked.sections_of_type(elf.SHT_SYMTAB)
         names = unlinked.content(unlinked.sections[table.link]).read()
         self._symbols = tuple(unlinked.symbol_table(table))
@@ -130,15 +77,16 @@ class _Linker:
         exported = [number for number in kept if not self._is_local(number)]
 
         # The tables are made twice: first for their sizes, and again once there are addresses.
-        self._out[".got"].data = bytearray(_WORD * len(slots))
+        self._out[".got"].data = bytearray(WORD * len(slots))
         self._out[".rela.dyn"].data = bytearray(elf.Relocation.LAYOUT.size * sum(map(self._moves, pointers)))
         self._out[".dynamic"].data = bytearray(DYNAMIC_ENTRY.size * _DYNAMIC_ENTRIES)
         self._write_symbols(kept, exported)
-        self._assign_addresses()
+        linking.assign_addresses(self._sections())
         self._write_symbols(kept, exported)
         self._relocate(relocations, slots)
-        self._write_dynamic()
-        return self._file()
+        entries = linking.dynamic_entries(self._out)
+        self._out[".dynamic"].data[: len(entries)] = entries
+        return linking.file(self._input.header, self._sections())
 
     def _gather_sections(self) -> None:
         for index, section in enumerate(self._input.sections):
@@ -147,11 +95,7 @@ class _Linker:
             if section.type not in (elf.SHT_PROGBITS, elf.SHT_NOTE, elf.SHT_NOBITS):
                 name = self._input.section_name(section)
                 raise RefusedError(f"it has a section {name}, which fatpack does not link", "link")
-            by_type = {elf.SHT_NOTE: ".note", elf.SHT_NOBITS: ".bss"}
-            by_flags = {_EXECUTE: ".text", _WRITE: ".data"}
-            output = self._out[
-                by_type.get(section.type) or by_flags.get(section.flags & (_WRITE | _EXECUTE), ".rodata")
-            ]
+            output = self._out[linking.output_name(section)]
             content = section.size if section.type == elf.SHT_NOBITS else self._input.content(section).read()
             self._places[index] = output, output.take(content, max(section.alignment, 1))
 
@@ -183,24 +127,16 @@ class _Linker:
         output, offset = self._places.get(symbol.section_index, (None, 0))
         return (output.address if output else 0) + offset + symbol.value
 
-    def _sections(self) -> list[_Output]:
+    def _sections(self) -> list[Output]:
         used = {output for output, _ in self._places.values()}
         return [each for each in self._out.values() if each.size or each in used or not each.flags]
-
-    def _assign_addresses(self) -> None:
-        end, flags = elf.Header.LAYOUT.size + (len(_SEGMENT_FLAGS) + 2) * elf.Segment.LAYOUT.size, _READ
-        for output in filter(lambda each: each.flags, self._sections()):
-            output.address = align_up(
-                align_up(end, 1 if output.flags == flags else _PAGE_SIZE), output.alignment
-            )
-            end, flags = output.address + output.size, output.flags
 
     def _write_symbols(self, kept: Sequence[int], exported: Sequence[int]) -> None:
         local = [number for number in kept if self._is_local(number)]
         self._write_table(".dynsym", exported)
         self._write_table(".symtab", [*local, *exported])
         self._out[".symtab"].info = len(local) + 1
-        self._out[".hash"].data = bytearray(_hash_table([self._names[number] for number in exported]))
+        self._out[".hash"].data = bytearray(linking.hash_table([self._names[number] for number in exported]))
 
     def _write_table(self, name: str, numbers: Sequence[int]) -> None:
         table, sections = self._out[name], self._sections()
@@ -217,7 +153,7 @@ class _Linker:
 
     def _relocate(self, relocations: Sequence[tuple[int, elf.Relocation]], slots: Sequence[int]) -> None:
         got, for_loader = self._out[".got"], []
-        slot_of = {number: _WORD * slot for slot, number in enumerate(slots)}
+        slot_of = {number: WORD * slot for slot, number in enumerate(slots)}
         work = [
             (got, offset, elf.Relocation(0, elf.R_AMDGPU_ABS64, number, 0))
             for number, offset in slot_of.items()
@@ -238,66 +174,3 @@ class _Linker:
         self._out[".rela.dyn"].data = bytearray(
             elf.pack_table(sorted(for_loader, key=lambda each: each.address))
         )
-
-    def _write_dynamic(self) -> None:
-        out, relocations = self._out, self._out[".rela.dyn"]
-        entries = {"DT_SYMTAB": out[".dynsym"].address, "DT_SYMENT": elf.Symbol.LAYOUT.size}
-        entries |= {"DT_HASH": out[".hash"].address}
-        entries |= {"DT_STRTAB": out[".dynstr"].address, "DT_STRSZ": out[".dynstr"].size}
-        if relocations.size:
-            entries |= {"DT_RELA": relocations.address, "DT_RELASZ": relocations.size}
-            entries |= {"DT_RELAENT": relocations.entry_size}
-        packed = b"".join(DYNAMIC_ENTRY.pack(ENUM_D_TAG[tag], value) for tag, value in entries.items())
-        out[".dynamic"].data[: len(packed)] = packed
-
-    def _file(self) -> bytes:
-        sections, names = self._sections(), self._out[".shstrtab"]
-        names.take(b"\0", 1)
-        name_offsets = [names.take(each.name.encode() + b"\0", 1) for each in sections]
-        image, headers = bytearray(), [elf.Section(*[0] * 10)]
-        for each, name_offset in zip(sections, name_offsets, strict=True):
-            offset = each.address or align_up(len(image), each.alignment)
-            if each.type != elf.SHT_NOBITS:
-                image += bytes(offset - len(image)) + each.data
-            link = sections.index(self._out[each.link]) + 1 if each.link else 0
-            shape = (each.size, link, each.info, each.alignment, each.entry_size)
-            headers.append(elf.Section(name_offset, each.type, each.flags, each.address, offset, *shape))
-        segments, at = _segments(sections), align_up(len(image), _WORD)
-        header = replace(
-            self._input.header,
-            type=elf.ET_DYN,
-            segments_offset=elf.Header.LAYOUT.size,
-            segment_entry_size=elf.Segment.LAYOUT.size,
-            segment_count=len(segments),
-            sections_offset=at,
-            section_count=len(headers),
-            section_names_index=len(headers) - 1,
-        )
-        start = header.pack() + elf.pack_table(segments)
-        return start + bytes(image[len(start) :]).ljust(at - len(start), b"\0") + elf.pack_table(headers)
-
-
-def _segments(sections: Sequence[_Output]) -> list[elf.Segment]:
-    def segment(kind: int, group: Sequence[_Output], start: int, alignment: int) -> elf.Segment:
-        file_end = max(each.address + each.size for each in group if each.type != elf.SHT_NOBITS)
-        sizes = file_end - start, group[-1].address + group[-1].size - start
-        return elf.Segment(kind, _SEGMENT_FLAGS[group[0].flags], start, start, start, *sizes, alignment)
-
-    groups = [[each for each in sections if each.flags == flags] for flags in _SEGMENT_FLAGS]
-    loads = [
-        segment(elf.PT_LOAD, it, 0 if it is groups[0] else it[0].address, _PAGE_SIZE) for it in groups if it
-    ]
-    kinds = {elf.SHT_DYNAMIC: elf.PT_DYNAMIC, elf.SHT_NOTE: elf.PT_NOTE}
-    return loads + [
-        segment(kinds[it.type], [it], it.address, it.alignment) for it in sections if it.type in kinds
-    ]
-
-
-def _hash_table(names: Sequence[str]) -> bytes:
-    """System V's: buckets and chains of symbol numbers."""
-    count = len(names) + 1
-    buckets, chains = [0] * count, [0] * count
-    for number, name in enumerate(names, 1):
-        digest = ELFHashTable.elf_hash(name) % (1 << 32)  # It lets a carry out of the word.
-        chains[number], buckets[digest % count] = buckets[digest % count], number
-    return struct.pack(f"<{2 + 2 * count}I", count, count, *buckets, *chains)

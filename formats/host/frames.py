@@ -42,10 +42,14 @@ class FrameIndex:
 
     def moved(self, address: int, spare: Sequence[tuple[int, int]]) -> bytes:
         """The index for another address, with `spare` rows that its count leaves out."""
-        header = _HEADER.pack(_USUAL_START, self.records - address - len(_USUAL_START), len(self.rows))
-        return header + b"".join(
-            ROW.pack(start - address, record - address) for start, record in (*self.rows, *spare)
-        )
+        return pack_index(address, self.records, self.rows, spare)
+
+
+def pack_index(
+    address: int, records: int, rows: Sequence[tuple[int, int]], spare: Sequence[tuple[int, int]] = ()
+) -> bytes:
+    header = _HEADER.pack(_USUAL_START, records - address - len(_USUAL_START), len(rows))
+    return header + b"".join(ROW.pack(start - address, record - address) for start, record in (*rows, *spare))
 
 
 def frame_index(tables: ElfTables) -> elf.Segment | None:
