@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 from fatpack.core.kernel_names import short_name
 from fatpack.formats.host import device_queries
+from fatpack.formats.host.reader import HostElf
 from fatpack.formats.host.search import contains
 from fatpack.formats.source import Extent
 
 if TYPE_CHECKING:
     from fatpack.formats.device.code_object import CodeObject
-    from fatpack.formats.host.reader import FatbinSection, HostElf
     from fatpack.formats.pe.reader import PeFile
 
 # Loading a pointer, storing through it and ending take 20 bytes. An empty kernel has up to 28 on
@@ -46,17 +46,16 @@ class Rating:
         return _GGML in self.reasons
 
 
-def rate(host: HostElf, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
+def rate(host: HostElf | PeFile, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
     """`fatbins` is read only if the library asks for the GPU's properties, and only up to the first proof."""
-    hip = host.hip
-    queries = device_queries.imported_queries(hip) if hip else []
-    if hip is None or not queries:
+    tables, queries = _queries(host)
+    if tables is None or not queries:
         return Rating(Level.NONE)
-    if device_queries.has_ggml(hip.tables):
+    if device_queries.has_ggml(tables):
         return Rating(Level.REQUIRED, (_GGML,))
     if reasons := _signs(fatbins):
         return Rating(Level.REQUIRED, reasons)
-    hint = next(_hints(hip, queries), None)
+    hint = next(_hints(tables, queries), None)
     return Rating(Level.ADVISED, (hint,)) if hint else Rating(Level.NONE)
 
 
@@ -75,19 +74,18 @@ def rate_unlinked(content: Extent, fatbins: Iterable[Iterable[CodeObject]]) -> R
     return Rating(Level.ADVISED, ("it asks for the GPU's properties, and is not linked yet",))
 
 
-def rate_pe(file: PeFile, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
-    if not any(name.startswith(device_queries.QUERY.decode()) for name in file.linkage.imports):
-        return Rating(Level.NONE)
-    if any(contains(data, prefix) for data in file.host_data for prefix in device_queries.GGML_PREFIXES):
-        return Rating(Level.REQUIRED, (_GGML,))
-    if reasons := _signs(fatbins):
-        return Rating(Level.REQUIRED, reasons)
-    return Rating(Level.ADVISED, ("it asks for the GPU's properties, and its calls are not examined",))
-
-
-def reads_name(host: HostElf) -> bool:
+def reads_name(host: HostElf | PeFile) -> bool:
     """Whether there is a sign of it in the host code. Many ask only for the number of compute units."""
-    return bool(host.hip and any(_hints(host.hip, device_queries.imported_queries(host.hip))))
+    tables, queries = _queries(host)
+    return bool(tables and any(_hints(tables, queries)))
+
+
+def _queries(host: HostElf | PeFile) -> tuple[device_queries.Tables | None, list[device_queries.Query]]:
+    if isinstance(host, HostElf):
+        return (host.hip.tables, device_queries.imported_queries(host.hip.tables)) if host.hip else (None, [])
+    from fatpack.formats.pe.queries import imported_queries
+
+    return host.headers, imported_queries(host)
 
 
 def _signs(fatbins: Iterable[Iterable[CodeObject]]) -> tuple[str, ...]:
@@ -99,16 +97,16 @@ def _signs(fatbins: Iterable[Iterable[CodeObject]]) -> tuple[str, ...]:
     return ()
 
 
-def _hints(hip: FatbinSection, queries: Sequence[device_queries.Query]) -> Iterator[str]:
+def _hints(tables: device_queries.Tables, queries: Sequence[device_queries.Query]) -> Iterator[str]:
     """The cheapest first."""
-    if names := [name for name in device_queries.gpu_names(hip.tables) if name.startswith("gfx")]:
+    if names := [name for name in device_queries.gpu_names(tables) if name.startswith("gfx")]:
         more = ", ..." if len(names) > _SHOWN_GPU_NAMES else ""
         yield f"its host data names GPUs ({', '.join(names[:_SHOWN_GPU_NAMES])}{more})"
-    for query in {query.name: query for query in queries}.values():
-        if not device_queries.can_follow_calls(hip, query):
+    for query in queries:
+        if query.calls is None:
             yield f"it calls {query.name}, and fatpack cannot tell which properties it reads"
             continue
-        for call in device_queries.calls(hip, query):
+        for call in query.calls:
             if call.field_read:
                 yield f"its host code reads {call.field_read} after calling {query.name}"
             elif call.is_kept:

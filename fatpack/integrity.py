@@ -49,8 +49,7 @@ def view_mismatches(file: ScannedFile, manifest: Manifest) -> Iterator[Problem]:
         return
     from fatpack.formats.host.view import install, patches, table
 
-    tables = file.host.tables if file.host else None
-    rows = table.encode(view.donors, view.own_folders)
+    tables, rows = file.tables, table.encode(view.donors, view.own_folders)
     if not tables or not install.is_intact(
         tables, rows, view.code_sha256, patches.decode(view.patches, tables)
     ):

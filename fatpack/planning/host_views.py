@@ -18,6 +18,7 @@ from fatpack.formats.host import device_queries
 from fatpack.formats.host.reader import HostElf
 from fatpack.formats.host.view import install, table
 from fatpack.formats.patchwork import whole
+from fatpack.formats.pe.reader import PeFile
 from fatpack.planning.binaries import InputPlan, Task
 from fatpack.recompile.recipe import Policy, Step
 from fatpack.scan.inputs import Input
@@ -47,9 +48,7 @@ class Host:
             return dispatch.Rating(dispatch.Level.REQUIRED, (reason,))
         if input.members is not None or (file.host and file.host.is_object):
             return dispatch.rate_unlinked(whole(input.source), code)
-        if file.pe:
-            return dispatch.rate_pe(file.pe, code)
-        return dispatch.rate(file.host, code) if file.host else dispatch.Rating(dispatch.Level.NONE)
+        return dispatch.rate(self.linked, code) if self.linked else dispatch.Rating(dispatch.Level.NONE)
 
     @property
     def needs_view(self) -> bool:
@@ -58,13 +57,13 @@ class Host:
     @cached_property
     def avoids_its_stubs(self) -> bool:
         """Whether it is known to launch no kernel that is hollow on the GPU that it sees."""
-        hip = self._linked.hip if self._linked else None
-        return bool(hip and device_queries.has_ggml(hip.tables)) or is_rocblas(self.input)
+        tables = self.input.files[0].tables if self.linked else None
+        return bool(tables and device_queries.has_ggml(tables)) or is_rocblas(self.input)
 
     @cached_property
     def reads_name(self) -> bool:
         """Host code that cannot be examined may."""
-        return self._linked is None or dispatch.reads_name(self._linked)
+        return self.linked is None or dispatch.reads_name(self.linked)
 
     def name_for(self, source: str, gpu: str) -> str:
         """The name that it must see on `gpu`, with code from `source`. No view can show a generic one."""
@@ -87,9 +86,9 @@ class Host:
         return self.needs_view and not self.sees_donor(gpu, generic)
 
     @property
-    def _linked(self) -> HostElf | None:
-        host = self.input.files[0].host if self.input.members is None else None
-        return host if host and not host.is_object else None
+    def linked(self) -> HostElf | PeFile | None:
+        file = self.input.files[0] if self.input.members is None else None
+        return None if file is None or (file.host and file.host.is_object) else file.host or file.pe
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,14 +103,14 @@ class Dispatcher:
         """Its new view, why it can have none, or None if it has one."""
         input = self.plan.input
         file = input.files[0]
-        if input.members is not None or file.host is None:
-            return "only linked x86-64 ELF files can have one"
+        if self.host.linked is None:
+            return install.ONLY_LINKED
         if file.manifest and file.manifest.host_view:
             return None
         if is_of_another_user(input.name.replace("(", "/").rpartition("/")[2]):
             return "it opens kernel files by that name, and fatpack does not rewrite them"
         try:
-            new = install.install(file.host)
+            new = install.install(self.host.linked)
         except RefusedError as error:
             return error.message
         if self.host.needs_view and new.sites and new.sites.is_doubtful:

@@ -15,7 +15,7 @@ from fatpack.formats.host.new_section import with_section
 from fatpack.formats.host.reader import HostElf, read_host
 from fatpack.formats.host.relocatable import NewContent, rewrite_object
 from fatpack.formats.patchwork import Patchwork, whole
-from fatpack.formats.pe.layout import rewrite_pe
+from fatpack.formats.pe.layout import rewrite_pe, with_own_section
 from fatpack.formats.pe.reader import PeFile
 from fatpack.formats.source import Extent, Piece, align_up
 from fatpack.formats.spool import Spool
@@ -61,7 +61,7 @@ def compose(
 ) -> Patchwork:
     """The file's old manifest is left out."""
     if file.pe:
-        return _compose_pe(file, file.pe, edits, manifest, spool)
+        return _compose_pe(file, file.pe, edits, manifest, spool, viewed)
     if file.host is None:
         return _compose_bare(file, edits, manifest, spool)
     if file.host.is_object:
@@ -123,14 +123,25 @@ def _compose_without_fatbins(
 
 
 def _compose_pe(
-    file: ScannedFile, image: PeFile, edits: Edits, manifest: bytes | None, spool: Spool
+    file: ScannedFile,
+    image: PeFile,
+    edits: Edits,
+    manifest: bytes | None,
+    spool: Spool,
+    viewed: Viewed | None,
 ) -> Patchwork:
     replaced = {
         section.index: _run(file, section.content, edits, None if number else manifest, spool)
         for number, section in enumerate(image.sections.values())
         if not number or _is_edited(file, section.content, edits)
     }
-    return rewrite_pe(image, replaced)
+    current = (viewed.pe if viewed else None) or image
+    if image.sections:
+        content = rewrite_pe(current, replaced)
+    else:
+        carrier = _carrier(Format.BUNDLE, file, manifest) if manifest else None
+        content = with_own_section(current, MANIFEST_SECTION, carrier)
+    return content.resolved(current.headers.source, viewed.content) if viewed and viewed.content else content
 
 
 def _compose_object(

@@ -9,9 +9,10 @@ from functools import cached_property
 import msgspec
 
 from fatpack.formats.host.reader import HostElf, read_host
-from fatpack.formats.host.tables import read_tables
 from fatpack.formats.host.view import install, patches, table
 from fatpack.formats.patchwork import Patchwork
+from fatpack.formats.pe.headers import read_headers
+from fatpack.formats.pe.reader import PeFile, read_pe
 from fatpack.manifests.schema import HostView
 from fatpack.scan.model import ScannedFile
 
@@ -25,6 +26,11 @@ class Viewed:
     @cached_property
     def host(self) -> HostElf | None:
         return read_host(self.content.as_source(self.name)) if self.content else None
+
+    @cached_property
+    def pe(self) -> PeFile | None:
+        headers = self.content and read_headers(self.content.as_source(self.name))
+        return read_pe(headers) if headers else None
 
 
 def with_view(
@@ -40,9 +46,9 @@ def with_view(
     old = file.manifest.host_view if file.manifest else None
     apart = tuple(sorted(donors.keys() & {*own_folders, *(old.own_folders if old else ())}))
     is_same = (donors, apart) == ((old.donors, old.own_folders) if old else ({}, ()))
-    if is_same or file.host is None or file.host.tables is None:
+    if is_same or file.tables is None:
         return Viewed(file.name, None, old)
-    tables, rows = file.host.tables, table.encode(donors, apart)
+    tables, rows = file.tables, table.encode(donors, apart)
     if old and not donors:
         return Viewed(file.name, install.removed(tables, patches.decode(old.patches, tables)), None)
     if old:
@@ -50,7 +56,7 @@ def with_view(
         return Viewed(file.name, install.showing(tables, rows), record)
 
     assert new
-    tables = read_tables(new.content.as_source(file.name))
+    tables = install.reread(new.content, tables)
     section = install.section_of(tables)
     assert section
     record = HostView(

@@ -81,8 +81,7 @@ def _sections(source: Source, head: bytes) -> Iterator[tuple[str, Extent]]:
         tables = read_tables(source)
         yield from ((name, it) for name in _CHARGE_OF_SECTION for it in tables.contents_named(name))
     elif head.startswith(b"MZ"):
-        from fatpack.formats.pe.headers import read_headers
-        from fatpack.formats.pe.reader import short_name
+        from fatpack.formats.pe.headers import read_headers, short_name
 
         if headers := read_headers(source):
             for name in _CHARGE_OF_SECTION:

@@ -18,6 +18,7 @@ from fatpack.formats.source import Source
 from fatpack.scan.model import MANIFEST_SECTION, FileKind, ScannedFile
 
 if TYPE_CHECKING:
+    from fatpack.formats.pe.headers import Headers
     from fatpack.formats.pe.reader import PeSection
 
 _DEVICE_TRIPLE = b"amdgcn-amd-amdhsa"
@@ -37,7 +38,7 @@ def scan_host(host: HostElf) -> ScannedFile:
     fatbins, carrier = read_sections(host.sections)
     if tables:
         fatbins += _other_fatbins(tables)
-        carrier = _own_carrier(tables) if host.is_object or not host.sections else carrier
+        carrier = own_carrier(tables) if host.is_object or not host.sections else carrier
     if not fatbins and host.unsupported and contains(whole(source), _DEVICE_TRIPLE):
         raise source.error(0, f"it holds AMDGPU code, and {host.unsupported}", "unsupported")
     return ScannedFile(source, FileKind.HOST, tuple(fatbins), carrier, host)
@@ -76,7 +77,7 @@ def _unregistered_carrier(fatbins: Sequence[Fatbin], section: FatbinSection | Pe
     return carrier if is_own else None
 
 
-def _own_carrier(tables: ElfTables) -> Fatbin | None:
+def own_carrier(tables: ElfTables | Headers) -> Fatbin | None:
     """`ld -r` joins the manifests of its inputs, and then none of them describes the whole."""
     carriers = [fatbin for it in tables.contents_named(MANIFEST_SECTION) for fatbin in hip.read_fatbins(it)]
     return find_carrier(carriers) if len(carriers) == 1 else None

@@ -17,6 +17,7 @@ from fatpack.formats.host.reader import HostElf
 from fatpack.formats.source import Source
 
 if TYPE_CHECKING:
+    from fatpack.formats.host.device_queries import Tables
     from fatpack.formats.pe.reader import PeFile
     from fatpack.manifests.schema import Change, Manifest
 
@@ -53,6 +54,11 @@ class ScannedFile:
     @property
     def name(self) -> str:
         return self.source.name
+
+    @property
+    def tables(self) -> Tables | None:
+        """Of its host code, in either format."""
+        return self.pe.headers if self.pe else self.host.tables if self.host else None
 
     @cached_property
     def manifest(self) -> Manifest | None:

@@ -9,7 +9,7 @@ from fatpack.formats.host.wrappers import WRAPPER_SIGNATURE
 from fatpack.formats.pe.headers import read_headers
 from fatpack.formats.pe.reader import read_pe
 from fatpack.formats.source import Source
-from fatpack.scan.host import KpackError, read_sections
+from fatpack.scan.host import KpackError, own_carrier, read_sections
 from fatpack.scan.model import FileKind, ScannedFile
 
 
@@ -21,6 +21,7 @@ def scan_pe(source: Source) -> ScannedFile | None:
     if image.kpack:
         raise KpackError.of(source, headers.sections_offset)
     fatbins, carrier = read_sections(image.sections)
+    carrier = carrier if image.sections else own_carrier(headers)
     for data in () if fatbins else image.host_data:
         if contains(data, WRAPPER_SIGNATURE) and any(contains(it, REGISTER) for it in image.host_data):
             problem = "HIP code is registered, and has no section of its own"

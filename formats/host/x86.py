@@ -72,17 +72,21 @@ def is_rip_relative(operands: int) -> bool:
 def distances_to(
     tables: ElfTables, sections: Iterable[elf.Section], target: int
 ) -> Iterator[tuple[int, bytes]]:
+    for section in sections:
+        yield from distances_in(tables.content(section), section.address, target)
+
+
+def distances_in(content: Extent, address: int, target: int) -> Iterator[tuple[int, bytes]]:
     """The address of each four bytes that would name `target` as a distance, and the two bytes before.
 
     The upper half of that distance stays the same for 64 KiB of code, so it can be searched for.
     """
-    for section in sections:
-        for position, code in search_windows(tables.content(section), 2 + DISTANCE.size - 1):
-            base = section.address + position
-            first = target - base - DISTANCE.size  # The distance that a field at index 0 would hold.
-            for upper in range(first >> 16, (first - len(code) >> 16) - 1, -1):
-                needle, start = (upper & 0xFFFF).to_bytes(2, "little"), first - (upper << 16 | 0xFFFF)
-                at = max(start, 2) + 1
-                while (at := code.find(needle, at + 1, max(start + (1 << 16) + 3, 0))) >= 0:
-                    if DISTANCE.unpack_from(code, at - 2)[0] == first - at + 2:
-                        yield base + at - 2, code[at - 4 : at - 2]
+    for position, code in search_windows(content, 2 + DISTANCE.size - 1):
+        base = address + position
+        first = target - base - DISTANCE.size  # The distance that a field at index 0 would hold.
+        for upper in range(first >> 16, (first - len(code) >> 16) - 1, -1):
+            needle, start = (upper & 0xFFFF).to_bytes(2, "little"), first - (upper << 16 | 0xFFFF)
+            at = max(start, 2) + 1
+            while (at := code.find(needle, at + 1, max(start + (1 << 16) + 3, 0))) >= 0:
+                if DISTANCE.unpack_from(code, at - 2)[0] == first - at + 2:
+                    yield base + at - 2, code[at - 4 : at - 2]

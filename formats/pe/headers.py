@@ -7,17 +7,19 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from fatpack.formats.elf import Record
+from fatpack.formats.host.hidden import FATBIN_SECTIONS
 from fatpack.formats.source import Extent, Source
 
 MAGIC = b"MZ"
 AMD64 = 0x8664
-CERTIFICATES, DEBUG = 4, 6  # Data directories.
-UNINITIALIZED_READ_ONLY, EXECUTABLE = 0x40000080, 0x20000000
+EXCEPTIONS, CERTIFICATES, DEBUG, LOAD_CONFIG = 3, 4, 6, 10  # Data directories.
+UNINITIALIZED_READ_ONLY, READ_ONLY, EXECUTABLE, CODE = 0x40000080, 0x40000040, 0x20000000, 0x60000020
 WORD = struct.Struct("<I")
-_PE_OFFSET, _SIGNATURE, _PE32_PLUS = 0x3C, b"PE\0\0", 0x20B
+PE_OFFSET, _SIGNATURE, _PE32_PLUS = 0x3C, b"PE\0\0", 0x20B
 _MAX_SECTIONS = 1024
 _MAX_DIRECTORIES, _MAX_ALIGNMENT = 16, 1 << 24
-_CHECKSUM_OFFSET = 64
+_CHECKSUM_OFFSET, _NAME_SIZE = 64, 8
+_OWN_NAMES = {".fatpack.manifest": ".fpmanif"}  # Cut short, it would have the name of the host view's.
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,10 @@ class FileHeader(Record):
 
 @dataclass(frozen=True)
 class OptionalHeader(Record):
-    LAYOUT = struct.Struct("<H6sI12sQII16sIII40sI")
+    LAYOUT = struct.Struct("<H2sII12sQII16sIIIHH36sI")
     magic: int
-    linker_and_code: bytes
+    linker: bytes
+    code_size: int
     data_size: int
     entry: bytes
     image_base: int
@@ -47,7 +50,9 @@ class OptionalHeader(Record):
     image_size: int
     headers_size: int
     checksum: int
-    subsystem: bytes
+    subsystem: int
+    flags: int
+    reserves: bytes
     directory_count: int
 
 
@@ -69,6 +74,9 @@ class Section(Record):
     unused: bytes
     flags: int
 
+    def holds(self, address: int) -> bool:
+        return 0 <= address - self.address < self.size
+
 
 @dataclass(frozen=True)
 class Headers:
@@ -87,6 +95,30 @@ class Headers:
     def sections_offset(self) -> int:
         return self.offset + FileHeader.LAYOUT.size + self.file.optional_size
 
+    @property
+    def directories_offset(self) -> int:
+        return self.offset + FileHeader.LAYOUT.size + OptionalHeader.LAYOUT.size
+
+    @property
+    def data_sections(self) -> list[Section]:
+        """All that are neither code, nor a fat binary, nor fatpack's own."""
+        own = {
+            index
+            for name in (*FATBIN_SECTIONS, *_OWN_NAMES)
+            for index in self.indices_named(short_name(name))
+        }
+        return [
+            it for index, it in enumerate(self.sections) if index not in own and not it.flags & EXECUTABLE
+        ]
+
+    def in_header(self, offset: int, size: int) -> Extent | None:
+        end = self.sections_offset + len(self.sections) * Section.LAYOUT.size
+        return (
+            Extent(self.source, self.offset + offset, size)
+            if 0 <= offset <= end - self.offset - size
+            else None
+        )
+
     def directory(self, number: int) -> Directory:
         return self.directories[number] if number < len(self.directories) else Directory(0, 0)
 
@@ -94,6 +126,10 @@ class Headers:
         return [
             index for index, it in enumerate(self.sections) if it.name.rstrip(b"\0") == name and it.file_size
         ]
+
+    def contents_named(self, name: str) -> list[Extent]:
+        """By its name in ELF."""
+        return [self.content(self.sections[index]) for index in self.indices_named(short_name(name))]
 
     def content(self, section: Section) -> Extent:
         return Extent(self.source, section.offset, min(section.size or section.file_size, section.file_size))
@@ -105,9 +141,13 @@ class Headers:
         return None
 
 
+def short_name(name: str) -> bytes:
+    return _OWN_NAMES.get(name, name).encode()[:_NAME_SIZE]
+
+
 def read_headers(source: Source) -> Headers | None:
     """None for another kind of file that starts with MZ."""
-    (at,) = source.unpack(WORD, _PE_OFFSET, "the DOS header")
+    (at,) = source.unpack(WORD, PE_OFFSET, "the DOS header")
     file = FileHeader.read(source, at, "the PE header")
     optional = OptionalHeader.read(source, at + FileHeader.LAYOUT.size, "the optional header")
     if file.signature != _SIGNATURE or optional.magic != _PE32_PLUS:

@@ -18,11 +18,9 @@ from fatpack.formats.host.wrappers import (
     parse_wrappers,
 )
 from fatpack.formats.patchwork import Patchwork, whole
-from fatpack.formats.pe.headers import AMD64, CERTIFICATES, EXECUTABLE, Headers, Section
+from fatpack.formats.pe.headers import AMD64, CERTIFICATES, EXECUTABLE, Headers, Section, short_name
+from fatpack.formats.pe.linkage import Linkage, read_linkage
 from fatpack.formats.source import Extent, Piece
-
-_NAME_SIZE = 8
-_DIR64 = 10  # The type of a base relocation of 64 bits.
 
 
 @dataclass(frozen=True)
@@ -45,12 +43,6 @@ class PeSection:
 
 
 @dataclass(frozen=True)
-class Linkage:
-    imports: frozenset[str]
-    relocations: frozenset[int]  # The addresses of the pointers that the loader adjusts, without the base.
-
-
-@dataclass(frozen=True)
 class PeFile:
     headers: Headers
     sections: Mapping[str, PeSection]  # By their names in ELF.
@@ -68,26 +60,11 @@ class PeFile:
 
     @property
     def host_data(self) -> list[Extent]:
-        """All that is neither code nor a fat binary."""
-        own = {section.index for section in self.sections.values()}
-        sections = (it for index, it in enumerate(self.headers.sections) if index not in own)
-        return [self.headers.content(section) for section in sections if not section.flags & EXECUTABLE]
+        return list(map(self.headers.content, self.headers.data_sections))
 
     @cached_property
     def linkage(self) -> Linkage:
-        import lief
-
-        lief.logging.disable()
-        lief.disable_leak_warning()  # The command ends without collecting cycles, which an error leaves.
-        binary = lief.PE.parse(b"".join(self._hollow().chunks()))
-        if binary is None:
-            raise self.headers.source.error(self.headers.offset, "lief cannot read this PE file")
-        names = (it.name for library in (*binary.imports, *binary.delay_imports) for it in library.entries)
-        blocks = (
-            (block.virtual_address, entry.data) for block in binary.relocations for entry in block.entries
-        )
-        relocations = frozenset(page + (data & 0xFFF) for page, data in blocks if data >> 12 == _DIR64)
-        return Linkage(frozenset(name for name in names if isinstance(name, str)), relocations)
+        return read_linkage(self.headers, b"".join(self._hollow().chunks()))
 
     @cached_property
     def stray(self) -> str | None:
@@ -142,7 +119,3 @@ def read_pe(headers: Headers) -> PeFile:
             wrapper.offset, f"a wrapper points at {wrapper.target:#x}, outside any fat binary section"
         )
     return PeFile(headers, sections, len(own) < len(wrappers))
-
-
-def short_name(name: str) -> bytes:
-    return name.encode()[:_NAME_SIZE]

@@ -17,27 +17,7 @@ from fatpack.formats.source import Piece
 from tests.equipment import bundles, corpus, judges, packages, windows
 from tests.equipment.command import fatpack, problems, report
 from tests.equipment.packages import targets
-
-
-def assert_sound(path, original):
-    new, old = lief.parse(path), lief.parse(original)
-    assert new.optional_header.checksum == new.compute_checksum()
-    assert lief.PE.check_layout(new)[0], lief.PE.check_layout(new)[1]
-    assert [section.name for section in new.sections].count(".hip_fat") == 1
-
-    def kept(binary):
-        sections = [it for it in binary.sections if not it.name.startswith((".hip", ".vacated", ".rdata"))]
-        relocations = [entry.address for block in binary.relocations for entry in block.entries]
-        records = [
-            (entry.filename, entry.guid) for entry in binary.debug if isinstance(entry, lief.PE.CodeViewPDB)
-        ]
-        return (
-            [(it.name, it.virtual_address, bytes(it.content).rstrip(b"\0")) for it in sections],
-            relocations,
-            records,
-        )
-
-    assert kept(new) == kept(old)
+from tests.equipment.windows import assert_sound
 
 
 def handed_over(path, tmp_path, name="wine"):
@@ -60,8 +40,7 @@ def test_hip_quant_s_dll_gains_gfx1151_and_hands_it_to_the_runtime(tmp_path):
 def test_hip_quant_s_whole_wheel(tmp_path):
     original, wheel = corpus.archive("hip-quant"), tmp_path / "new.whl"
     report("check", original, "-t", "gfx1151", exit_code=1)
-    assert ".pyd" in problems(report("add-target", original, "gfx1151", "-n", exit_code=3))["host-dispatch"]
-    fatpack("add-target", original, "gfx1151", "--allow=host-dispatch", "-o", wheel)
+    fatpack("add-target", original, "gfx1151", "-o", wheel)
     fatpack("check", wheel, "-t", "gfx1151")
     fatpack("verify", wheel)
     shutil.unpack_archive(wheel, tmp_path / "new", "zip")
@@ -91,7 +70,7 @@ def test_repeated_rewrites_load(tmp_path, has_room):
     path = shutil.copy(original, tmp_path / "new.dll")
     for gpu in ("gfx1031", "gfx1032"):
         api.add_target(path, gpu)
-    assert (".vacated" in judges.run("llvm-objdump-22", "-h", path)) == has_room
+    assert ".vacated" in judges.run("llvm-objdump-22", "-h", path)
     api.restore(path, output=tmp_path / "restored.dll")
     assert (tmp_path / "restored.dll").read_bytes() == original.read_bytes()
     api.prune(path, remove="gfx906,gfx1031", in_place=True)
@@ -109,13 +88,6 @@ def test_a_signature_is_reported_dropped_and_restored(tmp_path):
     assert certificate not in path.read_bytes() and path.read_bytes()[directory : directory + 8] == bytes(8)
     fatpack("restore", path)
     assert path.read_bytes() == content + certificate
-
-
-def test_a_dll_that_needs_a_host_view_needs_the_waiver(tmp_path):
-    path = windows.small_dll(tmp_path, text="ggml_cuda_init")
-    assert "ELF" in problems(report("add-target", path, "gfx1031", exit_code=3))["host-dispatch"]
-    fatpack("add-target", path, "gfx1031", "--allow=host-dispatch")
-    assert targets(path) == [["gfx906", "gfx1030", "gfx1031"]]
 
 
 def test_another_pointer_into_the_fat_binary_is_refused(tmp_path):

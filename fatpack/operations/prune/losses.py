@@ -89,7 +89,7 @@ def _host_expectations(input: Input, cuts: Sequence[Cut]) -> Iterator[Problem]:
         return {it.label.target.processor for it in code if it.label.target}
 
     gone = {name for cut in cuts for name in processors(cut.removed) - processors(cut.kept)}
-    hosts = [file.host.tables for file in input.files if file.host and file.host.tables] if gone else []
+    hosts = [file.tables for file in input.files if file.tables] if gone else []
     named = sorted(gone.intersection(name for tables in hosts for name in device_queries.gpu_names(tables)))
     if named:
         problem = f"still names {first_of(named, _NAMES_SHOWN)}, so it may offer GPUs that have no code now"

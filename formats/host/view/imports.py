@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from elftools.elf.enums import ENUM_RELOC_TYPE_x64 as X86_64
 
@@ -35,8 +35,8 @@ class Use:
     def redirected(self, entry: int) -> Patch:
         """As a linker relaxes it for a function of the file's own."""
         opcode = self.text[: -x86.DISTANCE.size]
-        if opcode == _JUMP_THROUGH:
-            new = x86.relative(_JUMP, self.address, entry) + _NOP
+        if opcode.endswith(_JUMP_THROUGH):
+            new = x86.relative(_JUMP, self.address, entry).ljust(len(self.text), _NOP)
         elif opcode[0] == _LOAD:
             new = x86.relative(_LEA + opcode[1:], self.address, entry)
         else:
@@ -85,10 +85,25 @@ def callers(tables: ElfTables, found: Import) -> Iterator[Use]:
     yield from (use for use in found.uses if not use.is_in_plt)
     entries = {use.address - size for use in found.uses if use.is_in_plt for size in x86.PLT_PRELUDE_SIZES}
     for entry in sorted(entries):
-        for address, before in x86.distances_to(tables, x86.code_sections(tables), entry):
-            opcode = before[-1:] if before[-1:] in (_CALL, _JUMP) else before
-            if len(opcode) == 1 or (opcode[0] == 0x0F and opcode[1] >> 4 == 8):  # Or a conditional jump.
-                yield Use(address - len(opcode), x86.relative(opcode, address - len(opcode), entry))
+        distances = x86.distances_to(tables, x86.code_sections(tables), entry)
+        yield from filter(None, (branch_to(entry, *it) for it in distances))
+
+
+def branch_to(target: int, address: int, before: bytes) -> Use | None:
+    """The distance to `target` lies at `address`, after the two bytes `before`."""
+    opcode = before[-1:] if before[-1:] in (_CALL, _JUMP) else before
+    if len(opcode) == 1 or (opcode[0] == 0x0F and opcode[1] >> 4 == 8):  # Or a conditional jump.
+        return Use(address - len(opcode), x86.relative(opcode, address - len(opcode), target))
+    return None
+
+
+def use_of_slot(name: str, slot: int, address: int, opcode: bytes) -> Use | None:
+    """The distance to `slot` lies at `address`. None if it is there by chance."""
+    if not x86.is_rip_relative(opcode[1]):
+        return None
+    if opcode not in (_CALL_THROUGH, _JUMP_THROUGH) and opcode[0] != _LOAD:
+        raise no_view(f"the instruction before address {address:#x} uses {name} in an unknown way")
+    return Use(address - _OPCODE_SIZE, x86.relative(opcode, address - _OPCODE_SIZE, slot))
 
 
 def _add_slot(tables: ElfTables, found: Import, slot: int, kind: int) -> None:
@@ -97,13 +112,8 @@ def _add_slot(tables: ElfTables, found: Import, slot: int, kind: int) -> None:
     plt = [section for section in x86.code_sections(tables) if tables.name(section).startswith(".plt")]
     uses, is_lazy = [], kind == X86_64["R_X86_64_JUMP_SLOT"]
     for address, opcode in x86.distances_to(tables, plt if is_lazy else x86.code_sections(tables), slot):
-        start = address - _OPCODE_SIZE
-        if opcode in (_CALL_THROUGH, _JUMP_THROUGH) or (
-            opcode[0] == _LOAD and x86.is_rip_relative(opcode[1])
-        ):
-            uses.append(Use(start, x86.relative(opcode, start, slot), any(it.holds(start) for it in plt)))
-        elif x86.is_rip_relative(opcode[1]):
-            raise no_view(f"the instruction before address {address:#x} uses {found.name} in an unknown way")
+        if use := use_of_slot(found.name, slot, address, opcode):
+            uses.append(replace(use, is_in_plt=any(it.holds(use.address) for it in plt)))
     if not uses:
         raise no_view(f"no code that calls {found.name} can be found")
     found.uses += uses

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 from elftools.elf.enums import ENUM_RELOC_TYPE_x64 as X86_64
 
 from fatpack.core.errors import RefusedError
 from fatpack.formats import elf
 from fatpack.formats.host import frames
+from fatpack.formats.host.device_queries import Tables
 from fatpack.formats.host.layout import plan_extension
 from fatpack.formats.host.loader_tables import entries_for
 from fatpack.formats.host.reader import FatbinSection, HostElf
 from fatpack.formats.host.tables import WORD, ElfTables, read_tables
-from fatpack.formats.host.view import call_sites, code, patches, table
+from fatpack.formats.host.view import call_sites, code, patches, program, table
 from fatpack.formats.host.view.imports import Import, Use, find_imports, no_view
 from fatpack.formats.host.view.patches import Anchor, Patch
 from fatpack.formats.host.view.source import PROPERTIES
 from fatpack.formats.patchwork import Patchwork, part
+from fatpack.formats.pe import headers as pe
+from fatpack.formats.pe import layout as pe_layout
+from fatpack.formats.pe import view as pe_view
+from fatpack.formats.pe import view_imports
+from fatpack.formats.pe.program import PeProgram
+from fatpack.formats.pe.reader import PeFile
 from fatpack.formats.source import Extent, Piece, sha256
 
 # Their templates cache the GPU's name, and every library that uses them exports a copy.
@@ -29,6 +38,8 @@ _STB_WEAK, _STB_GNU_UNIQUE, _STV_HIDDEN = 2, 10, 2
 _SYMBOL_INFO, _SYMBOL_VALUE = 4, 8  # Offsets in a symbol.
 _WRAPPER_SPARE_WORD = WORD.size  # From its pointer. HIP reads it only in a kpack wrapper.
 _COUNT = struct.Struct("<I")
+_Import = TypeVar("_Import", Import, view_imports.Import)
+ONLY_LINKED = "only linked libraries and programs for x86-64 can have one"
 
 
 @dataclass(frozen=True)
@@ -41,31 +52,64 @@ class Installed:
     hidden_symbols: int
 
 
-def install(host: HostElf) -> Installed:
+def install(host: HostElf | PeFile) -> Installed:
     """Raises `RefusedError` with the reason why it can have none."""
+    return _install_in_elf(host) if isinstance(host, HostElf) else _install_in_pe(host)
+
+
+def _install_in_elf(host: HostElf) -> Installed:
     tables = host.tables
     if tables is None or host.is_object or tables.header.machine != elf.EM_X86_64:
-        raise no_view("only linked x86-64 ELF files can have one")
+        raise no_view(ONLY_LINKED)
     if section_of(tables) or not 0 < tables.header.section_count < elf.SHN_LORESERVE - 1:
         raise no_view(f"it has a {table.SECTION} section that no manifest describes, or too many sections")
     imports = find_imports(tables)
-    sites = call_sites.dispatching_calls(tables, imports) if call_sites.uses_a_compiler(tables) else None
+    sites = program.dispatching_calls(tables, imports) if call_sites.uses_a_compiler(tables) else None
+    return _installed(tables, imports, sites, partial(_with_code, host.anchor), list(_hidden_symbols(tables)))
+
+
+def _install_in_pe(file: PeFile) -> Installed:
+    """No symbol needs hiding: Windows never lets another DLL's copy of a template stand for this one's."""
+    if file.headers.file.machine != pe.AMD64:
+        raise no_view(ONLY_LINKED)
+    if section_of(file.headers):
+        raise no_view("it has a .fatpack section that no manifest describes")
+    host = PeProgram(file)
+    imports = view_imports.find_imports(host)
+    sites = pe_view.dispatching_calls(host, imports) if call_sites.uses_a_compiler(file.headers) else None
+    return _installed(file.headers, imports, sites, partial(pe_view.with_code, host), ())
+
+
+def _installed(
+    tables: Tables,
+    imports: Sequence[_Import],
+    sites: call_sites.CallSites | None,
+    with_code: Callable[[list[_Import], Mapping[str, Sequence[Use]] | None], tuple[Patchwork, list[Patch]]],
+    hidden: Sequence[Patch],
+) -> Installed:
     imports = [it for it in imports if sites is None or it.name in sites.viewed]
     if not any(it.name in PROPERTIES for it in imports):
         raise no_view("it does not get the GPU's properties from a shared HIP runtime")
+    redirections: list[Patch]
     try:
-        content, made = _with_code(host.anchor, imports, sites.viewed if sites else None)
+        content, redirections = with_code(imports, sites.viewed if sites else None)
     except RefusedError as error:
         raise no_view(error.message.rpartition("cannot be rewritten: ")[2]) from None
     except struct.error:
         raise no_view("it spans more than 2 GiB, so its calls could not reach the view") from None
-    hidden = list(_hidden_symbols(tables))
-    extended = content.as_source(tables.source.name)
-    result = patches.patched(read_tables(extended), [*made, *hidden]).resolved(extended, content)
-    return Installed(result, (*made, *hidden), sites, len(hidden))
+    extended, made = reread(content, tables), (*redirections, *hidden)
+    result = patches.patched(extended, made).resolved(extended.source, content)
+    return Installed(result, made, sites, len(hidden))
 
 
-def section_of(tables: ElfTables) -> Extent | None:
+def reread(content: Patchwork, old: Tables) -> Tables:
+    """The tables of `content`, which was made from the file with the `old` ones."""
+    if isinstance(old, ElfTables):
+        return read_tables(content.as_source(old.source.name))
+    return pe_layout.reread(content, old)
+
+
+def section_of(tables: Tables) -> Extent | None:
     return next((it for it in tables.contents_named(table.SECTION) if it.size > table.SIZE), None)
 
 
@@ -73,20 +117,28 @@ def code_digest(section: Extent) -> str:
     return sha256(part(section, table.SIZE, section.size - table.SIZE).chunks())
 
 
-def is_intact(tables: ElfTables, rows: bytes, digest: str, made: Sequence[Patch]) -> bool:
+def is_intact(tables: Tables, rows: bytes, digest: str, made: Sequence[Patch]) -> bool:
     section = section_of(tables)
     if section is None or part(section, 0, table.SIZE).read() != rows:
         return False
     return code_digest(section) == digest and all(patches.is_applied(tables, patch) for patch in made)
 
 
-def showing(tables: ElfTables, rows: bytes) -> Patchwork:
+def showing(tables: Tables, rows: bytes) -> Patchwork:
     section = section_of(tables)
     assert section
     return patches.patched(tables, (), [Piece(section.offset, rows)])
 
 
-def removed(tables: ElfTables, made: Sequence[Patch]) -> Patchwork:
+def removed(tables: Tables, made: Sequence[Patch]) -> Patchwork:
+    if isinstance(tables, ElfTables):
+        return patches.patched(tables, map(patches.reverse, made), _blanked(tables))
+    content = patches.patched(tables, map(patches.reverse, made))
+    unpatched = pe_layout.reread(content, tables)
+    return pe_view.without_code(unpatched).resolved(unpatched.source, content)
+
+
+def _blanked(tables: ElfTables) -> list[Piece]:
     """Its segment stays, for the tables that moved into it, but is code no longer."""
     pieces = []
     for index in tables.indices_named(table.SECTION):
@@ -103,7 +155,7 @@ def removed(tables: ElfTables, made: Sequence[Patch]) -> Patchwork:
             if load.type == elf.PT_LOAD and [it for it in holds if it.flags & elf.SHF_EXECINSTR] == [section]:
                 offset = tables.header.segments_offset + number * elf.Segment.LAYOUT.size
                 pieces.append(Piece(offset, replace(load, flags=elf.PF_R).pack()))
-    return patches.patched(tables, map(patches.reverse, made), pieces)
+    return pieces
 
 
 def _with_code(

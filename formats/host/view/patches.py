@@ -10,6 +10,7 @@ from typing import Annotated
 import msgspec
 
 from fatpack.formats import elf
+from fatpack.formats.host.device_queries import Tables
 from fatpack.formats.host.frames import frame_index
 from fatpack.formats.host.tables import ElfTables
 from fatpack.formats.patchwork import Patchwork, whole
@@ -25,6 +26,7 @@ class Anchor(IntEnum):
     SYMBOLS = elf.DT_SYMTAB
     RELOCATIONS = elf.DT_RELA
     FRAME_INDEX = -1
+    PE_HEADER = -2
 
 
 class Patch(msgspec.Struct, frozen=True, array_like=True):
@@ -37,7 +39,10 @@ class Patch(msgspec.Struct, frozen=True, array_like=True):
 _Patches = Annotated[list[Patch], msgspec.Meta(max_length=1 << 20)]
 
 
-def place_of(tables: ElfTables, patch: Patch) -> Extent | None:
+def place_of(tables: Tables, patch: Patch) -> Extent | None:
+    if not isinstance(tables, ElfTables):
+        find = {Anchor.ADDRESS: tables.loaded_at, Anchor.PE_HEADER: tables.in_header}.get(patch.anchor)
+        return find(patch.offset, len(patch.old)) if find else None
     if patch.anchor is Anchor.FRAME_INDEX:
         base = segment.address if (segment := frame_index(tables)) else None
     else:
@@ -45,12 +50,12 @@ def place_of(tables: ElfTables, patch: Patch) -> Extent | None:
     return None if base is None else tables.loaded_at(base + patch.offset, len(patch.old))
 
 
-def is_applied(tables: ElfTables, patch: Patch) -> bool:
+def is_applied(tables: Tables, patch: Patch) -> bool:
     place = place_of(tables, patch)
     return place is not None and place.read() == patch.new
 
 
-def patched(tables: ElfTables, patches: Iterable[Patch], others: Iterable[Piece] = ()) -> Patchwork:
+def patched(tables: Tables, patches: Iterable[Patch], others: Iterable[Piece] = ()) -> Patchwork:
     """A patch is made only where its old bytes are."""
     places = ((place_of(tables, patch), patch) for patch in patches)
     pieces = [
@@ -68,7 +73,7 @@ def encode(patches: Sequence[Patch]) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(patches))
 
 
-def decode(packed: bytes, tables: ElfTables) -> list[Patch]:
+def decode(packed: bytes, tables: Tables) -> list[Patch]:
     try:
         plain = zlib.decompressobj().decompress(packed, _MAX_SIZE)
         patches: list[Patch] = msgspec.msgpack.decode(plain, type=_Patches)

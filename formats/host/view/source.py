@@ -26,7 +26,8 @@ PROPERTIES = {
     "hipGetDevicePropertiesR0000": _OLD,
     "hipGetDevicePropertiesR0600": Properties(major=360, architecture=None, name=1160),
 }
-_PROPERTIES_ROOM = 2048
+ENTRY_ALIGNMENT = 16  # Control Flow Guard knows a function to that many bytes.
+_PROPERTIES_ROOM = 2048  # Under a page, or Windows would need the stack probed.
 _SETTINGS = "<32 x i8>"  # Holds what may follow a name, as in ":sramecc+:xnack-".
 _MAJOR_ATTRIBUTE, _MINOR_ATTRIBUTE, _ARCHITECTURE_ATTRIBUTE = 23, 61, 10003
 
@@ -96,7 +97,7 @@ def _copy(label: str, kind: str, field: int, to: str, offset: int = 0) -> str:
 def _wrapper(name: str, parameters: str, find_row: str, edit: str) -> str:
     return f"""
 declare hidden i32 @real.{name}({parameters})
-define hidden i32 @view.{name}({parameters}) #0 {{
+define hidden i32 @view.{name}({parameters}) #0 align {ENTRY_ALIGNMENT} {{
   %status = call i32 @real.{name}({parameters})
   %is_ok = icmp eq i32 %status, 0
   br i1 %is_ok, label %find, label %done

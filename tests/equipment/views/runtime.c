@@ -5,7 +5,10 @@
 
 #include "hip.h"
 
-void (*on_query)(void);
+void (**query_hook(void))(void) {
+    static void (*hook)(void);
+    return &hook;
+}
 
 static int describe(char *properties, int device, int major, int name) {
     if (on_query) on_query();

@@ -14,10 +14,10 @@ HERE = Path(__file__).parent
 _KERNEL32 = "CreateFileA WriteFile CloseHandle LoadLibraryA GetLastError ExitProcess"
 
 
-def wine(*arguments, **options):
+def wine(*arguments, variables=None, **options):
     def environment(prefix):
         quiet = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml=", "DISPLAY": ""}
-        return os.environ | quiet | {"WINEPREFIX": str(prefix)}
+        return os.environ | quiet | (variables or {}) | {"WINEPREFIX": str(prefix)}
 
     prefix = cached_directory(
         "wine", lambda it: judges.run("wine", "wineboot", "--init", env=environment(it))
@@ -26,7 +26,7 @@ def wine(*arguments, **options):
 
 
 def link(folder, source, *options):
-    _import_library(folder, "kernel32", _KERNEL32)
+    import_library(folder, "kernel32", _KERNEL32)
     judges.run(
         "clang-22",
         "--target=x86_64-pc-windows-msvc",
@@ -61,11 +61,34 @@ def small_dll(folder, text="", extra=""):
     """With the string `text` in its data, and the assembly `extra`."""
     (folder / "bundle").write_bytes(bundles.small_bundle("gfx906", "gfx1030"))
     (folder / "settings.h").write_text(f'#define TEXT "{text}"\n#define EXTRA "{extra}"\n')
-    _import_library(folder, "amdhip64_6", "__hipRegisterFatBinary hipGetDevicePropertiesR0600")
+    import_library(folder, "amdhip64_6", "__hipRegisterFatBinary hipGetDevicePropertiesR0600")
     link(folder, HERE / "small.c", "/dll", "/entry:start", "/debug", "/out:small.dll", "amdhip64_6.lib")
     return folder / "small.dll"
 
 
-def _import_library(folder, name, functions):
+def assert_sound(path, original):
+    new, old = lief.parse(path), lief.parse(original)
+    has_view = new.get_section(".fatpack") is not None
+    assert new.optional_header.checksum == new.compute_checksum()
+    assert lief.PE.check_layout(new)[0], lief.PE.check_layout(new)[1]
+    assert [section.name for section in new.sections].count(".hip_fat") == 1
+
+    def kept(binary):
+        changed = (".hip", ".vacated", ".rdata", ".fatpack", *[".text", ".pdata", ".oldpdat"] * has_view)
+        sections = [it for it in binary.sections if not it.name.startswith(changed)]
+        relocations = [entry.address for block in binary.relocations for entry in block.entries]
+        records = [
+            (entry.filename, entry.guid) for entry in binary.debug if isinstance(entry, lief.PE.CodeViewPDB)
+        ]
+        return (
+            [(it.name, it.virtual_address, bytes(it.content).rstrip(b"\0")) for it in sections],
+            relocations,
+            records,
+        )
+
+    assert kept(new) == kept(old)
+
+
+def import_library(folder, name, functions):
     (folder / f"{name}.def").write_text("\n".join([f"LIBRARY {name}.dll", "EXPORTS", *functions.split()]))
     judges.run("llvm-dlltool-22", "-m", "i386:x86-64", "-d", f"{name}.def", "-l", f"{name}.lib", cwd=folder)

@@ -1,0 +1,21 @@
+// For each GPU, DLL and function on its command line, calls the function on that GPU. An empty line ends each.
+#include <stdio.h>
+
+#include "hip.h"
+
+__declspec(dllimport) void *LoadLibraryA(const char *), *GetProcAddress(void *, const char *);
+int __getmainargs(int *, char ***, char ***, int, int *), fflush(void *);
+
+int main(void) {
+    int count, mode = 0;
+    char **words, **environment, setting[64];
+    __getmainargs(&count, &words, &environment, 0, &mode);
+    for (words++; *words; words += 3) {
+        snprintf(setting, sizeof setting, "GPU=%s", words[0]);
+        _putenv(setting);
+        on_query = NULL;
+        ((void (*)(void))GetProcAddress(LoadLibraryA(words[1]), words[2]))();
+        puts(""), fflush(NULL);
+    }
+    return 0;
+}
