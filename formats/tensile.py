@@ -1,4 +1,4 @@
-"""Tensile's tables of choices, the `.dat` files from which rocBLAS picks a kernel for each matrix product.
+"""Tensile's tables of choices, the `.dat` files from which rocBLAS and hipBLASLt pick each kernel.
 
 A table is MessagePack, with a list of *solutions*, which each name a kernel, and a tree that leads to them.
 Rows of the tree are tried in order until one gives a solution, and the last holds compiled kernels for any
@@ -106,6 +106,13 @@ class Table:
     def has_choices_for(self, gpu: str) -> bool:
         """Other than those for any GPU."""
         return gpu.encode() in _PROCESSOR.findall(self.content)
+
+    def serves_any_card(self, gpu: str) -> bool:
+        """Whether it has choices for `gpu` that ask for no number of compute units, and no PCI id."""
+        general = ({"type": "Processor", "value": gpu}, _ALWAYS)
+        with _known_form(self.name):
+            rows = _rows(self._tree) if self._tree["type"] == "Hardware" else [{"predicate": _ALWAYS}]
+            return any(all(term in general for term in _terms(row["predicate"])) for row in rows)
 
     def renamed(self, gpu: str, name: str) -> Table:
         """Makes the choices of `gpu` on any GPU, and has `name` for it in its shards' names.

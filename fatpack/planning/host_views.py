@@ -23,7 +23,8 @@ from fatpack.planning.binaries import InputPlan, Task
 from fatpack.recompile.recipe import Policy, Step
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import ScannedFile, loadable_target
-from fatpack.scan.tensile import Folder, is_of_another_user, is_rocblas
+from fatpack.scan.tensile import Folder
+from fatpack.scan.tensile_users import is_hipblaslt, is_of_another_user, is_rocblas
 
 ITSELF = ""  # The donor of code that is to run under the GPU's own name, such as SPIR-V.
 GENERIC_RISK = "generic code has one GPU's #if branches, while the library chooses by the real GPU's name"
@@ -107,7 +108,7 @@ class Dispatcher:
             return install.ONLY_LINKED
         if file.manifest and file.manifest.host_view:
             return None
-        if is_of_another_user(input.name.replace("(", "/").rpartition("/")[2]):
+        if is_of_another_user(input.name.replace("(", "/").rpartition("/")[2]) and not is_hipblaslt(input):
             return "it opens kernel files by that name, and fatpack does not rewrite them"
         try:
             new = install.install(self.host.linked)
@@ -146,6 +147,8 @@ class Dispatcher:
 
 
 def find_dispatcher(plan: InputPlan, gpus: Collection[str]) -> Dispatcher | None:
+    if is_hipblaslt(plan.input):  # Its view follows its kernel files.
+        return None
     dispatcher = Dispatcher(plan, Host(plan.input))
     shown = shown_names(plan.input)
     has_tasks = any(task.step.result.vendor is Vendor.AMD and not task.is_blank for task in plan.tasks)

@@ -29,7 +29,7 @@ from fatpack.recompile.routes import routes_to
 from fatpack.scan.inputs import Input
 from fatpack.scan.loose import kernel_folders
 from fatpack.scan.packages import Package
-from fatpack.scan.tensile import Folder
+from fatpack.scan.tensile import Folder, processors_in
 
 CODE = "kernel-files"
 _KINDS_SHOWN = 6
@@ -134,7 +134,7 @@ def plan_supplies(supplies: Sequence[Supply], policy: Policy) -> Iterator[InputP
         # The first file records what is made beside it.
         created = {name: master for it in alike for name, master in master_for_ollama(it).items()}
         for input in alike[0].folder.code_for(source):
-            gpus = [gpu for it in alike for gpu in _settings_for(input, it.gpus)]
+            gpus = [gpu for it in alike for gpu in settings_for(input, it.gpus)]
             plan = plan_input(input, gpus, policy)
             plan = plan.with_tasks(partial(_bound, {it.gpu: it for it in alike}))
             if plan.changing:
@@ -175,22 +175,23 @@ def folder_warnings(title: str, manifest: FolderManifest, libraries: Sequence[In
 
 
 def other_folders(package: Package, known: Sequence[Folder]) -> dict[str, list[Input]]:
-    """The kernel files that are not rocBLAS', by the titles of their folders."""
+    """The kernel files that are in no folder of Tensile's, by the titles of their folders."""
     others = set(package.inputs).difference(*(folder.code for folder in known))
     folders = kernel_folders(input for input in package.inputs if input in others)
     return {package.members.title(name): files for name, files in folders.items()} if package.members else {}
 
 
 def unneeded_files(folder: Folder, kept: Mapping[Input, Sequence[Target]]) -> list[str]:
-    """`kept` has the targets that stay in each code file. What all GPUs share is never among the result."""
-    staying = {folder.gpu_of(input.path or "") for input in folder.code if kept[input]}
+    """`kept` has the targets that stay in each code file that may go. What all GPUs share stays."""
+    staying = {folder.gpu_of(input.path or "") for input in kept if kept[input]}
     staying |= {target.processor for targets in kept.values() for target in targets}
-    images = (it for input in folder.code for fatbin in input.files[0].fatbins for it in fatbin.images)
-    served = {*folder.gpus, *(it.label.name.partition(":")[0] for it in images)}
+    served = set(folder.gpus).union(*map(processors_in, kept))
     code = {input.path for input in folder.code}
     data = (name for name in folder.names if name not in code and name in folder.members.sizes)
-    unneeded = [name for name in data if folder.gpu_of(name) in served - staying]
-    return [*(input.path or "" for input in folder.code if not kept[input]), *unneeded]
+    unneeded = [
+        name for name in data if folder.gpu_of(name) in served - staying and folder.is_understood(name)
+    ]
+    return [*(input.path or "" for input in kept if not kept[input]), *unneeded]
 
 
 def _view(
@@ -235,8 +236,8 @@ def _bound(supplies: Mapping[str, Supply], task: Task) -> Task:
     return replace(task, bound_to=supply.source, is_dispensable=supply.own_name is not None)
 
 
-def _settings_for(input: Input, gpus: Sequence[Target]) -> Iterator[Target]:
-    """rocBLAS skips a file that is named for the other xnack setting."""
+def settings_for(input: Input, gpus: Sequence[Target]) -> Iterator[Target]:
+    """Its library skips a file that is named for the other xnack setting."""
     for gpu in gpus:
         is_on = "xnack+" in (input.path or "")
         if not is_on and "xnack-" not in (input.path or ""):

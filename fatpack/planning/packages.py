@@ -11,7 +11,7 @@ from fatpack.core.model import Problem, Waiver
 from fatpack.core.target import Target, Vendor
 from fatpack.core.wording import counted
 from fatpack.licences import nvidia_library
-from fatpack.planning import host_views, kernel_files
+from fatpack.planning import hipblaslt, host_views, kernel_files
 from fatpack.planning.binaries import InputPlan, plan_input
 from fatpack.planning.donor_costs import cheapest_first
 from fatpack.planning.doubts import first_doubt
@@ -28,7 +28,8 @@ from fatpack.scan.inputs import Input
 from fatpack.scan.loose import folder_support, is_kernel_file
 from fatpack.scan.packages import Package
 from fatpack.scan.runtimes import is_runtime
-from fatpack.scan.tensile import Folder, is_rocblas
+from fatpack.scan.tensile import Folder
+from fatpack.scan.tensile_users import User, is_rocblas
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,10 @@ def plan_packages(
         alone = {it: _plan_alone(it, folders[it], wanted, policy, only) for it in group}
         chosen = [it for own in folders.values() for it in own if only is None or it.code[0] in only]
         binaries = [it for plan in alone.values() for it in plan.inputs]
-        inputs, supplies, agreed = _agree(binaries, chosen, amd, policy, barred, survey)
+        of_rocblas = [it for it in chosen if it.user is User.ROCBLAS]
+        inputs, supplies, agreed = _agree(binaries, of_rocblas, amd, policy, barred, survey)
+        inputs, left = hipblaslt.with_additions(inputs, chosen, amd, policy)
+        agreed += (*left, *hipblaslt.group_warnings(folders, amd))
         for package, plan in alone.items():
             members = set(package.inputs)
             own = tuple(it for it in inputs if it.input in members)
@@ -75,7 +79,8 @@ def _plan_alone(
     notes = [note] if (note := foreign_targets(package, wanted)) else []
     if package.inputs and not package.own_inputs:
         notes.append(Problem("own-runtime", f"{package.name} has no GPU code but a runtime's own"))
-    inputs = [it for it in package.inputs if only is None or it in only]
+    in_folders = {it for folder in folders for it in folder.code}
+    inputs = [it for it in package.inputs if it not in in_folders and (only is None or it in only)]
     plans, left = _plan_binaries(inputs, Omissions(package), wanted, policy)
     left += _missing_kernel_files(package, folders, wanted)
     if left and not plans and not folders:

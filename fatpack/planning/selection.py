@@ -10,6 +10,7 @@ from enum import StrEnum
 from fatpack.api import arguments
 from fatpack.api.arguments import Words
 from fatpack.core.errors import UsageError
+from fatpack.core.gpus import processors
 from fatpack.core.nvidia import ptx_compiles_for
 from fatpack.core.target import Target, Vendor
 from fatpack.formats.fatbin.model import Image, ImageKind
@@ -64,6 +65,13 @@ class Selection:
     @property
     def vendors(self) -> set[Vendor]:
         return {name.target.vendor for name in self.names}
+
+    def keeps(self, processor: str) -> bool:
+        """Whether what only that GPU uses stays, for any of its settings."""
+        if self.mode is Mode.REMOVE:
+            return Name(Target(processor)) not in self.names
+        named = [processors().get(it.processor) for it in self.gpus if it.vendor is Vendor.AMD]
+        return not named or any(it and processor in (it.name, *it.members) for it in named)
 
     def kept(self, images: Sequence[Image]) -> set[Image]:
         """The code of a vendor that is not named stays, and so does what cannot be identified."""

@@ -1,4 +1,4 @@
-"""rocBLAS and its kernel files, when they are named as two paths. Neither half serves without the other."""
+"""rocBLAS or hipBLASLt and its kernel files, as two paths. Neither half serves without the other."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from pathlib import Path
 from fatpack.scan.exclusions import Patterns
 from fatpack.scan.inputs import Input
 from fatpack.scan.packages import Package, open_package
-from fatpack.scan.tensile import Folder, find_folders, is_rocblas
+from fatpack.scan.tensile import Folder, find_folders
+from fatpack.scan.tensile_users import User, is_hipblaslt, is_rocblas
 
 Group = Sequence[Package]  # One package, or all the halves of a run.
 
@@ -39,7 +40,7 @@ def open_groups(paths: Sequence[Path], exclude: Patterns, jobs: int | None) -> I
 def folders_of(group: Group) -> dict[Package, list[Folder]]:
     """A folder without a library takes the nearest of those without a folder."""
     found = {package: find_folders(package) for package in group}
-    strays = [it for package in group if len(group) > 1 and not found[package] for it in _libraries(package)]
+    strays = [it for package in group if len(group) > 1 for it in _strays(package, found[package])]
     return {
         package: [it if it.libraries else replace(it, libraries=_nearest(it, strays)) for it in folders]
         for package, folders in found.items()
@@ -53,14 +54,17 @@ def is_named_rocblas(input: Input) -> bool:
 
 def _is_half(package: Package) -> bool:
     folders = find_folders(package)
-    return any(not it.libraries for it in folders) if folders else any(_libraries(package))
+    return any(not it.libraries for it in folders) or any(_strays(package, folders))
 
 
-def _libraries(package: Package) -> Iterator[Input]:
-    return filter(is_named_rocblas, package.inputs)
+def _strays(package: Package, folders: Sequence[Folder]) -> Iterator[Input]:
+    for user, is_library in ((User.ROCBLAS, is_named_rocblas), (User.HIPBLASLT, is_hipblaslt)):
+        if not any(it.user is user for it in folders):
+            yield from filter(is_library, package.inputs)
 
 
 def _nearest(folder: Folder, libraries: Iterable[Input]) -> tuple[Input, ...]:
     around = set(Path(os.path.abspath(folder.title)).parents)
+    libraries = filter(folder.user.is_in, libraries)
     nearness = {it: len(around.intersection(Path(os.path.abspath(it.name)).parents)) for it in libraries}
     return tuple(it for it in nearness if nearness[it] == max(nearness.values()))

@@ -21,6 +21,7 @@ from fatpack.scan.host import KpackError
 from fatpack.scan.inputs import Input, has_signs_of_gpu_code, scan_input
 from fatpack.scan.loose import GPU_NAME
 from fatpack.scan.stripped import StrippedError
+from fatpack.scan.tensile_users import is_hipblaslt
 
 Result = TypeVar("Result")
 
@@ -101,7 +102,8 @@ def _scan(source: Source, name: str) -> Input | InputError | None:
             or has_signs_of_gpu_code(whole(source))
             else None
         )
-    return input if input.has_gpu_code or any(file.carrier for file in input.files) else None
+    matters = input.has_gpu_code or any(file.carrier for file in input.files) or is_hipblaslt(input)
+    return input if matters else None
 
 
 def _has_gpu_code(tree: Tree, link: str) -> bool:

@@ -1,6 +1,6 @@
-"""rocBLAS' kernel files, which Tensile builds: a master file of choices, and code objects for each GPU.
+"""The kernel files of rocBLAS and hipBLASLt: a master file of choices, and code objects for each GPU.
 
-rocBLAS opens the files that have its GPU's name in theirs. In the lazy layout each GPU has its own master.
+Each opens the files that have its GPU's name in theirs. In the lazy layout each GPU has its own master.
 If there is a folder with that name, it looks nowhere else: that is how a GPU gets files of its own.
 """
 
@@ -10,7 +10,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -20,13 +20,13 @@ from fatpack.core.target import Target
 from fatpack.formats.archives.package import Members
 from fatpack.formats.archives.tree import Tree
 from fatpack.formats.budget import Budget, OverBudgetError
-from fatpack.formats.host import device_queries
-from fatpack.formats.host.search import contains
 from fatpack.formats.patchwork import whole
 from fatpack.formats.source import sha256
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.inputs import Input
+from fatpack.scan.model import FileKind
 from fatpack.scan.packages import Package
+from fatpack.scan.tensile_users import User, user_of
 
 if TYPE_CHECKING:
     from fatpack.formats.tensile import Table
@@ -37,15 +37,18 @@ HELPERS = "Kernels.so"  # The file of the kernels that go with any solution, suc
 # A GPU's name, or the longer one that a host view shows for a folder of its own.
 _GPU = re.compile(r"(?<![a-z0-9])gfx\d[0-9a-f]{2,7}(?![a-z0-9])")
 _MASTER = re.compile(r"TensileLibrary(?:_(?:lazy_)?gfx\w+?)?\.(?:dat|yaml)(?:\.zlib)?")
-_SIGN_OF_ROCBLAS = b"ROCBLAS_TENSILE_LIBPATH"
-# They use Tensile too, but choose by a list of their own that a view does not satisfy.
-_OTHER_USERS = ("hipblaslt", "hipsparselt")
+_TRANSFORM = "hipblasltTransform"  # Until ROCm 7.2 it is one bundle for all GPUs.
+_KNOWN_NAME = re.compile(
+    rf"(?:Tensile(?:Lite)?Library_|Kernels\.so-|extop_|rr_custom_kernels_|hipblasltExtOpLibrary|{_TRANSFORM})"
+    r"[\w+-]*\.(?:co|hsaco|dat|dat\.zlib|yaml)"
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Folder:
     members: Members
     budget: Budget
+    user: User
     path: str
     names: tuple[str, ...]  # Of all its files, and those of its folders for one GPU.
     code: tuple[Input, ...]
@@ -59,6 +62,11 @@ class Folder:
     def gpus(self) -> list[str]:
         """For which it has code files."""
         return list(dict.fromkeys(filter(None, (self.gpu_of(input.path or "") for input in self.code))))
+
+    @property
+    def shared_code(self) -> list[Input]:
+        """The files that hipBLASLt opens on every GPU."""
+        return [it for it in self.code if self.user is User.HIPBLASLT and not self.gpu_of(it.path or "")]
 
     @cached_property
     def made(self) -> dict[str, FolderManifest]:
@@ -89,11 +97,21 @@ class Folder:
         return [it for it in self.names if posixpath.dirname(it) == posixpath.join(self.path, name)]
 
     def code_for(self, name: str) -> list[Input]:
-        seen = set(self._seen_by(name))
+        # Some releases of hipBLASLt keep only a part of a GPU's files in its folder.
+        seen = set(self._seen_by(name) if self.user is User.ROCBLAS else self.names)
         return [it for it in self.code if it.path in seen and self.gpu_of(it.path or "") == name]
 
+    def code_opened_as(self, name: str) -> list[Input]:
+        """With the shared files that have code for that GPU."""
+        shared = (it for it in self.shared_code if name in processors_in(it))
+        return [*self.code_for(name), *shared]
+
+    def is_understood(self, member: str) -> bool:
+        """Whether its name tells on which GPUs it is opened."""
+        return self.user is User.ROCBLAS or _KNOWN_NAME.fullmatch(posixpath.basename(member)) is not None
+
     def master_for(self, name: str) -> str | None:
-        """The one that rocBLAS would open."""
+        """The one that its library would open."""
         masters = [it for it in self._seen_by(name) if _MASTER.fullmatch(posixpath.basename(it))]
         masters.sort(key=lambda it: ("_lazy_" not in it, ".yaml" in it, not it.endswith(".zlib")))
         own = (it for it in masters if self.gpu_of(it) == name)
@@ -104,10 +122,10 @@ class Folder:
         return next((it for it in (f"{stem}.dat.zlib", f"{stem}.dat") if it in self.names), None)
 
     def lack(self, name: str, gpu: Target) -> str | None:
-        """What is missing for a rocBLAS that runs on `gpu` and takes it for `name`."""
-        master, files = self.master_for(name), self.code_for(name)
+        """What is missing for a library that runs on `gpu` and takes it for `name`."""
+        master, files = self.master_for(name), self.code_opened_as(name)
         files = [it for it in files if ("xnack-" if gpu.xnack else "xnack+") not in (it.path or "")]
-        if master is None or not files:
+        if master is None or not self.code_for(name) or not files:
             return f"it has no {'kernel files' if master else 'master file'} for {name}"
         for input in files:
             if any(support(it.images, gpu) is Support.NONE for it in input.files[0].fatbins):
@@ -162,36 +180,34 @@ def find_folders(package: Package) -> list[Folder]:
     if members is None:
         return []
     links = members.links if isinstance(members, Tree) else ()
-    unwritten = (it.path for it in package.inputs if it.path and it.path not in members.sizes)
-    names = [it for it in (*members.sizes, *links, *unwritten) if "TensileLibrary" in it or HELPERS in it]
-    names = [
-        name
-        for name in names
-        if name not in package.excluded and (name not in links or os.path.isfile(members.title(name)))
+    unwritten = [it.path for it in package.inputs if it.path and it.path not in members.sizes]
+
+    def names(is_wanted: Callable[[str], bool]) -> dict[str, list[str]]:
+        owned = defaultdict[str, list[str]](list)
+        for name in filter(is_wanted, (*members.sizes, *links, *unwritten)):
+            if name not in package.excluded and (name not in links or os.path.isfile(members.title(name))):
+                owned[_folder_of(name)].append(name)
+        return owned
+
+    tensiles = names(lambda it: "TensileLibrary" in it or HELPERS in it)
+    paths = [
+        path for path, own in tensiles.items() if any(map(_MASTER.fullmatch, map(posixpath.basename, own)))
     ]
-    masters = (name for name in names if _MASTER.fullmatch(posixpath.basename(name)))
-    paths = sorted({_folder_of(name) for name in masters if not is_of_another_user(members.title(name))})
-    libraries = [input for input in package.inputs if is_rocblas(input)] if paths else []
-    return [it for it in _folders(package, members, paths, names, libraries) if it.code]
+    everything = names(lambda it: it.startswith(tuple(paths))) if paths else {}
+    folders = []
+    for path in sorted(paths):
+        if user := user_of(members.title(path), map(posixpath.basename, everything[path])):
+            own = tensiles[path] if user is User.ROCBLAS else everything[path]
+            folders.append(_folder(package, members, user, path, own))
+    return [it for it in folders if it.gpus or (it.code and it.user is User.ROCBLAS)]
 
 
 def is_of_helpers(input: Input) -> bool:
     return posixpath.basename(input.path or "").startswith(HELPERS)
 
 
-def is_of_another_user(path: str) -> bool:
-    return any(
-        user in part for part in path.lower().replace("\\", "/").split("/")[-4:] for user in _OTHER_USERS
-    )
-
-
-def is_rocblas(input: Input) -> bool:
-    """Or a library that has it linked in."""
-    file = input.files[0] if input.members is None else None
-    if file and file.pe:
-        return any(contains(data, _SIGN_OF_ROCBLAS) for data in file.pe.host_data)
-    hip = file.host.hip if file and file.host else None
-    return bool(hip and device_queries.has_constant(hip.tables, _SIGN_OF_ROCBLAS))
+def processors_in(input: Input) -> set[str]:
+    return {it.label.name.partition(":")[0] for fatbin in input.files[0].fatbins for it in fatbin.images}
 
 
 def _folder_of(member: str) -> str:
@@ -199,15 +215,14 @@ def _folder_of(member: str) -> str:
     return posixpath.dirname(folder) if _GPU.fullmatch(posixpath.basename(folder)) else folder
 
 
-def _folders(
-    package: Package, members: Members, paths: Iterable[str], names: list[str], libraries: list[Input]
-) -> Iterator[Folder]:
-    owned, inputs = defaultdict[str, list[str]](list), {it.path: it for it in package.inputs}
-    for name in names:
-        owned[_folder_of(name)].append(name)
-    for path in paths:
-        code = tuple(inputs[name] for name in sorted(owned[path]) if name in inputs)
-        nearness = {it: len(posixpath.commonpath([path, it.path or ""])) for it in libraries}
-        nearest = max(nearness.values(), default=0)
-        near = tuple(it for it in libraries if nearness[it] == nearest)
-        yield Folder(members, package.budget, path, tuple(owned[path]), code, near)
+def _folder(package: Package, members: Members, user: User, path: str, names: list[str]) -> Folder:
+    inputs = {it.path: it for it in package.inputs if it.kind in (FileKind.BUNDLE, FileKind.CODE_OBJECT)}
+    code = [inputs[name] for name in sorted(names) if name in inputs]
+    if user is User.HIPBLASLT:
+        code = [
+            it for it in code if _GPU.search(own := (it.path or "").removeprefix(path)) or _TRANSFORM in own
+        ]
+    libraries = filter(user.is_in, package.inputs)
+    nearness = {it: len(posixpath.commonpath([path, it.path or ""])) for it in libraries}
+    near = tuple(it for it in nearness if nearness[it] == max(nearness.values()))
+    return Folder(members, package.budget, user, path, tuple(names), tuple(code), near)

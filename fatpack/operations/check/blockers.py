@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -13,7 +13,6 @@ from fatpack.core import xnack
 from fatpack.core.errors import UsageError
 from fatpack.core.model import Problem
 from fatpack.core.target import Target, Vendor
-from fatpack.formats.archives.package import Members
 from fatpack.formats.fatbin.model import Fatbin
 from fatpack.formats.host.allow_list import AllowList, read_allow_list
 from fatpack.formats.host.search import contains
@@ -23,16 +22,16 @@ from fatpack.names import parse_target
 from fatpack.operations.check.findings import Finding, blocked
 from fatpack.planning.runtimes import Need, brought_runtimes, is_dropped, needs
 from fatpack.runtime import HIDDEN_SPIRV_FLOOR, HIP_NAME, HSA_NAME, Floor, oldest_runtime
+from fatpack.scan import aotriton
 from fatpack.scan.coverage import support
 from fatpack.scan.loose import is_kernel_file, kernel_folders
 from fatpack.scan.packages import Package
 
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 _ANY_RUNTIME_KNOWS = b"gfx906"
-_AOTRITON_FOLDER = re.compile(r"(.*aotriton\.images)/amd-([^/]+)/")
+_AOTRITON_LIBRARY = re.compile("(?:libaotriton|aotriton_v).*")
 _ALLOW_LISTED = re.compile(r"(?:libtensorflow_\w+|_pywrap_tensorflow_internal|xla_rocm_plugin)\.so[.\d]*")
 _MAY_HOLD_XLA = re.compile("tensorflow|xla|jax|pjrt")  # In the name of a library with AMD code.
-_TELLING_WORDS = re.compile("aotriton|kpack")
 
 # Reading one takes a pass over a large file, and each GPU asks.
 _allow_lists = WeakKeyDictionary[Package, dict[str, AllowList]]()
@@ -48,11 +47,10 @@ def blockers(package: Package, gpu: Target, gaining: Container[str] = ()) -> Ite
             )
     if (members := package.members) is None:
         return
-    names = [it for it in members.sizes if _TELLING_WORDS.search(it) and it not in package.excluded]
-    if kpack := [name for name in names if name.endswith(".kpack")]:
+    if kpack := [it for it in members.sizes if it.endswith(".kpack") and it not in package.excluded]:
         detail = "kpack keeps kernels outside their libraries, and fatpack can neither read nor change them"
         yield blocked(members.title(kpack[0]), gpu, "kpack", detail)
-    yield from _aotriton(members, names, gpu)
+    yield from _aotriton(package, gpu)
 
 
 def warnings(package: Package, gpu: Target) -> Iterator[Problem]:
@@ -133,19 +131,11 @@ def _needs_xnack_off(package: Package, gpu: Target) -> bool:
     )
 
 
-def _aotriton(members: Members, names: Sequence[str], gpu: Target) -> Iterator[Finding]:
+def _aotriton(package: Package, gpu: Target) -> Iterator[Finding]:
     """A folder such as amd-gfx11xx serves only those of the family that the library names."""
-    families: dict[str, set[str]] = {}
-    for match in filter(None, map(_AOTRITON_FOLDER.match, names)):
-        families.setdefault(match[1], set()).add(match[2])
-    libraries = [name for name in names if name.rpartition("/")[2].startswith(("libaotriton", "aotriton_v"))]
-    is_named = any(contains(whole(members.open(name)), gpu.processor.encode()) for name in libraries)
-    for folder, own in families.items():
-        patterns = ("gfx" + re.escape(family.removeprefix("gfx")).replace("x", ".") for family in own)
-        if gpu.processor not in own and not (
-            is_named and any(re.fullmatch(it, gpu.processor) for it in patterns)
-        ):
-            detail = f"AOTriton has kernels for {', '.join(sorted(own))} only. PyTorch can do without it"
-            yield blocked(
-                members.title(folder), gpu, "aotriton", f"{detail}; to accept that, --exclude aotriton.images"
-            )
+    for title, families in aotriton.find_images(package):
+        own, libraries = [it.name for it in families], package.files_named(_AOTRITON_LIBRARY)
+        is_named = any(contains(whole(source), gpu.processor.encode()) for _, source in libraries)
+        if gpu.processor not in own and not (is_named and any(it.takes_in(gpu.processor) for it in families)):
+            detail = f"AOTriton has kernels for {', '.join(own)} only. PyTorch can do without it"
+            yield blocked(title, gpu, "aotriton", f"{detail}; to accept that, --exclude aotriton.images")

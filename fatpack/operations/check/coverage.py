@@ -15,7 +15,7 @@ from fatpack.core.wording import counted
 from fatpack.formats.fatbin.model import Fatbin, Format, ImageKind
 from fatpack.operations.check import blockers
 from fatpack.operations.check.findings import Finding, State, blocked
-from fatpack.planning import known_faults, lost_kernels
+from fatpack.planning import hipblaslt, known_faults, lost_kernels
 from fatpack.planning.doubts import TRAPPED, Doubt, aborting_kernels, first_doubt
 from fatpack.planning.hollows import Survey
 from fatpack.planning.host_views import names_sought
@@ -23,6 +23,7 @@ from fatpack.planning.kernel_files import folder_warnings, other_folders
 from fatpack.planning.obstacles import is_linked_by_the_driver
 from fatpack.planning.omissions import Omission, Omissions, is_one_distribution, no_code, warning
 from fatpack.planning.runtimes import spirv_floor
+from fatpack.recompile.recipe import Policy
 from fatpack.runtime import SPIRV_FLOOR, Floor
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.halves import Group, folders_of, is_named_rocblas
@@ -32,7 +33,8 @@ from fatpack.scan.loose import folder_support, is_kernel_file
 from fatpack.scan.model import ScannedFile
 from fatpack.scan.packages import Package
 from fatpack.scan.stripped import StrippedError
-from fatpack.scan.tensile import Folder, is_of_another_user, is_of_helpers
+from fatpack.scan.tensile import Folder, is_of_helpers
+from fatpack.scan.tensile_users import User, is_of_another_user
 
 if TYPE_CHECKING:
     from fatpack.operations.check.fixes import Outlook
@@ -78,15 +80,17 @@ def _examined(
         elif is_amd or not isinstance(error, KpackError):
             code = "kpack" if isinstance(error, KpackError) else error.code
             yield blocked(package.name, gpu, code, error.message)
-    omissions = Omissions(package)
+    omissions, in_folders = Omissions(package), {it for folder in folders for it in folder.code}
+    has_rocblas_files = any(it.user is User.ROCBLAS for it in folders)
     for input in package.own_inputs:
-        if gpu.vendor in input.vendors and not is_kernel_file(input):
+        if gpu.vendor in input.vendors and not is_kernel_file(input) and input not in in_folders:
             yield _binary(input, gpu, omissions, survey)
-            if is_amd and not folders and input not in paired and is_named_rocblas(input):
+            if is_amd and not has_rocblas_files and input not in paired and is_named_rocblas(input):
                 detail = "its kernel files are not among the paths; name their folder too"
                 yield blocked(input.name, gpu, "kernel-files", detail)
     yield from _runtime_itself(package, gpu)
-    yield from (_rocblas_files(folder, gpu) for folder in folders if is_amd)
+    for folder in folders if is_amd else ():
+        yield (_rocblas_files if folder.user is User.ROCBLAS else _hipblaslt_files)(folder, gpu)
     for title, files in other_folders(package, folders).items():
         if (level := folder_support(files, gpu)) is not None:
             yield _kernel_files(title, files, gpu, level)
@@ -103,9 +107,8 @@ def _runtime_itself(package: Package, gpu: Target) -> Iterator[Finding]:
 
 
 def _binary(input: Input, gpu: Target, omissions: Omissions, survey: Survey) -> Finding | _Lack:
-    for file in input.files:
-        for damage in integrity.view_mismatches(file, file.manifest) if file.manifest else ():
-            return blocked(input.name, gpu, damage.code, "its host view is damaged; restore it")
+    for damage in _damaged_views([input], gpu):
+        return damage
     fatbins = [(file, it) for file, it in _loaded_fatbins(input) if gpu.vendor in it.vendors]
     levels = [support(fatbin.images, gpu) for _, fatbin in fatbins]
     absent = [each for each, level in zip(fatbins, levels, strict=True) if not level]
@@ -135,6 +138,12 @@ def _binary(input: Input, gpu: Target, omissions: Omissions, survey: Survey) -> 
     level = min(levels, default=Support.NATIVE)
     floors = (spirv_floor(it) for (_, it), own in zip(fatbins, levels, strict=True) if own is level)
     return _covered(input.name, gpu, level, max(floors, default=SPIRV_FLOOR))
+
+
+def _damaged_views(inputs: Sequence[Input], gpu: Target) -> Iterator[Finding]:
+    for file in (file for input in inputs for file in input.files):
+        for damage in integrity.view_mismatches(file, file.manifest) if file.manifest else ():
+            yield blocked(file.name, gpu, damage.code, "its host view is damaged; restore it")
 
 
 def _loaded_fatbins(input: Input) -> list[tuple[ScannedFile, Fatbin]]:
@@ -168,6 +177,18 @@ def _rocblas_files(folder: Folder, gpu: Target) -> Finding | _Lack:
     return _covered(folder.title, gpu, Support.NATIVE)
 
 
+def _hipblaslt_files(folder: Folder, gpu: Target) -> Finding | _Lack:
+    for damage in _damaged_views(folder.libraries, gpu):
+        return damage
+    if not (lack := hipblaslt.lack(folder, gpu)):
+        return _covered(folder.title, gpu, Support.NATIVE)
+    try:
+        hipblaslt.choose_donor(folder, [gpu], Policy())
+    except RefusedError as error:
+        return blocked(folder.title, gpu, error.code, f"{lack}; {error.message}. {hipblaslt.OPTIONAL}")
+    return _Lack(folder.title, lack, (*folder.code, *folder.libraries))
+
+
 def _kernel_files(path: str, files: Sequence[Input], gpu: Target, level: Support) -> Finding:
     if level:
         return _covered(path, gpu, level)
@@ -195,8 +216,9 @@ def _with_remedy(lack: _Lack, gpu: Target, outlook: Outlook) -> Finding:
 
 
 def group_warnings(group: Group, gpu: Target) -> Iterator[Problem]:
-    for package, folders in folders_of(group).items():
+    for package, folders in (by_package := folders_of(group)).items():
         yield from _warnings(package, folders, gpu)
+    yield from hipblaslt.group_warnings(by_package, [gpu] * (gpu.vendor is Vendor.AMD))
 
 
 def _warnings(package: Package, folders: Sequence[Folder], gpu: Target) -> Iterator[Problem]:

@@ -10,7 +10,7 @@ from fatpack.api.arguments import PathLike, Paths, Words
 from fatpack.api.report import Changes
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem, Waiver
-from fatpack.core.target import Target
+from fatpack.core.target import Target, Vendor
 from fatpack.core.wording import counted
 from fatpack.drafting.draft import Draft, Item, open_draft
 from fatpack.drafting.reduced import reduced
@@ -20,16 +20,20 @@ from fatpack.manifests.schema import Reduction, Removal
 from fatpack.operations.prune import losses
 from fatpack.operations.prune.losses import Cut
 from fatpack.planning import kernel_files, obstacles
+from fatpack.planning.host_views import shown_names
 from fatpack.planning.refusals import foreign_targets, licence_bar
 from fatpack.planning.selection import Selection, make_selection
 from fatpack.progress import Progress, silent
 from fatpack.rewrite.archives import digest_of
 from fatpack.rewrite.entries import Edit
+from fatpack.scan import aotriton
+from fatpack.scan.coverage import known_gpus
 from fatpack.scan.inputs import Input
 from fatpack.scan.loose import is_kernel_file
 from fatpack.scan.model import ScannedFile
 from fatpack.scan.runtimes import is_runtime
 from fatpack.scan.tensile import Folder, find_folders
+from fatpack.scan.tensile_users import is_hipblaslt
 from fatpack.version import VERSION
 
 Cuts = dict[Input, list[Cut]]  # One for each fat binary of each of its files.
@@ -70,7 +74,8 @@ def prune(
     arguments.check_told_where(output, in_place, dry_run)
     with open_draft(paths, output, exclude, jobs, dry_run, progress, local_version) as draft:
         files = [file for item in draft.items for file in prune_item(draft, item, selection, waivers)]
-        return draft.finish(files, has_work=any(file.removed for file in files))
+        has_work = any(file.removed for file in files) or any(item.files for item in draft.items)
+        return draft.finish(files, has_work=has_work)
 
 
 def prune_item(
@@ -82,22 +87,25 @@ def prune_item(
     cuts = {input: _cuts(input, selection) for input in inputs}
     _check_something_stays(package.name, [cut for own in cuts.values() for cut in own])
     folders, files = find_folders(package), []
-    known = {input for folder in folders for input in folder.code}
+    known = {input for folder in folders for input in folder.code if folder.is_understood(input.path or "")}
     draft.problems += _kernel_file_notes(package.name, {it: cuts[it] for it in cuts if it not in known})
     for folder in folders:
         files += _prune_folder(draft, item, folder, cuts)
+    files += _prune_aotriton(draft, item, selection)
     deleted = {input for input in known if input.path in item.removed}
     for done, (input, own) in enumerate(cuts.items()):
         draft.progress("pruning", done, len(cuts))
         if input in deleted:
             continue
-        if is_kernel_file(input) and not (input in known and any(cut.wanted and cut.removed for cut in own)):
+        if (is_kernel_file(input) or input in known) and not (
+            input in known and any(cut.wanted and cut.removed for cut in own)
+        ):
             continue
         if any(cut.removed for cut in own) and (bar := licence_bar(input, waivers)):
             draft.problems.append(bar)
             continue
         draft.problems += () if input in known else losses.warnings(input, own, selection)
-        _rewrite(draft, item, input, own, waivers)
+        _rewrite(draft, item, input, own, waivers, _unshown(input, selection))
         kept = tuple(dict.fromkeys(losses.name_of(image) for cut in own for image in cut.kept))
         files.append(
             PrunedFile(input.name, item.output_of(input.name), _removals(own), kept, *losses.gpus(own))
@@ -106,8 +114,9 @@ def prune_item(
 
 
 def _prune_folder(draft: Draft, item: Item, folder: Folder, cuts: Cuts) -> list[PrunedFile]:
-    """Delete rocBLAS' files for the GPUs that go. They are reported as one."""
-    kept = {input: _targets_served(folder, input, cuts[input]) for input in folder.code}
+    """Delete rocBLAS' or hipBLASLt's files for the GPUs that go. They are reported as one."""
+    own = (it for it in folder.code if folder.is_understood(it.path or "") and it not in folder.shared_code)
+    kept = {input: _targets_served(folder, input, cuts[input]) for input in own}
     if not any(kept.values()):
         draft.problems.append(Problem("would-be-empty", f"{folder.title} would be empty, and stays as it is"))
         return []
@@ -119,6 +128,29 @@ def _prune_folder(draft: Draft, item: Item, folder: Folder, cuts: Cuts) -> list[
     lost = tuple(gpu for gpu in losses.gpus(gone)[0] if gpu not in served)
     report = PrunedFile(folder.title, item.output_of(folder.title), _removals(gone), staying, lost, ())
     return [report] if gone else []
+
+
+def _prune_aotriton(draft: Draft, item: Item, selection: Selection) -> Iterator[PrunedFile]:
+    """A family's files serve all of its GPUs, so they stay or go together."""
+    gpus = [it.processor for it in known_gpus(Vendor.AMD)]
+    for title, families in aotriton.find_images(item.package):
+        served = {it.name: list(filter(it.takes_in, gpus)) for it in families}
+        gone = [it for it in families if served[it.name] and not any(map(selection.keeps, served[it.name]))]
+        if len(gone) == len(families):
+            draft.problems.append(Problem("would-be-empty", f"{title} would be empty, and stays as it is"))
+        elif gone and (members := item.package.members):
+            for name in (name for it in gone for name in it.files):
+                item.remove(name)
+            sizes = {it.name: [members.sizes[name] for name in it.files] for it in gone}
+            removed = tuple(Removal(name, "aotriton", len(each), sum(each)) for name, each in sizes.items())
+            kept = tuple(it.name for it in families if it not in gone)
+            lost = {gpu for it in gone for gpu in served[it.name]}.difference(*map(served.__getitem__, kept))
+            yield PrunedFile(title, item.output_of(title), removed, kept, tuple(sorted(lost)), ())
+
+
+def _unshown(input: Input, selection: Selection) -> list[str]:
+    """hipBLASLt's view is for its kernel files, so it drops the GPUs that they do."""
+    return [gpu for gpu in shown_names(input) if not selection.keeps(gpu) and is_hipblaslt(input)]
 
 
 def _targets_served(folder: Folder, input: Input, cuts: Sequence[Cut]) -> list[Target]:
@@ -167,20 +199,31 @@ def _kernel_file_notes(name: str, cuts: Cuts) -> Iterator[Problem]:
         )
 
 
-def _rewrite(draft: Draft, item: Item, input: Input, cuts: list[Cut], waivers: Collection[Waiver]) -> None:
+def _rewrite(
+    draft: Draft,
+    item: Item,
+    input: Input,
+    cuts: list[Cut],
+    waivers: Collection[Waiver],
+    unshown: Collection[str],
+) -> None:
     rewritten, remaining = {}, iter(cuts)
     for index, file in enumerate(input.files):
         own = [next(remaining) for _ in file.fatbins]
         gone = (frozenset(image.entry for image in cut.removed) for cut in own)
         edits = {number: Edit(entries) for number, entries in enumerate(gone) if entries}
         obstacles.check_can_rewrite(file, edits)
-        if edits and not draft.dry_run:
+        if (edits or unshown) and not draft.dry_run:
             used = tuple({Waiver.VENDOR_LICENSED}.intersection(waivers))
             digest, tools = digest_of(file.source), {"fatpack": VERSION}
             reduction = Reduction("prune", digest, _removals(own), (), None, None, used, tools)
-            rewritten[index] = reduced(file, edits, reduction, draft.spool, draft.jobs)
+            rewritten[index] = reduced(file, edits, reduction, draft.spool, draft.jobs, unshown)
     item.change(input, rewritten)
-    if rewritten and item.files[input.path].content.size >= input.source.size:
+    if (
+        rewritten
+        and any(cut.removed for cut in cuts)
+        and item.files[input.path].content.size >= input.source.size
+    ):
         problem = "too little was removed, or its layout lets the room only be filled with zeros"
         draft.problems.append(Problem("no-smaller", f"{input.name} is no smaller: {problem}"))
 

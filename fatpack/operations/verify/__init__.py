@@ -76,7 +76,7 @@ def verify(
             files, problems = _check(named, patterns, jobs, progress)
             found, notes = runs.run(chosen_cache(cache), progress)
         files, problems = [_with_runs(file, found.get(file.path, ())) for file in files], problems + notes
-    status = Status.OK if any(file.images for file in files) else Status.NOTHING_TO_DO
+    status = Status.OK if any(file.images or file.has_manifest for file in files) else Status.NOTHING_TO_DO
     passed = all(file.passed for file in files)
     return Report(
         status if passed else Status.FAILED, distinct([*problems, *patterns.warnings()]), tuple(files)
