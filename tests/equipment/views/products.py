@@ -70,8 +70,8 @@ def multiply(tree, gpu, products):
     wrong, end = [], 0
     for product, (request, expected) in zip(products, cases, strict=True):
         answer, end = answers[end : end + len(request)], end + len(request)
-        found = np.frombuffer(answer[-len(expected) :], _stored_type(product.types[1]))
-        if _HEADER.unpack_from(answer)[0] or not _equal(found, expected, product.types[1]):
+        found = answer[-len(expected) :]
+        if _HEADER.unpack_from(answer)[0] or not is_equal(found, expected, product.types[1]):
             wrong.append(product)
     return wrong, [it.kernel for it in result.dispatches]
 
@@ -100,9 +100,9 @@ def _run(library, file, gpu, execute):
 def _case(product, generator):
     """The request, and the result. The numbers are so small that no sum is rounded, even as a bf16."""
     (m, n, k), (inputs, output, sums) = product.sizes, product.types
-    a, b, c = (_matrix(generator, shape, inputs) for shape in ((m, k), (k, n), (m, n)))
+    a, b, c = (small_matrix(generator, shape, inputs) for shape in ((m, k), (k, n), (m, n)))
     stored = [{"N": x, "T": x.T, "C": x.conj().T}[how] for x, how in zip((a, b), product.layout, strict=True)]
-    matrices = [*(_bytes(it, inputs) for it in stored), _bytes(c, output)]
+    matrices = [*(as_bytes(it, inputs) for it in stored), as_bytes(c, output)]
     header = _HEADER.pack(
         -1,
         product.is_batched,
@@ -111,17 +111,17 @@ def _case(product, generator):
         *(len(it) for it in stored),
         *(_TYPES[name][0] for name in product.types),
         *map(len, matrices),
-        *(_bytes(np.array(it), sums) for it in (ALPHA, BETA)),
+        *(as_bytes(np.array(it), sums) for it in (ALPHA, BETA)),
     )
-    return header + b"".join(matrices), _bytes(ALPHA * a @ b + BETA * c, output)
+    return header + b"".join(matrices), as_bytes(ALPHA * a @ b + BETA * c, output)
 
 
-def _matrix(generator, shape, name):
+def small_matrix(generator, shape, name):
     real, imaginary = generator.integers(-2, 3, (2, *shape))
     return real + 1j * imaginary if name.startswith("c") else real
 
 
-def _bytes(matrix, name):
+def as_bytes(matrix, name):
     values = matrix.astype(_TYPES[name][1]).ravel(order="F")
     return (values.view(np.uint16)[1::2] if name == "bf16" else values).tobytes()
 
@@ -130,9 +130,9 @@ def _stored_type(name):
     return np.uint16 if name == "bf16" else _TYPES[name][1]
 
 
-def _equal(found, expected, name):
+def is_equal(found, expected, name):
     """A zero may have either sign."""
-    pair = found, np.frombuffer(expected, found.dtype)
+    pair = (np.frombuffer(it, _stored_type(name)) for it in (found, expected))
     if name == "bf16":
         pair = ((it.astype(np.uint32) << 16).view(np.float32) for it in pair)
     return np.array_equal(*pair)

@@ -1,0 +1,1 @@
+"""hipBLASLt: Debian's on the mock GPU, and small installations that stand in for it."""
