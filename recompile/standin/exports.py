@@ -1,0 +1,106 @@
+"""A stand-in's functions, from the rows of the table."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from importlib import import_module
+from itertools import islice
+
+from llvmlite import ir
+
+from fatpack.recompile.standin import hip
+from fatpack.recompile.standin.builder import CHAR, INT, PTR, SIZE, VOID, Body, Type, Unit, Value, number
+from fatpack.recompile.standin.table import Function, in_hip, table
+from fatpack.recompile.standin.written import blas, errors
+
+INITIALISER = "prepare"
+_RESULTS = {"status": INT, "int": INT, "char": CHAR, "ptr": PTR, "void": VOID}
+# As the System V ABI passes each kind. Any other is an int.
+_TYPES = {"dim3": (SIZE, INT)} | dict.fromkeys(("size", "location", "instantiation"), (SIZE,))
+_TYPES |= dict.fromkeys(("ptr", "stream", "blas"), (PTR,))
+_CONVERSIONS = {"stream": hip.stream, "location": hip.device_at, "blas": blas.hip_handle}
+
+
+def write(unit: Unit, prefix: str, lacking: Iterable[str], foreign: Iterable[str]) -> None:
+    """The `lacking` functions are this library's and the `foreign` ones another's. All of them only fail."""
+    unit.define(INITIALISER, ir.FunctionType(VOID, []), errors.prepare if _has_last_error(unit) else _nothing)
+    for name, row in unit.library.exports(unit.major).items():
+        _export(unit, prefix, name, signature(row), partial(_body, name, row), row)
+    for names, body in ((lacking, _lacking), (foreign, _foreign)):
+        for name in names:
+            _export(unit, prefix, name, ir.FunctionType(INT, []), partial(body, name), Function(""))
+
+
+def signature(row: Function) -> Type:
+    return ir.FunctionType(_RESULTS[row.gives], [it for kind in row.takes.split() for it in _types(kind)])
+
+
+def _types(kind: str) -> Sequence[Type]:
+    return _TYPES.get(kind, (INT,))
+
+
+def _has_last_error(unit: Unit) -> bool:
+    return unit.library is table().libraries["cudart"]
+
+
+def _nothing(f: Body) -> None:
+    pass
+
+
+def _export(
+    unit: Unit, prefix: str, name: str, kind: Type, body: Callable[..., Value], row: Function
+) -> None:
+    def recording(f: Body, *arguments: Value) -> Value:
+        status = f.call(unit.define(f"{name}.body", kind, body, is_per_thread), arguments)
+        errors.record(f, status)
+        return status
+
+    is_per_thread = bool(row.also and name.endswith(row.also))
+    records = _has_last_error(unit) and row.gives == "status"
+    unit.define(prefix + name, kind, recording if records else body, is_per_thread).linkage = ""
+
+
+def _body(name: str, row: Function, f: Body, *given: Value) -> Value:
+    if row.declined:
+        f.say(f"{name} failed, because {row.declined} is not supported in code that was ported from CUDA")
+        return number(f.unit.library.unsupported)
+    remaining = iter(given)
+    kinds = row.takes.split()
+    arguments = [
+        it for kind in kinds for it in _converted(f, kind, list(islice(remaining, len(_types(kind)))))
+    ]
+    if row.written:
+        module, function = row.written.split(".")
+        return getattr(import_module(f"{__package__}.written.{module}"), function)(f, *arguments)
+    names = row.hip or (in_hip(name.removesuffix(row.also or "")),)
+    if f.is_per_thread and "stream" not in kinds:
+        names = tuple(f"{each}_spt" for each in names)
+    return hip.attempt(f, names, *arguments)
+
+
+def _converted(f: Body, kind: str, values: list[Value]) -> list[Value]:
+    if kind == "zero":
+        f.require(f.is_unset(*values))
+        return []
+    if kind in table().enums:
+        return [hip.enum(kind, f, *values)]
+    if kind in table().flags:
+        return [hip.flags(kind, f, *values)]
+    if kind in ("ptr", "int", "size", "dim3"):
+        return values
+    return [_CONVERSIONS[kind](f, *values)]
+
+
+def _lacking(name: str, f: Body) -> int:
+    f.say(f"%s failed, because the stand-in for {f.unit.library.title} on AMD GPUs does not have it", name)
+    if re.fullmatch(f.unit.library.gives_no_status, name):
+        f.c("abort", VOID)
+    return number(f.unit.library.unsupported)
+
+
+def _foreign(name: str, f: Body) -> None:
+    """What it should return is not known, so it cannot return."""
+    f.say("the program called %s, whose library of NVIDIA's has no stand-in on AMD GPUs", name)
+    f.c("abort", VOID)

@@ -1,0 +1,60 @@
+"""A thread's last error, which stays until it is taken. HIP 6 forgets its own at the next success."""
+
+from __future__ import annotations
+
+from fatpack.recompile.standin import hip, loading
+from fatpack.recompile.standin.builder import INT, NULL, PTR, VOID, Body, Value, number
+from fatpack.recompile.standin.table import table
+
+_UNKNOWN = "unrecognized error code"
+
+
+def prepare(f: Body) -> None:
+    with f.if_then(f.is_set(f.c("pthread_key_create", INT, f.unit.variable("last error", INT), NULL))):
+        f.say("this process has no room left for a value of each thread's own")
+        f.c("abort", VOID)
+
+
+def _key(f: Body) -> Value:
+    return f.read(f.unit.variable("last error", INT), INT)
+
+
+def record(f: Body, status: Value) -> None:
+    """That work is not yet done is an answer, and no error."""
+    with f.if_then(f.not_(f.is_one_of(status, "cudaSuccess", "cudaErrorNotReady")), likely=False):
+        f.c("pthread_setspecific", INT, _key(f), f.inttoptr(status, PTR))
+
+
+def last(f: Body) -> Value:
+    return f.ptrtoint(f.c("pthread_getspecific", PTR, _key(f)), INT)
+
+
+def take_last(f: Body) -> Value:
+    status = last(f)
+    f.c("pthread_setspecific", INT, _key(f), NULL)
+    return status
+
+
+def name(f: Body, status: Value) -> Value:
+    known = table().members(f.unit.library.statuses)
+    return f.chosen(status, {it.number: name for name, it in known.items()}, _UNKNOWN)
+
+
+def description(f: Body, status: Value) -> Value:
+    """In HIP's words."""
+    f.give_if(f.not_(_is_known(f, status)), _UNKNOWN)
+    with f.if_then(f.not_(loading.has_hip(f))):
+        f.give_if(f.test(status, "==", number("cudaErrorInsufficientDriver")), loading.NO_HIP)
+        f.give(name(f, status))
+    return hip.call(f, "hipGetErrorString", hip.counterpart("cudaError", f, status), gives=PTR)
+
+
+def description_for_driver(f: Body, status: Value, out: Value) -> None:
+    f.require_pointers(out)
+    f.write(out, NULL)
+    f.require(_is_known(f, status))
+    f.write(out, f.shared(description, PTR, status))
+
+
+def _is_known(f: Body, status: Value) -> Value:
+    return f.is_one_of(status, *table().members("cudaError"))

@@ -1,0 +1,87 @@
+"""Launching kernels, and asking about them. A kernel is known by its stub in the host code, as in HIP."""
+
+from __future__ import annotations
+
+from fatpack.recompile.standin import hip
+from fatpack.recompile.standin.builder import INT, PTR, SIZE, Body, Value, number
+from fatpack.recompile.standin.table import Field, table
+from fatpack.recompile.standin.written import registration
+
+_MOST_SHARED = 64 << 10  # For a block, on every GPU whose waves can be warps.
+
+
+def handle_of(f: Body, handle: Value, stub: Value) -> None:
+    f.require_pointers(handle)
+    f.write(handle, stub)
+
+
+def launch(f: Body, *arguments: Value) -> None:
+    hip.attempt(f, "hipLaunchKernel", *arguments)
+
+
+def launch_together(f: Body, *arguments: Value) -> None:
+    *others, shared, stream = arguments
+    f.require(f.test(shared, "<=", _MOST_SHARED))
+    hip.attempt(f, "hipLaunchCooperativeKernel", *others, f.trunc(shared, INT), stream)
+
+
+def launch_as_configured(f: Body, configuration: Value, stub: Value, values: Value) -> None:
+    record = table().records["cudaLaunchConfig_t"]
+    f.require_pointers(configuration)
+    shape = [it for name in ("gridDim", "blockDim") for it in _dim3(f, configuration, record[name])]
+    stream = hip.stream(f, f.get(configuration, record["stream"], PTR))
+    arguments = (stub, *shape, values, f.get(configuration, record["dynamicSmemBytes"]), stream)
+    count = f.zext(f.get(configuration, record["numAttrs"]), SIZE)
+    with f.if_else(_is_cooperative(f, f.get(configuration, record["attrs"], PTR), count)) as (
+        together,
+        apart,
+    ):
+        with together:
+            launch_together(f, *arguments)
+        with apart:
+            launch(f, *arguments)
+
+
+def _dim3(f: Body, record: Value, field: Field) -> tuple[Value, Value]:
+    """As it is passed: x and y in one register, and z in the next."""
+    return f.get(record, Field(field.offset, 8)), f.get(record, Field(field.offset + 8, 4))
+
+
+def _is_cooperative(f: Body, first: Value, count: Value) -> Value:
+    """The launch fails if it asks for anything else than that, hints, and clusters of one block."""
+    record, answer = table().records["cudaLaunchAttribute"], f.local(4)
+    f.require(f.or_(f.is_set(first), f.is_unset(count)))
+    with f.each_below(count) as index:
+        attribute = f.at(first, f.mul(index, SIZE(record.size)))
+        kind = f.get(attribute, record["id"])
+        known = ("cudaLaunchAttributeCooperative", "cudaLaunchAttributeClusterDimension")
+        f.require(f.is_one_of(kind, *known, *table().members("launch_hints")), "cudaErrorNotSupported")
+        with f.if_then(f.is_one_of(kind, "cudaLaunchAttributeCooperative")):
+            f.write(answer, f.get(attribute, record["val.cooperative"]))
+        with f.if_then(f.is_one_of(kind, "cudaLaunchAttributeClusterDimension")):
+            for axis in "xyz":
+                blocks = f.get(attribute, record[f"val.clusterDim.{axis}"])
+                f.require(f.test(blocks, "<=", 1), "cudaErrorNotSupported")
+    return f.is_set(f.read(answer, INT))
+
+
+def attributes(f: Body, out: Value, stub: Value) -> None:
+    """Libraries such as CUB choose their tuning by the versions, so those must be the PTX's."""
+    ours, theirs = table().records["cudaFuncAttributes"], table().records["hipFuncAttributes"]
+    f.require_pointers(out)
+    answer = f.local(theirs.size)
+    hip.attempt(f, "hipFuncGetAttributes", answer, stub)
+    f.clear(out, ours.size)
+    for name, field in theirs.fields.items():
+        f.put(out, ours[name], f.get(answer, field))
+    f.put(out, ours["ptxVersion"], registration.architecture_of(f, stub))
+    f.put(out, ours["binaryVersion"], f.unit.capability)
+
+
+def update_graph(f: Body, executable: Value, graph: Value, outcome: Value) -> None:
+    record = table().records["cudaGraphExecUpdateResultInfo"]
+    f.require_pointers(outcome)
+    f.clear(outcome, record.size)
+    f.put(outcome, record["result"], number("cudaGraphExecUpdateError"))  # In case HIP fails without a word.
+    places = (f.at(outcome, record[name].offset) for name in ("errorNode", "result"))
+    hip.attempt(f, "hipGraphExecUpdate", executable, graph, *places)
