@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from fatpack.operations.extract import extract as extract
     from fatpack.operations.inspect import inspect as inspect
     from fatpack.operations.manifest import manifest as manifest
+    from fatpack.operations.port import port as port
     from fatpack.operations.prune import prune as prune
     from fatpack.operations.restore import restore as restore
     from fatpack.operations.shelter import shelter as shelter
@@ -40,7 +41,7 @@ __version__ = VERSION
 # Imported on first use: each command and each worker starts with only what it needs.
 _OPERATIONS = (
     *("add_target", "apply", "batch", "check", "compress", "explain", "extract", "inspect", "manifest"),
-    *("prune", "restore", "shelter", "targets", "verify"),
+    *("port", "prune", "restore", "shelter", "targets", "verify"),
 )
 _MODULE_OF = {
     **{name: f"operations.{name}" for name in _OPERATIONS},

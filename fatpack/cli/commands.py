@@ -12,7 +12,7 @@ from fatpack.core.errors import UsageError
 
 _COMMANDS = (
     *("add-target", "check", "inspect", "extract", "manifest", "verify", "restore", "explain", "targets"),
-    *("prune", "compress", "apply", "batch", "shelter"),
+    *("port", "prune", "compress", "apply", "batch", "shelter"),
 )
 
 

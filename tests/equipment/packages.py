@@ -19,6 +19,7 @@ from tests.equipment import judges
 from tests.equipment.bundles import zstd
 
 WHEEL_NAME, DIST_INFO = "demo-1.0-py3-none-linux_x86_64.whl", "demo-1.0.dist-info"
+METADATA = b"Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n\nVersion: 9\n"
 COMPRESSORS = {
     "": bytes,
     ".gz": gzip.compress,
@@ -48,13 +49,13 @@ def record_row(name, content):
     )
 
 
-def wheel(directory, members, name=WHEEL_NAME, recorded=None, after=()):
+def wheel(directory, members, name=WHEEL_NAME, recorded=None, after=(), metadata=METADATA):
     """`members` are (name or ZipInfo, content). `recorded` overrides what RECORD says of some."""
-    metadata = [
-        (f"{DIST_INFO}/METADATA", b"Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n\nVersion: 9\n"),
+    described = [
+        (f"{DIST_INFO}/METADATA", metadata),
         (f"{DIST_INFO}/WHEEL", b"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n"),
     ]
-    entries = [(zip_info(it) if isinstance(it, str) else it, data) for it, data in [*members, *metadata]]
+    entries = [(zip_info(it) if isinstance(it, str) else it, data) for it, data in [*members, *described]]
     listed = {info.filename: data for info, data in entries if not info.is_dir()} | (recorded or {})
     record = "".join(record_row(*row) for row in listed.items()) + f"{DIST_INFO}/RECORD,,\n"
     directory.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from fatpack.api.report import Report
 from fatpack.cli.render import NO_CODE, SPARED, no_files, runs
 from fatpack.cli.render.names import FileNames, as_arguments
+from fatpack.cli.render.portability import portability
 from fatpack.cli.terminal import Block, Line
 from fatpack.core.wording import counted
 
@@ -64,6 +65,10 @@ def check(paths: Sequence[str], exclude: Sequence[str], report: Checked, verbose
     for gpu in gpus:
         own = [finding for finding in report.files if finding.target == gpu]
         states = frozenset(finding.state.value for finding in own) - {"covered"}
+        if ports := [it for it in report.ports if it.target == gpu and own[0].code == "no-code"]:
+            yield from portability(ports, as_arguments(paths, exclude), verbose)
+            yield from findings(own[1:], verbose, _LABELS["blocked"])
+            continue
         yield Line(f"{gpu}: {_VERDICTS[states]}", "bold red") if states else _yes(gpu, own, report)
         for state, label in _LABELS.items():
             if verbose or state in states:

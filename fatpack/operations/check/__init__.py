@@ -18,6 +18,8 @@ from fatpack.operations.check.assertions import unwanted_code
 from fatpack.operations.check.coverage import group_findings, group_warnings, zluda_warnings
 from fatpack.operations.check.findings import Finding as Finding
 from fatpack.operations.check.findings import State, blocked
+from fatpack.operations.check.ports import Portability as Portability
+from fatpack.operations.check.ports import port_blockers, portability
 from fatpack.planning.hollows import open_survey
 from fatpack.planning.runtimes import RuntimeSurvey
 from fatpack.scan.exclusions import Patterns
@@ -28,6 +30,7 @@ from fatpack.scan.packages import Package
 @dataclass(frozen=True)
 class Checked(Report[Finding]):
     faults: tuple[Problem, ...] = ()  # Those of the problems that make the answer no.
+    ports: tuple[Portability, ...] = ()  # Of CUDA code, for each AMD GPU.
 
 
 @arguments.system_errors()
@@ -55,7 +58,7 @@ def check(
     findings, faults, notes, cuda = list[Finding](), list[Problem](), list[Problem](), list[Problem]()
     patterns, vendors = Patterns(exclude), set[Vendor]()
     inputs = arguments.input_paths(paths, patterns)
-    runtimes = RuntimeSurvey()
+    runtimes, ports = RuntimeSurvey(), list[Portability]()
     for group in open_groups(inputs, patterns, jobs):
         with open_survey() as survey:
             for gpu in wanted:
@@ -63,6 +66,8 @@ def check(
                 notes += group_warnings(group, gpu)
         for package in group:
             runtimes.note(package, wanted)
+            findings += port_blockers(package, wanted)
+            ports += portability(package, wanted)
             cuda += zluda_warnings(package) if any(gpu.vendor is Vendor.AMD for gpu in wanted) else ()
             faults += filter(None, [] if limit is None else [oversize(package.name, package.size, limit)])
             faults += unwanted_code(package, wanted if only else None, no_ptx)
@@ -81,7 +86,9 @@ def check(
     faults += (finding.problem for finding in findings if finding.state is not State.COVERED)
     notes += (finding.problem for finding in findings if finding.state is State.COVERED and finding.detail)
     status = Status.FAILED if faults else Status.OK
-    return Checked(status, distinct([*faults, *notes, *cuda]), tuple(findings), distinct(faults))
+    return Checked(
+        status, distinct([*faults, *notes, *cuda]), tuple(findings), distinct(faults), tuple(ports)
+    )
 
 
 def lasting_blockers(package: Package, gpu: Target, gaining: Container[str]) -> Iterator[Finding]:

@@ -25,6 +25,7 @@ from fatpack.manifests.schema import Change
 from fatpack.operations.verify.early_ports import EarlyPorts
 from fatpack.planning import known_faults, lost_kernels
 from fatpack.planning.hollows import Survey, open_survey
+from fatpack.planning.porting import results
 from fatpack.progress import Progress, counter, silent
 from fatpack.running.orders import orders_for
 from fatpack.scan.exclusions import Patterns
@@ -100,6 +101,10 @@ def _check(
             for input in package.inputs:
                 faults = [fault for file in input.files for fault in _faults(file, runner, tick)]
                 faults += _known_faults(input, survey, is_damaged=bool(faults))
+                faults += (
+                    Problem(results.CODE, f"{input.name}: {it}")
+                    for it in results.stand_in_faults(package, input)
+                )
                 early_ports.note(input, len(files))
                 files.append(_verdict(input, not faults))
                 problems += [*faults, *(note for file in input.files for note in _trapped(file))]

@@ -97,7 +97,8 @@ def precondition(inputs, kind, tile, per_thread):
     return Case(-(-n // tile), tile // per_thread, arguments, check)
 
 
-def update_32bit(inputs, kind):
+def update_32bit(inputs, kind, finds_the_norm=False):
+    """With `finds_the_norm` it is the library's function, which may first launch `precondition`'s kernel."""
     n, h, norm = inputs.count(_TILE), _settings(inputs), 4.0
     g, p, states = inputs.normal(n), inputs.normal(n), _float_states(inputs, kind, n)
 
@@ -105,7 +106,12 @@ def update_32bit(inputs, kind):
         gradient = _decayed_gradient(kind, h, decode(g), decode(p))
         new, update = _step(kind, h, gradient, *_in_order([*map(decode, states.values())], n))
         limit = h.max_unorm * h.param_norm + (0 if kind in _TWO_STATES else h.eps)
-        scale = limit / norm if h.max_unorm and kind not in (ADAGRAD, ADEMAMIX) else 1
+        actual_norm = norm
+        if finds_the_norm and h.max_unorm and kind in (ADAM, MOMENTUM, RMSPROP):
+            _, undecayed = _step(kind, h, h.gnorm_scale * decode(g), *map(decode, states.values()))
+            actual_norm = np.linalg.norm(undecayed)
+            assert_close(buffers["unorm"], [actual_norm**2], 1e-5 * actual_norm**2)
+        scale = limit / actual_norm if h.max_unorm and kind not in (ADAGRAD, ADEMAMIX) else 1
         _assert_near(inputs, buffers["p"], _new_parameters(kind, h, decode(p), scale * h.lr * update))
         for actual, expected in zip(_in_order([buffers[name] for name in states], n), new, strict=True):
             _assert_near(inputs, actual, expected)

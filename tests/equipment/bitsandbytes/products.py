@@ -55,10 +55,11 @@ def matrix_vector(inputs, workgroup, _bits):
     return Case(grid, workgroup, arguments, check)
 
 
-def matrix_matrix(inputs, row_tile):
+def matrix_matrix(inputs, row_tile, shape=None):
     is_nested, kind = inputs.is_other, FP4 if inputs.is_other else NF4
     rows = row_tile + (inputs.variant is Variant.PLAIN)
     columns, depth = 5 if inputs.variant is Variant.PLAIN else 2, 1024 + 3 * _BLOCK
+    rows, columns, depth = shape or (rows, columns, depth)
     a, packed, bias = (
         inputs.normal((rows, depth)),
         inputs.bytes((columns, depth // 2)),

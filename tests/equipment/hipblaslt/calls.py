@@ -78,7 +78,12 @@ def run(tree, gpu, calls, execute=None):
                 (folder / file).write_bytes(content)
             listed[name] = call.function, inputs, len(call.expected), call.options
         (folder / "calls.json").write_text(json.dumps(listed))
-        command = [sys.executable, client.__file__, next((tree / LIBRARIES).glob("libhipblaslt.so.?")), folder]
+        command = [
+            sys.executable,
+            client.__file__,
+            next((tree / LIBRARIES).glob("libhipblaslt.so.?")),
+            folder,
+        ]
         result = on_newer_hip(llama.newer_hip(), command, gpu, tree / LIBRARIES, execute=execute)
         done = {name: (folder / name).read_bytes() for name in calls if (folder / name).exists()}
     assert result.status == 0 or not done, result.stderr[-4000:]

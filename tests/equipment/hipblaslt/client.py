@@ -87,7 +87,9 @@ def main(library, folder):
         result, data = on_device(bytes(size)), ctypes.create_string_buffer(size)
         matrices = (on_device((folder / it).read_bytes()) for it in inputs)
         try:
-            {it.__name__: it for it in (multiply, add, softmax)}[function](handle, result, *matrices, **options)
+            {it.__name__: it for it in (multiply, add, softmax)}[function](
+                handle, result, *matrices, **options
+            )
             call("hipMemcpy", data, result, c_size_t(size), TO_HOST)
         except FailedError as error:
             print(f"{name}: {error}", flush=True)
