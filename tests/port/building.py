@@ -65,7 +65,10 @@ def unit(source, *options, compiler="nvcc", codes="sm_75 compute_75"):
 
 
 def linked(name, *options, source=""):
-    return made(name, "gcc", *["source.c"] * bool(source), *options, runtime(), "-lstdc++", source=source)
+    """The tests' HIP needs a newer libstdc++ than the system's, so a program must not load that first."""
+    return made(
+        name, "gcc", *["source.c"] * bool(source), *options, runtime(), "-l:libstdc++.a", source=source
+    )
 
 
 def library(*options, name="libpart.so", **how):

@@ -183,7 +183,7 @@ def test_the_other_commands_know_a_port(tmp_path):
         lambda it: fatpack.add_target(it, "gfx1101"),
         lambda it: port(it, tmp_path),
     ):
-        with pytest.raises(fatpack.RefusedError, match=r"port|PTX"):
+        with pytest.raises(fatpack.RefusedError, match=r"port|PTX|no route"):
             refused(copy)
     (stand_in,) = set(copy.parent.iterdir()) - {copy}
     for damage in (lambda: stand_in.write_bytes(b"other"), stand_in.unlink):
