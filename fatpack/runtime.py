@@ -8,10 +8,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fatpack.core.gpus import processors
 from fatpack.formats import elf
 from fatpack.formats.host.reader import HostElf
+
+if TYPE_CHECKING:
+    from fatpack.formats.pe.reader import PeFile
 
 Version = tuple[int, ...]
 
@@ -58,6 +62,11 @@ class Linking:
     hip_major: int | None = None
     rpath: tuple[str, ...] = ()  # It is searched before LD_LIBRARY_PATH, and `runpath` after.
     runpath: tuple[str, ...] = ()
+    is_for_windows: bool = False
+
+    def could_load(self, runtime: Runtime) -> bool:
+        """In WSL, for one, Linux's runtime says nothing about a DLL."""
+        return not self.is_for_windows or runtime.path.lower().endswith(".dll")
 
 
 _CODE_OBJECT_FLOORS = {5: Floor((6, 0)), 6: Floor((6, 3))}
@@ -82,7 +91,10 @@ def format_floor(code_version: int, compression_version: int | None) -> Floor | 
     return max(filter(None, floors), default=None)
 
 
-def linking_of(host: HostElf) -> Linking:
+def linking_of(host: HostElf | PeFile) -> Linking:
+    if not isinstance(host, HostElf):
+        imported = filter(None, (runtime_version(it.library) for it in host.linkage.imports))
+        return Linking(next((version[0] for version in imported), None), is_for_windows=True)
     if (tables := host.tables) is None:
         return Linking()
     versions = filter(None, map(runtime_version, tables.dynamic_strings(elf.DT_NEEDED)))
@@ -125,6 +137,8 @@ def _search_path(folder: Path | None, linking: Linking) -> Iterator[str]:
     if folder:  # The program that opens the library may have loaded one from here already.
         yield str(folder)
         yield from (f"{each}.libs" for each in (folder, *folder.parents))
+    if linking.is_for_windows:  # AMD's driver puts its runtime in the system's folder, which is on the path.
+        yield from filter(None, os.environ.get("PATH", "").split(os.pathsep))
     for variable in ("ROCM_PATH", "CONDA_PREFIX"):
         if prefix := os.environ.get(variable):
             yield os.path.join(prefix, "lib")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 from itertools import takewhile
@@ -14,7 +15,7 @@ from itertools import takewhile
 import fatpack
 from fatpack.cli import streams
 from fatpack.core import ending
-from fatpack.core.errors import ToolError
+from fatpack.core.errors import LinuxOnlyError, ToolError
 
 _PIPE_CLOSED = 141  # As a shell reports SIGPIPE.
 _NEW_OBJECTS_BETWEEN_COLLECTIONS = 30_000
@@ -76,7 +77,13 @@ def _fail(error: Exception, arguments: Sequence[str]) -> int:
     from fatpack.cli.output import Output
     from fatpack.core.failures import explained
 
-    return Output(json=_wants_json(arguments)).fail(explained(error))
+    output = Output(json=_wants_json(arguments))
+    if isinstance(error, LinuxOnlyError) and sys.platform == "win32" and arguments:
+        from fatpack.cli import wsl
+
+        advice, command = wsl.advice(arguments, os.getcwd())
+        return output.fail(LinuxOnlyError(f"{error.message}. {advice}"), command)
+    return output.fail(explained(error))
 
 
 def _wants_json(arguments: Sequence[str]) -> bool:

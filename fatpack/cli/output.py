@@ -58,11 +58,14 @@ class Output:
         for message in messages:
             terminal.log("problem" if are_faults else "warning", message)
 
-    def fail(self, error: FatpackError) -> int:
+    def fail(self, error: FatpackError, command: str = "") -> int:
+        """`command` ends the message. It has a line of its own, so that it can be copied."""
         if self.json:
-            problems = [Problem(error.code, error.message)]
+            problems = [Problem(error.code, f"{error.message} {command}" if command else error.message)]
             print(as_json({"schema": JSON_SCHEMA, "status": error.status, "problems": problems, "files": []}))
         terminal.log("refused" if error.status == "refused" else "error", error.message)
+        if command:
+            terminal.note(f"  {command}")
         return error.exit_code
 
     @contextmanager

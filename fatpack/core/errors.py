@@ -51,3 +51,9 @@ class ToolError(FatpackError):
     exit_code = 5
     status = "error"
     default_code = "tool"
+
+
+class LinuxOnlyError(ToolError):
+    """The tool has no build for this system."""
+
+    default_code = "missing-tool"

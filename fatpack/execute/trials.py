@@ -43,9 +43,7 @@ class Images:
 
 
 def check_installed(flag: str) -> None:
-    if not llvm.is_installed():
-        problem = f"needs {llvm.DISTRIBUTION}, which exists only for Linux on x86-64"
-        raise ToolError(f"{flag} {problem}; run fatpack there, or reinstall it", "missing-tool")
+    llvm.check_installed(flag)
     missing = [name for name in ("numpy", "tinygrad") if importlib.util.find_spec(name) is None]
     if not missing and dict(distribution_versions(_DISTRIBUTIONS)).get("tinygrad") != TINYGRAD:
         missing = [f"tinygrad {TINYGRAD}"]

@@ -61,7 +61,8 @@ class Need:
     def linked(self, runtimes: Iterable[Runtime]) -> list[Runtime]:
         """Those that the code's dynamic section would accept."""
         major = self.linking.hip_major
-        return [it for it in runtimes if major is None or it.version[:1] in ((), (major,))]
+        fitting = filter(self.linking.could_load, runtimes)
+        return [it for it in fitting if major is None or it.version[:1] in ((), (major,))]
 
 
 @dataclass
@@ -109,7 +110,8 @@ class RuntimeSurvey:
         if linked := need.linked([*own, *self._brought]):
             return linked[0]
         installed = installed_runtimes(need.folder, need.linking, self._look_in)
-        return next(iter([*need.linked(installed), *own, *self._brought, *installed]), None)
+        nearest = [*need.linked(installed), *own, *self._brought, *installed]
+        return next(filter(need.linking.could_load, nearest), None)
 
 
 def needs(package: Package, gpu: Target, gaining: Container[str] = ()) -> list[Need]:
@@ -125,7 +127,8 @@ def _need(package: Package, input: Input, gpu: Target, is_gaining: bool) -> Need
         oldest_runtime(gpu.processor, 0, None),
         *(it for each in fatbins for it in _floors(each, gpu, is_gaining)),
     ]
-    linking = next((linking_of(file.host) for file in input.files if file.host), Linking())
+    hosts = (host for file in input.files if (host := file.host or file.pe))
+    linking = next(map(linking_of, hosts), None) or Linking(is_for_windows=package.is_for_windows)
     folder = None if package.archive else Path(input.name).resolve().parent
     return Need(gpu, max(filter(None, floors), default=None), linking, folder)
 

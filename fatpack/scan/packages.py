@@ -66,6 +66,11 @@ class Package:
         """Without the runtimes that it brings."""
         return tuple(input for input in self.inputs if not is_runtime(input))
 
+    @cached_property
+    def is_for_windows(self) -> bool:
+        """Whether it has DLLs with GPU code, which are then what opens its kernel files."""
+        return any(input.kind is FileKind.PE for input in self.inputs)
+
     @property
     def vendors(self) -> set[Vendor]:
         return {vendor for input in self.own_inputs for vendor in input.vendors}

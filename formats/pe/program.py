@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
 from fatpack.formats.host import x86
 from fatpack.formats.host.tables import WORD
 from fatpack.formats.pe.headers import EXECUTABLE
+from fatpack.formats.pe.linkage import Imported
 from fatpack.formats.pe.reader import PeFile
 from fatpack.formats.pe.unwinding import read_functions
 from fatpack.formats.source import Extent
 
 JUMP_THROUGH, REX_W = b"\xff\x25", b"\x48"
 _STUB_SIZE, _LONGEST_LEAF = 6, 4096
-_RETURN_AND_PADDING, _BETWEEN_FUNCTIONS = b"\xc3\xcc", b"\xc3\xcc\x90\x00"
+_END_OF_FUNCTION, _BETWEEN_FUNCTIONS = re.compile(rb"[\xc3\xcc]\xcc"), b"\xc3\xcc\x90\x00"
 
 
 class PeProgram:
@@ -49,7 +51,9 @@ class PeProgram:
             return None
         limit = address + _LONGEST_LEAF
         code = self.read(address, min(self.functions.next_start(address) or limit, limit))
-        return range(address, address + (code.find(_RETURN_AND_PADDING) + 1 or len(code)))
+        return range(
+            address, address + (end.start() + 1 if (end := _END_OF_FUNCTION.search(code)) else len(code))
+        )
 
     def is_stub(self, address: int) -> bool:
         """Whether a function starts there that only jumps through a slot."""
@@ -60,12 +64,20 @@ class PeProgram:
             and (before[-1:] in _BETWEEN_FUNCTIONS or before.startswith(JUMP_THROUGH))
         )
 
+    def filler_of(self, imported: Imported) -> int | None:
+        """The code to which the slot of a delayed import leads at first."""
+        return self._pointer_at(imported.slot) if imported.is_delayed else None
+
     @cached_property
     def pointers(self) -> dict[int, int]:
-        places = ((it, self.loaded_at(it, WORD.size)) for it in self.file.linkage.relocations)
-        base = self.headers.optional.image_base
-        return {address: WORD.unpack(place.read())[0] - base for address, place in places if place}
+        """Without the slots of delayed imports, which come to lead elsewhere."""
+        places = self.file.linkage.relocations.difference(it.slot for it in self.file.linkage.imports)
+        return {address: target for address in places if (target := self._pointer_at(address)) is not None}
 
     @cached_property
     def names(self) -> dict[int, str]:
         return {**self.file.linkage.exports, **{it.slot: it.name for it in self.file.linkage.imports}}
+
+    def _pointer_at(self, address: int) -> int | None:
+        place = self.loaded_at(address, WORD.size)
+        return WORD.unpack(place.read())[0] - self.headers.optional.image_base if place else None

@@ -76,7 +76,9 @@ def _calls(program: PeProgram, imported: Imported) -> Iterator[Call] | None:
     """None if one goes through a register, or is the last thing that a function does."""
     if program.headers.file.machine != AMD64 or imported.name not in PROPERTIES:
         return None
-    calls, loader = [], program.pointers.get(imported.slot)
+    if imported.slot in program.pointers.values():
+        return None
+    calls, filler = [], program.filler_of(imported)
     for address, opcode in program.distances_to(imported.slot):
         start = address - len(opcode)
         start -= program.before(start, 1) == REX_W
@@ -87,7 +89,7 @@ def _calls(program: PeProgram, imported: Imported) -> Iterator[Call] | None:
             if start in program.pointers.values() or any(not it.endswith(_CALL) for _, it in uses):
                 return None
             calls += (at - len(_CALL) for at, _ in uses)
-        elif start != loader:
+        elif start != filler:
             return None
     return (_examined(program, at, imported.name) for at in calls[: device_queries.MAX_CALLS])
 

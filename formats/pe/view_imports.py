@@ -59,10 +59,9 @@ def pointer_count(program: PeProgram, found: Import) -> int:
 
 def _uses(program: PeProgram, imported: Imported) -> tuple[Use, ...]:
     name, slot = imported.name, imported.slot
-    # A delayed import's table of names is found by addresses without the base, and so is not among these.
     if slot in program.pointers.values():
         raise no_view(f"it keeps the address of its pointer to {name}, so not all its calls can be found")
-    filler = program.pointers.get(slot) if imported.is_delayed else None
+    filler = program.filler_of(imported)
     uses = []
     for address, opcode in program.distances_to(slot):
         if address + x86.DISTANCE.size - _LEA_SIZE != filler and (

@@ -10,13 +10,14 @@ from __future__ import annotations
 import ctypes
 import importlib.util
 import re
+import sys
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from fatpack.core.errors import RefusedError, ToolError
+from fatpack.core.errors import LinuxOnlyError, RefusedError, ToolError
 from fatpack.core.gpus import llvm_name
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.source import Source
@@ -67,14 +68,18 @@ def is_installed() -> bool:
     return _library_path() is not None
 
 
+def check_installed(what: str) -> None:
+    if is_installed():
+        return
+    problem = f"{what} needs AMD's disassembler ({DISTRIBUTION}), which exists only for Linux on x86-64"
+    if sys.platform == "linux":
+        raise ToolError(f"{problem}; run fatpack there, or reinstall it", "missing-tool")
+    raise LinuxOnlyError(problem)
+
+
 @cache
 def _library() -> ctypes.CDLL:
-    if not is_installed():
-        raise ToolError(
-            f"this needs the LLVM in {DISTRIBUTION}, which exists only for Linux on x86-64; "
-            "run fatpack there, or reinstall it",
-            "missing-tool",
-        )
+    check_installed("making code for this GPU")
     try:
         library = ctypes.CDLL(str(_library_path()))
     except OSError as error:

@@ -1,5 +1,6 @@
 """Windows DLLs, judged by lief, LLVM's tools and Wine's loader."""
 
+import json
 import shutil
 import struct
 import sys
@@ -81,7 +82,7 @@ def test_repeated_rewrites_load(tmp_path, has_room):
 def test_a_signature_is_reported_dropped_and_restored(tmp_path):
     path = windows.small_dll(tmp_path)
     content, certificate = bytearray(path.read_bytes()), struct.pack("<IHH", 64, 0x200, 2).ljust(64, b"x")
-    directory = content.index(b"PE\0\0") + 24 + 112 + 4 * 8
+    directory = windows.directory_offset(content, 4)
     struct.pack_into("<II", content, directory, len(content), len(certificate))
     path.write_bytes(content + certificate)
     assert "Authenticode" in problems(report("add-target", path, "gfx1031"))["signature-dropped"]
@@ -132,22 +133,22 @@ def test_fatpack_installs_and_relabels_on_windows_python(tmp_path):
     python, site, root = judges.windows_python(), tmp_path / "site", Path(__file__).parents[2]
     judges.run(sys.executable, "-m", "pip", "wheel", "--no-deps", f"--wheel-dir={tmp_path}", root)
     (wheel,) = tmp_path.glob("*-py3-none-any.whl")
-    options = [
+    platform = [
         "--python-platform=windows",
         "--python-version=3.11",
         f"--python={sys.executable}",
         f"--target={site}",
     ]
-    packages.python_tool("uv", "pip", "install", *options, wheel)
+    packages.python_tool("uv", "pip", "install", *platform, wheel)
     for folder in ("on windows", "on linux"):
         (tmp_path / folder).mkdir()
         shutil.copy(corpus.file("hip-quant", "hip_quantize.dll"), tmp_path / folder)
         shutil.copy(corpus.archive("gafime-rocm"), tmp_path / folder / "a.whl")
     before = packages.snapshot(tmp_path / "on windows")
 
-    def on_windows(*arguments):
+    def on_windows(*arguments, **options):
         start = "import sys; sys.path.insert(0, '../site'); from fatpack.cli import main; sys.exit(main())"
-        windows.wine(python, "-c", start, *arguments, cwd=tmp_path / "on windows", input="")
+        return windows.wine(python, "-c", start, *arguments, cwd=tmp_path / "on windows", input="", **options)
 
     for arguments in (["add-target", ".", "gfx1151"], ["add-target", "a.whl", "gfx1034"]):
         on_windows(*arguments)
@@ -160,5 +161,8 @@ def test_fatpack_installs_and_relabels_on_windows_python(tmp_path):
     assert packages.snapshot(tmp_path / "images on windows") == packages.snapshot(
         tmp_path / "images on linux"
     )
+    refusal = on_windows("add-target", r".\hip_quantize.dll", "gfx1010", "--json", exit_code=5)
+    command = f"cd '/mnt/z{tmp_path}/on windows' && fatpack add-target ./hip_quantize.dll gfx1010 --json"
+    assert problems(json.loads(refusal))["missing-tool"].endswith(command)
     on_windows("restore", ".")
     assert packages.snapshot(tmp_path / "on windows")["hip_quantize.dll"][1] == before["hip_quantize.dll"][1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
@@ -56,6 +57,13 @@ def listed(names: Sequence[str], others: str) -> str:
 
 def as_arguments(paths: Sequence[str], exclude: Sequence[str] = ()) -> str:
     """To paste into a command line, unless they are too long to repeat."""
-    words = shlex.join(f"./{path}" if path.startswith("-") else path for path in paths)
+    words = _quoted(f"./{path}" if path.startswith("-") else path for path in paths)
     words = words if len(words) <= _LONGEST_PATHS else "PATH" + "..." * (len(paths) > 1)
-    return words + "".join(f" --exclude {shlex.quote(pattern)}" for pattern in exclude)
+    return words + "".join(f" --exclude {_quoted([pattern])}" for pattern in exclude)
+
+
+def _quoted(words: Iterable[str]) -> str:
+    """Windows' command prompt knows only double quotes."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(f'"{word}"' if re.search(r"[^\w.:/\\-]", word) else word for word in words)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import struct
+import subprocess
 from pathlib import Path
 
 import lief
@@ -14,15 +15,34 @@ HERE = Path(__file__).parent
 _KERNEL32 = "CreateFileA WriteFile CloseHandle LoadLibraryA GetLastError ExitProcess"
 
 
-def wine(*arguments, variables=None, **options):
-    def environment(prefix):
-        quiet = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml=", "DISPLAY": ""}
-        return os.environ | quiet | (variables or {}) | {"WINEPREFIX": str(prefix)}
+def environment(**variables):
+    def of(prefix):
+        overrides = "mscoree,mshtml=;winedbg.exe="
+        return os.environ | {
+            "WINEDEBUG": "-all",
+            "WINEDLLOVERRIDES": overrides,
+            "DISPLAY": "",
+            "WINEPREFIX": str(prefix),
+        }
 
-    prefix = cached_directory(
-        "wine", lambda it: judges.run("wine", "wineboot", "--init", env=environment(it))
+    return (
+        of(cached_directory("wine", lambda it: judges.run("wine", "wineboot", "--init", env=of(it))))
+        | variables
     )
-    return judges.run("wine", *arguments, env=environment(prefix), **options)
+
+
+def wine(*arguments, exit_code=0, variables=None, **options):
+    """Its standard output. With `exit_code` None, it must fail in any way."""
+    command = [judges.tool("wine"), *map(str, arguments)]
+    result = subprocess.run(
+        command, env=environment(**variables or {}), capture_output=True, text=True, **options
+    )
+    assert result.returncode if exit_code is None else result.returncode == exit_code, result.stderr[-4000:]
+    return result.stdout
+
+
+def directory_offset(content, number):
+    return struct.unpack_from("<I", content, 0x3C)[0] + 24 + 112 + 8 * number
 
 
 def link(folder, source, *options):

@@ -12,7 +12,7 @@ from tests.equipment.cache import cached_directory
 
 RUNTIME = "amdhip64_7.dll"
 DIRECT = "-DHIP_API=__declspec(dllimport)"  # Without it, calls go through the linker's stubs.
-_MSVCRT = """printf puts _snprintf strncmp memcmp strcpy getenv _putenv memcpy memset exit fflush
+_MSVCRT = """printf puts _snprintf strncmp memcmp strcpy getenv _putenv memcpy memset exit setvbuf __iob_func
 putchar __getmainargs __CxxFrameHandler3 _CxxThrowException"""
 
 
@@ -93,6 +93,10 @@ def outputs(*calls):
     words = [word for gpu, path, *function in calls for word in (gpu, f"Z:{path}", *(function or ["report"]))]
     text = windows.wine(_tools() / "client.exe", *words)
     return [part.splitlines() for part in text.split("\n\n")[: len(calls)]]
+
+
+def output_of_a_crash(gpu, path):
+    return windows.wine(_tools() / "client.exe", gpu, f"Z:{path}", "report", exit_code=None).splitlines()
 
 
 def program_output(gpu, path):

@@ -4,18 +4,21 @@
 #include "hip.h"
 
 __declspec(dllimport) void *LoadLibraryA(const char *), *GetProcAddress(void *, const char *);
-int __getmainargs(int *, char ***, char ***, int, int *), fflush(void *);
+int __getmainargs(int *, char ***, char ***, int, int *), setvbuf(void *, char *, int, size_t);
+char *__iob_func(void);
+enum { FILE_SIZE = 48, UNBUFFERED = 4 };
 
 int main(void) {
     int count, mode = 0;
     char **words, **environment, setting[64];
     __getmainargs(&count, &words, &environment, 0, &mode);
+    setvbuf(__iob_func() + FILE_SIZE, NULL, UNBUFFERED, 0);
     for (words++; *words; words += 3) {
         snprintf(setting, sizeof setting, "GPU=%s", words[0]);
         _putenv(setting);
         on_query = NULL;
         ((void (*)(void))GetProcAddress(LoadLibraryA(words[1]), words[2]))();
-        puts(""), fflush(NULL);
+        puts("");
     }
     return 0;
 }
