@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fatpack.recompile.standin import hip
-from fatpack.recompile.standin.builder import INT, PTR, SIZE, Body, Value, number
+from fatpack.recompile.standin.builder import INT, PTR, SIZE, Body, Value, hip_number, number
 from fatpack.recompile.standin.table import Field, table
 from fatpack.recompile.standin.written import registration
 
@@ -16,13 +16,31 @@ def handle_of(f: Body, handle: Value, stub: Value) -> None:
 
 
 def launch(f: Body, *arguments: Value) -> None:
+    _require_room(f, arguments[0], arguments[-2])
     hip.attempt(f, "hipLaunchKernel", *arguments)
 
 
 def launch_together(f: Body, *arguments: Value) -> None:
     *others, shared, stream = arguments
-    f.require(f.test(shared, "<=", _MOST_SHARED))
+    _require_room(f, others[0], shared)
     hip.attempt(f, "hipLaunchCooperativeKernel", *others, f.trunc(shared, INT), stream)
+
+
+def _require_room(f: Body, stub: Value, dynamic: Value, is_launch: bool = True) -> None:
+    """HIP leaves a kernel's static shared memory out of its own checks, and then launches it."""
+    with f.if_then(f.is_set(dynamic)):
+        static = f.get(_hip_attributes(f, stub), table().records["hipFuncAttributes"]["sharedSizeBytes"])
+        with f.if_then(f.test(dynamic, ">", f.sub(SIZE(_MOST_SHARED), static))):
+            if is_launch:
+                reason = f"it needs %zu bytes of shared memory, and an AMD GPU has {_MOST_SHARED}"
+                f.say(f"a kernel was not launched, because {reason}", f.add(dynamic, static))
+            f.give(number("cudaErrorInvalidValue"))
+
+
+def _hip_attributes(f: Body, stub: Value) -> Value:
+    answer = f.local(table().records["hipFuncAttributes"].size)
+    hip.attempt(f, "hipFuncGetAttributes", answer, stub)
+    return answer
 
 
 def launch_as_configured(f: Body, configuration: Value, stub: Value, values: Value) -> None:
@@ -69,13 +87,24 @@ def attributes(f: Body, out: Value, stub: Value) -> None:
     """Libraries such as CUB choose their tuning by the versions, so those must be the PTX's."""
     ours, theirs = table().records["cudaFuncAttributes"], table().records["hipFuncAttributes"]
     f.require_pointers(out)
-    answer = f.local(theirs.size)
-    hip.attempt(f, "hipFuncGetAttributes", answer, stub)
+    answer = _hip_attributes(f, stub)
     f.clear(out, ours.size)
     for name, field in theirs.fields.items():
         f.put(out, ours[name], f.get(answer, field))
+    most, allowed = (
+        f.trunc(f.sub(SIZE(_MOST_SHARED), f.get(out, ours["sharedSizeBytes"])), INT),
+        ours["maxDynamicSharedSizeBytes"],
+    )
+    with f.if_then(f.test(f.get(out, allowed), ">", most)):
+        f.put(out, allowed, most)
     f.put(out, ours["ptxVersion"], registration.architecture_of(f, stub))
     f.put(out, ours["binaryVersion"], f.unit.capability)
+
+
+def set_attribute(f: Body, stub: Value, which: Value, value: Value) -> None:
+    with f.if_then(f.test(which, "==", hip_number("cudaFuncAttributeMaxDynamicSharedMemorySize"))):
+        _require_room(f, stub, f.zext(value, SIZE), is_launch=False)
+    hip.attempt(f, "hipFuncSetAttribute", stub, which, value)
 
 
 def update_graph(f: Body, executable: Value, graph: Value, outcome: Value) -> None:

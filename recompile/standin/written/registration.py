@@ -1,6 +1,7 @@
 """What host code calls as it is loaded, to make its kernels and variables known.
 
 Its wrapper has been made HIP's. HIP gets it with the first kernel or variable, and so never an empty one.
+Records are never freed, as another thread may be reading them.
 """
 
 from __future__ import annotations
@@ -11,7 +12,8 @@ from fatpack.recompile.standin.table import Field
 
 _ARCHITECTURE_IN_WRAPPER = Field(16, 4)
 _WRAPPER, _HIP_HANDLE, _ARCHITECTURE = _REGISTRATION = fields(8, 8, 4)
-_, _STUB, _OWNER = _KERNEL = fields(8, 8, 8)
+# Of a kernel or a variable. The host code knows each by an address of its own.
+_, _OWNER, _ADDRESS, _NAME, _IS_VARIABLE, _SIZE = _SYMBOL = fields(8, 8, 8, 8, 4, 8)
 
 
 def begin(f: Body, wrapper: Value) -> Value:
@@ -26,50 +28,78 @@ def end(f: Body, registration: Value) -> None:
 
 
 def withdraw(f: Body, registration: Value) -> None:
-    """The record stays, as another thread may be reading it."""
-    handle = f.get(registration, _HIP_HANDLE, PTR)
-    with f.if_then(f.is_set(handle)):
-        f.put(registration, _HIP_HANDLE, NULL)
-        hip.call(f, "__hipUnregisterFatBinary", handle, gives=VOID)
+    f.put(registration, _WRAPPER, NULL)
+    _unload(f, registration)
 
 
-def add_kernel(f: Body, registration: Value, stub: Value, _: Value, name: Value, *rest: Value) -> None:
-    hip.call(f, "__hipRegisterFunction", _hip_handle(f, registration), stub, name, name, *rest, gives=VOID)
-    kernel = f.allocated(8 * len(_KERNEL))
-    f.put(kernel, _STUB, stub)
-    f.put(kernel, _OWNER, registration)
-    lists.add(f, "kernels", kernel)
+def add_kernel(f: Body, registration: Value, stub: Value, _: Value, name: Value, *unused: Value) -> None:
+    _add(f, registration, stub, name, 0, 0)
 
 
 def add_variable(f: Body, registration: Value, shadow: Value, _: Value, name: Value, *rest: Value) -> None:
-    hip.call(f, "__hipRegisterVar", _hip_handle(f, registration), shadow, name, name, *rest, gives=VOID)
+    _is_external, size, _is_constant, _is_global = rest
+    _add(f, registration, shadow, name, 1, size)
 
 
 def is_usable(f: Body, registration: Value) -> Value:
     return f.zext(loading.has_hip(f), CHAR)
 
 
-def _hip_handle(f: Body, registration: Value) -> Value:
-    """Without one the caller returns, and the program learns of it from its next call."""
-    f.give_if(f.not_(loading.has_hip(f)))
-    with f.if_then(f.is_unset(f.get(registration, _HIP_HANDLE))):
-        wrapper = f.get(registration, _WRAPPER, PTR)
-        f.put(registration, _HIP_HANDLE, hip.call(f, "__hipRegisterFatBinary", wrapper, gives=PTR))
-    handle = f.get(registration, _HIP_HANDLE, PTR)
-    with f.if_then(f.is_unset(handle)):
-        f.say("a kernel or variable cannot be used, because its GPU code was not ported")
-        f.give()
-    return handle
+def reset_device(f: Body) -> None:
+    """HIP's reset leaves variables as they are. They start afresh when their code is loaded again."""
+    hip.attempt(f, "hipDeviceSynchronize")
+    with lists.each(f, "symbols") as symbol:
+        _unload(f, f.get(symbol, _OWNER, PTR))
+    with lists.each(f, "symbols") as symbol, f.if_then(_is_current(f, symbol)):
+        f.shared(_tell_hip, VOID, symbol)
+    hip.attempt(f, "hipDeviceReset")
 
 
 def architecture_of(f: Body, stub: Value) -> Value:
     """Of a kernel's PTX. Several files may register one template's stub, and then HIP keeps the first."""
     found = f.local(4)
     f.write(found, f.unit.capability)
-    with lists.each(f, "kernels") as kernel:
-        owner = f.get(kernel, _OWNER, PTR)
-        with f.if_then(
-            f.and_(f.test(f.get(kernel, _STUB, PTR), "==", stub), f.is_set(f.get(owner, _HIP_HANDLE)))
-        ):
-            f.write(found, f.get(owner, _ARCHITECTURE))
+    with lists.each(f, "symbols") as symbol:
+        is_wanted = f.test(f.get(symbol, _ADDRESS, PTR), "==", stub)
+        with f.if_then(is_wanted), f.if_then(_is_current(f, symbol)):
+            f.write(found, f.get(f.get(symbol, _OWNER, PTR), _ARCHITECTURE))
     return f.read(found, INT)
+
+
+def _is_current(f: Body, symbol: Value) -> Value:
+    return f.is_set(f.get(f.get(symbol, _OWNER, PTR), _WRAPPER))
+
+
+def _add(f: Body, *values: Value) -> None:
+    """Without HIP, the program learns of it from its next call."""
+    f.give_if(f.not_(loading.has_hip(f)))
+    symbol = f.allocated(8 * len(_SYMBOL))
+    for field, value in zip(_SYMBOL[1:], values, strict=True):
+        f.put(symbol, field, value)
+    f.shared(_tell_hip, VOID, symbol)
+    lists.add(f, "symbols", symbol)
+
+
+def _tell_hip(f: Body, symbol: Value) -> None:
+    owner, address, name = (f.get(symbol, field, PTR) for field in (_OWNER, _ADDRESS, _NAME))
+    with f.if_then(f.is_unset(f.get(owner, _HIP_HANDLE))):
+        f.put(
+            owner, _HIP_HANDLE, hip.call(f, "__hipRegisterFatBinary", f.get(owner, _WRAPPER, PTR), gives=PTR)
+        )
+    handle = f.get(owner, _HIP_HANDLE, PTR)
+    with f.if_then(f.is_unset(handle)):
+        f.say("%s cannot be used, because its GPU code was not ported", name)
+        f.give()
+    with f.if_then(f.is_set(f.get(symbol, _IS_VARIABLE))):
+        hip.call(
+            f, "__hipRegisterVar", handle, address, name, name, 0, f.get(symbol, _SIZE), 0, 0, gives=VOID
+        )
+        f.give()
+    hip.call(f, "__hipRegisterFunction", handle, address, name, name, -1, *[NULL] * 5, gives=VOID)
+
+
+def _unload(f: Body, registration: Value) -> None:
+    handle = f.get(registration, _HIP_HANDLE, PTR)
+    with f.if_then(f.is_set(handle)):
+        f.put(registration, _HIP_HANDLE, NULL)
+        hip.call(f, "__hipUnregisterFatBinary", handle, gives=VOID)

@@ -14,6 +14,7 @@ from tests.equipment.llama.programs import on_newer_hip
 from tests.equipment.mock_gpu.emulation import emulate
 
 HERE = Path(__file__).parent
+WITHOUT_VIRTUAL_MEMORY = {"DEBUG_HIP_MEM_POOL_VMHEAP": 0}  # HIP 7's pools use it, and the mock has none.
 GPUS = ("gfx1030", "gfx1100", "gfx1201")
 
 
@@ -27,6 +28,7 @@ def build(source, release=13, architecture=75, options=(), libraries=(), name=No
     clang = ["-xcuda", "-std=c++17", "-O1", "-fPIC", "-Wno-unknown-cuda-version", f"--cuda-path={root}"]
     clang += [f"--cuda-gpu-arch=sm_{architecture}", *options, source]
     linker = [*libraries, toolkit.runtime_library(release), "-pthread", *["-shared"] * name.endswith(".so")]
+    linker.append("-static-libstdc++")  # Or the system's is loaded, which is too old for HIP.
     texts = [path.read_bytes() for path in (source, *sorted(source.parent.glob("*.h")))]
 
     def fill(directory):
@@ -50,5 +52,6 @@ def port(program, gpus, directory, *options):
 def run(program, gpu, *arguments, hip=6, execute=emulate, **options):
     """The options and the result are those of `mock_gpu.run`. HIP 7 is Debian's: no test may use it."""
     if hip == 7:
+        options["environment"] = WITHOUT_VIRTUAL_MEMORY | options.get("environment", {})
         return on_newer_hip(llama.newer_hip(), [program, *arguments], gpu, "", execute=execute, **options)
     return mock_gpu.run([program, *arguments], gpu, execute=execute, **options)

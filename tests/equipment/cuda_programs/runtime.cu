@@ -85,6 +85,9 @@ void launches() {
 
 void shared_memory() {
     int *data = on_device(counting()), rest = (64 << 10) - sizeof(int) * STATIC_WORDS;
+    cudaFuncAttributes attributes;
+    OK(cudaFuncGetAttributes(&attributes, reverse));
+    EQUAL(attributes.maxDynamicSharedSizeBytes, rest);
     OK(cudaFuncSetAttribute(reverse, cudaFuncAttributeMaxDynamicSharedMemorySize, rest));
     OK(cudaFuncSetAttribute(reverse, cudaFuncAttributePreferredSharedMemoryCarveout, 50));
     OK(cudaFuncSetCacheConfig(reverse, cudaFuncCachePreferShared));
@@ -97,7 +100,6 @@ void shared_memory() {
     }
     TRUE(on_host(data, N) == counting(-1, N - 1));
 
-    cudaFuncAttributes attributes;
     memset(&attributes, 0xff, sizeof attributes);
     OK(cudaFuncGetAttributes(&attributes, reverse));
     EQUAL(attributes.sharedSizeBytes, sizeof(int) * STATIC_WORDS);
@@ -429,9 +431,12 @@ void printing() {
 }
 
 void reset() {
-    int *old = on_device(counting());
+    int value = 9;
+    OK(cudaMemcpyToSymbol(total, &value, 4));
     OK(cudaDeviceReset());
-    EQUAL(type_of(old), cudaMemoryTypeUnregistered);
+    weigh<<<1, N>>>(on_device(counting()));
+    OK(cudaMemcpyFromSymbol(&value, total, 4));
+    EQUAL(value, 7);
 }
 
 int main(int count, char **words) {
