@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from fatpack.core.errors import RefusedError
+from fatpack.recompile.toolchain import structurizing
 
 TRIPLE = "amdgcn-amd-amdhsa"
 _KERNEL = re.compile(r'^define [^@\n]*\bamdgpu_kernel [^@\n]*@"?([^"(]+)', re.MULTILINE)
@@ -76,11 +77,18 @@ class Compiler:
         for name in _TIDYING:
             getattr(passes, f"add_{name}_pass")()
         passes.run(module, llvm.create_pass_builder(self._machine, llvm.create_pipeline_tuning_options()))
-        return bytes(self._machine.emit_object(module))
+        return self._emit(module)
 
     def emit(self, text: str) -> bytes:
         """A relocatable object. This LLVM has no assembler, so inline assembly must be empty."""
-        return bytes(self._machine.emit_object(_parse(text)))
+        return self._emit(_parse(text))
+
+    def _emit(self, module: Any) -> bytes:
+        return structurizing.generate(module, _parse, self._machine.emit_object, _set_option)
+
+
+def _set_option(option: str) -> None:
+    _llvm().set_option("fatpack", option)
 
 
 def _parse(text: str) -> Any:

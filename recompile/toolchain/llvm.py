@@ -13,7 +13,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from fatpack.core.errors import LinuxOnlyError, RefusedError, ToolError
 from fatpack.core.gpus import llvm_name
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.source import Source
+from fatpack.recompile.toolchain import structurizing
 
 DISTRIBUTION = "rocm-llvm-python"
 _TRIPLE = b"amdgcn-amd-amdhsa"
@@ -47,6 +48,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # The result, then the arguments.
     "LLVMVerifyModule": (c_int, c_void_p, c_int, POINTER(c_void_p)),
     "LLVMCreatePassBuilderOptions": (c_void_p,),
     "LLVMRunPasses": (c_void_p, c_void_p, c_char_p, c_void_p, c_void_p),
+    "LLVMParseCommandLineOptions": (None, c_int, POINTER(c_char_p), c_char_p),
     "LLVMSetTarget": (None, c_void_p, c_char_p),
     "LLVMSetModuleInlineAsm2": (None, c_void_p, c_char_p, c_size_t),
     "LLVMTargetMachineEmitToMemoryBuffer": (c_int, c_void_p, c_void_p, c_int, *[POINTER(c_void_p)] * 2),
@@ -145,7 +147,7 @@ def compile_ir(
     """A relocatable object, or LLVM's complaints. `passes` run first."""
     machine = _target_machine(processor, features, level, _POSITION_INDEPENDENT)
 
-    def parse(context: int) -> int:
+    def parse(text: str, passes: str, context: int) -> int:
         library, data, module, message = _library(), text.encode(), c_void_p(), c_void_p()
         buffer = library.LLVMCreateMemoryBufferWithMemoryRangeCopy(data, len(data), b"module")
         is_unread = library.LLVMParseIRInContext(context, buffer, byref(module), byref(message))
@@ -158,8 +160,19 @@ def compile_ir(
             raise ToolError(f"{DISTRIBUTION} cannot run the passes {passes}")
         return module.value or 0
 
-    image, errors = _emit(machine, parse)
+    def emit(make_module: Callable[[int], int]) -> bytes:
+        image, complaints = _emit(machine, make_module)
+        errors.extend(complaints)
+        return image
+
+    errors: list[str] = []
+    first = partial(parse, text, passes)
+    image = structurizing.generate(first, lambda it: partial(parse, it, ""), emit, _set_option)
     return image, [" ".join(error.split("\n")[:2]) for error in errors]
+
+
+def _set_option(option: str) -> None:
+    _library().LLVMParseCommandLineOptions(2, (c_char_p * 2)(b"fatpack", option.encode()), None)
 
 
 def _target_machine(processor: str, features: str, level: int = 0, relocation: int = 0) -> int:
