@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 from fatpack.core.errors import InputError, RefusedError
 from fatpack.core.kernel_names import short_name
@@ -28,21 +29,22 @@ from fatpack.scan.tensile_users import User, is_hipblaslt
 
 CODE = "hipblaslt"
 OPTIONAL = "PyTorch can do without it; to accept that, --exclude hipblaslt"
+_LEFT_OUT = "not-rewritable"
 _CHECKS_OF_DESCRIPTORS = {"vgpr-budget", "user-sgpr-init16"}
 
 
 def with_additions(
     plans: Sequence[InputPlan], folders: Sequence[Folder], gpus: Sequence[Target], policy: Policy
 ) -> tuple[list[InputPlan], list[Problem]]:
-    """`plans` are for everything else. Last come the GPUs that are left out, which are else a refusal."""
+    """`plans` are for everything else. If there is nothing else, a GPU that is left out is refused."""
     settled, left = {it.input: it for it in plans}, list[Problem]()
     for folder in (it for it in folders if it.user is User.HIPBLASLT):
         own, problems = _plan_folder(folder, gpus, settled, policy)
         settled |= {it.input: it for it in own}
         left += problems
     has_others = any(it.input.has_gpu_code for it in plans) or any(it.user is User.ROCBLAS for it in folders)
-    if left and not has_others:
-        raise RefusedError(left[0].message, left[0].code)
+    for problem in (it for it in left if it.code == _LEFT_OUT and not has_others):
+        raise RefusedError(problem.message, problem.code)
     return list(settled.values()), left
 
 
@@ -56,8 +58,9 @@ def _plan_folder(
             try:
                 chosen |= dict.fromkeys(settings, choose_donor(folder, settings, policy))
             except RefusedError as error:
-                left.append(Problem("not-rewritable", f"{folder.title} cannot gain {name}: {error.message}"))
+                left.append(Problem(_LEFT_OUT, f"{folder.title} cannot gain {name}: {error.message}"))
     donors = {gpu.processor: donor for gpu, donor in chosen.items()}
+    left += (warning for gpu, donor in chosen.items() for warning in _omissions(folder, gpu, donor))
     viewed = (_with_view(plans.get(it) or plan_input(it, (), policy), donors) for it in folder.libraries)
     return [*_plan_files(folder, chosen, policy), *(it for it in viewed if it.shown)], left
 
@@ -92,12 +95,13 @@ def group_warnings(folders: Mapping[Package, Sequence[Folder]], gpus: Sequence[T
     own = [it for each in folders.values() for it in each if it.user is User.HIPBLASLT]
     for package in folders if gpus else ():
         yield from _stray_libraries(package, own)
-    yield from (warning for folder in own for gpu in gpus for warning in _omissions(folder, gpu))
+    for folder, gpu in product(own, gpus):
+        yield from () if lack(folder, gpu) else _omissions(folder, gpu, gpu.processor)
 
 
-def _omissions(folder: Folder, gpu: Target) -> Iterator[Problem]:
-    """On the files that all GPUs share, where the publisher has left one of its GPUs out."""
-    for input in () if lack(folder, gpu) else folder.shared_code:
+def _omissions(folder: Folder, gpu: Target, name: str) -> Iterator[Problem]:
+    """Files that all GPUs share, from which the publisher has left out the GPU `name`."""
+    for input in (it for it in folder.shared_code if it not in folder.code_opened_as(name)):
         if not all(support(it.images, gpu) for it in input.files[0].fatbins):
             yield Problem(CODE, f"{input.name} has no code for {gpu}, so hipblasLtMatrixTransform fails")
 

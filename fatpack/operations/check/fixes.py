@@ -63,8 +63,9 @@ def foresee(
     """`add-target` stops at its first refusal. This leaves that file out, and goes on with the others."""
     obstacles = dict[Input, Obstacle]()
     involved = {*lacking, *(it for folder in folders for it in (*folder.code, *folder.libraries))}
+    binaries = involved.difference(*(folder.code for folder in folders))
     for omissions in map(Omissions, group):
-        for input in (it for it in omissions.package.inputs if it in involved and not is_kernel_file(it)):
+        for input in (it for it in omissions.package.inputs if it in binaries and not is_kernel_file(it)):
             if obstacle := _own_obstacle(input, gpu, omissions):
                 obstacles |= dict.fromkeys(_with_partners([input], folders), obstacle)
     with open_rehearsal() as runner:

@@ -136,7 +136,7 @@ def _prune_aotriton(draft: Draft, item: Item, selection: Selection) -> Iterator[
     for title, families in aotriton.find_images(item.package):
         served = {it.name: list(filter(it.takes_in, gpus)) for it in families}
         gone = [it for it in families if served[it.name] and not any(map(selection.keeps, served[it.name]))]
-        if len(gone) == len(families):
+        if gone and len(gone) == sum(map(bool, served.values())):
             draft.problems.append(Problem("would-be-empty", f"{title} would be empty, and stays as it is"))
         elif gone and (members := item.package.members):
             for name in (name for it in gone for name in it.files):

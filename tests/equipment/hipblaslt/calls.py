@@ -29,7 +29,7 @@ _TYPES = (
 )
 _RELU = 2
 _EPILOGUES = (client.PLAIN, client.WITH_BIAS, client.WITH_AUX | client.WITH_BIAS | _RELU)
-_EVENT, _OPENED = struct.Struct("iIII"), 0x20  # inotify's.
+_EVENT, _OPENED, _ROOM_FOR_EVENTS = struct.Struct("iIII"), 0x20, 1 << 22  # inotify's.
 
 
 @dataclass(frozen=True)
@@ -112,10 +112,10 @@ def _product(generator, types, layouts, epilogue):
 def _opens(folder):
     """The names of the files in it that anything opens meanwhile, as the kernel reports them."""
     system, names = ctypes.CDLL(None), set()
-    with open(system.inotify_init1(os.O_NONBLOCK), "rb") as events:
+    with open(system.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as events:
         assert system.inotify_add_watch(events.fileno(), bytes(folder), _OPENED) >= 0
         yield names
-        data = events.read() or b""
+        data = events.read(_ROOM_FOR_EVENTS) or b""
     while data:
         end = _EVENT.size + _EVENT.unpack_from(data)[-1]
         names |= {data[_EVENT.size : end].rstrip(b"\0").decode()} - {""}

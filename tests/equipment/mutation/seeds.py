@@ -19,6 +19,7 @@ from tests.equipment import (
     views,
     windows,
 )
+from tests.equipment.hipblaslt import installs as hipblaslt
 from tests.equipment.host_fixtures import LLD
 from tests.equipment.views import installs
 
@@ -169,6 +170,10 @@ def _trees(add, folder):
     for layout in ("lazy", "shared"):  # A refused kernel makes fatpack read each solution.
         installs.install(root := folder / f"refused {layout}" / "tree", layout, refused=("wide", "half"))
         add(f"rocBLAS to translate, {layout}", root, "gfx1100", 0.5, spoiled=".dat")
+    hipblaslt.install(root := folder / "with a view" / "tree")
+    add("hipBLASLt", root, "gfx1103", 0.3, spoiled="lazy_gfx1102.dat")
+    fatpack.add_target(root, "gfx1150", cache=False)
+    add("library with only a view", root / hipblaslt.LIBRARY, weight=0.3)
 
     root = folder / "site" / "tree"
     shutil.unpack_archive(packages.wheel(folder, [("k.hipfb", bundles.small_bundle("gfx1030"))]), root, "zip")

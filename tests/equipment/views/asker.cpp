@@ -4,7 +4,9 @@
 
 #include "hip.h"
 
+#ifndef NO_BUNDLE
 #include "bundle.h"
+#endif
 
 #if defined POINTER
 int (*volatile query)(char *, int) = hipGetDevicePropertiesR0600;
@@ -21,6 +23,8 @@ __attribute__((noinline)) static int query(char *properties, int device) { retur
 const char *sign = "ggml_cuda_init";
 #elif defined ROCBLAS
 const char *sign = "ROCBLAS_TENSILE_LIBPATH";
+#elif defined HIPBLASLT
+const char *sign = "HIPBLASLT_TENSILE_LIBPATH";
 #endif
 
 static int number(const char *at) { return *(const int *)at; }

@@ -1,0 +1,124 @@
+"""Prunes Debian's hipBLASLt for one GPU, adds its siblings, and calls the real library on the mock GPU.
+
+    .venv/bin/python -m tests.equipment.hipblaslt [--suite testing] [--pruned-to GPU] [--gpu GPU ...]
+
+Debian's suites move, so no test may depend on this. It exits with 1 if any check fails.
+"""
+
+import argparse
+import filecmp
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from tests.equipment import llama
+from tests.equipment.cache import ROOT
+from tests.equipment.hipblaslt import calls
+from tests.equipment.llama import debian
+from tests.equipment.llama.programs import LIBRARIES
+from tests.equipment.llama.witness import Witness
+
+PACKAGE = "libhipblaslt1"
+OF_EVERY_GPU = (
+    "TensileLiteLibrary_lazy_Mapping.dat",
+    "hipblasltExtOpLibrary.dat",
+    "hipblasltTransform.hsaco",
+)
+
+
+def fatpack(*arguments):
+    command = [sys.executable, "-m", "fatpack", *map(str, arguments)]
+    return subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode == 0
+
+
+def named_by_tables(folder, gpu):
+    """The files that lead to the GPU's kernels, and those that they name."""
+
+    def values(node):
+        if isinstance(node, dict | list):
+            return {it for each in (node.values() if isinstance(node, dict) else node) for it in values(each)}
+        return {node} if isinstance(node, str) else set()
+
+    master = f"TensileLibrary_lazy_{gpu}.dat"
+    choices, operations = (
+        msgspec.msgpack.decode((folder / it).read_bytes()) for it in (master, OF_EVERY_GPU[1])
+    )
+    shards = {
+        it + end for it in values(choices) if it.startswith("TensileLibrary_") for end in (".dat", ".co")
+    }
+    others = {it for it in values(operations[gpu]) if it.endswith(".co")}
+    return {master, f"Kernels.so-000-{gpu}.hsaco", *OF_EVERY_GPU, *shards, *others}
+
+
+def computed(tree, gpu):
+    """What the calls give, and the GPUs whose code ran. Debian's runtime may fall back on a sibling's."""
+    witness = Witness(goes_on=True)
+    return calls.run(tree, gpu, calls.every_call(), witness), witness.processors
+
+
+def checks(shipped, tree, donor, gpus):
+    """Each check's name, whether it passed, and what was seen."""
+    before = calls.run(shipped, donor, calls.every_call())
+    passed = fatpack("prune", tree, "--for", donor, "--in-place")
+    kept, named = set(os.listdir(tree / calls.FOLDER)), named_by_tables(shipped / calls.FOLDER, donor)
+    total = len(os.listdir(shipped / calls.FOLDER))
+    yield (
+        "prune",
+        passed and kept == named,
+        f"{len(kept)} of {total} files stay; the tables name {len(named)}",
+    )
+    own, _ = computed(tree, donor)
+    is_same = (own.opened, own.kernels) == (before.opened, before.kernels)
+    yield "opens", is_same and own.opened <= kept, f"the calls open {len(own.opened)} of them, as before"
+    yield donor, bool(own.right), f"{len(own.right)} calls equal numpy's, and {len(own.wrong)} do not"
+
+    for gpu in gpus:
+        control, _ = computed(tree, gpu)
+        products = [it for it in (*control.right, *control.wrong) if "-" in it]
+        yield "control", not products, f"{len(products)} products succeed on {gpu} before it is added"
+    passed = fatpack("add-target", tree, ",".join(gpus)) and fatpack("verify", tree)
+    yield (
+        "addition",
+        passed and fatpack("check", tree, "-t", ",".join([donor, *gpus])),
+        "with check and verify",
+    )
+
+    def as_on_donor(root, gpu):
+        outcome, processors = computed(root, gpu)
+        seen = f"{len(outcome.right)} calls equal numpy's, in {len(outcome.kernels)} launches of {processors}"
+        return gpu, outcome == own and processors == {gpu}, seen
+
+    yield from (as_on_donor(tree, gpu) for gpu in (*gpus, donor))
+    alone = tree.with_name("alone")
+    yield "prune", fatpack("prune", tree, "--for", gpus[0], "-o", alone), f"a copy, for {gpus[0]} alone"
+    yield as_on_donor(alone, gpus[0])
+    library = next((shipped / LIBRARIES).glob("libhipblaslt.so.?")).relative_to(shipped)
+    passed = fatpack("restore", tree) and filecmp.cmp(tree / library, shipped / library, shallow=False)
+    yield "restore", passed and fatpack("check", tree, "-t", donor, "--only"), "the library has its own bytes"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--suite", default=llama.NEWER_SUITE)
+    parser.add_argument("--pruned-to", default="gfx1102", metavar="DONOR")
+    parser.add_argument("--gpu", nargs="+", default=["gfx1103", "gfx1150"])
+    options, failures = parser.parse_args(), 0
+    archives = debian.archives(options.suite, (PACKAGE,), completed_by={llama.SUITE} - {options.suite})
+    shipped = debian.unpacked([it for it in archives if it.name.startswith(PACKAGE)])
+    print(f"{PACKAGE} {debian.versions(archives)[PACKAGE]}; {llama.versions(of_newer_hip=True)}")
+    with tempfile.TemporaryDirectory(dir=ROOT) as work:
+        tree = shutil.copytree(shipped, Path(work, "tree"), symlinks=True, copy_function=os.link)
+        for name, passed, seen in checks(shipped, tree, options.pruned_to, options.gpu):
+            print(f"  {name:9}{'' if passed else 'FAILED: '}{seen}", flush=True)
+            failures += not passed
+    print(f"{failures} failed")
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
