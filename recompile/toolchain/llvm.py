@@ -147,18 +147,12 @@ def compile_ir(
     """A relocatable object, or LLVM's complaints. `passes` run first."""
     machine = _target_machine(processor, features, level, _POSITION_INDEPENDENT)
 
-    def parse(text: str, passes: str, context: int) -> int:
-        library, data, module, message = _library(), text.encode(), c_void_p(), c_void_p()
-        buffer = library.LLVMCreateMemoryBufferWithMemoryRangeCopy(data, len(data), b"module")
-        is_unread = library.LLVMParseIRInContext(context, buffer, byref(module), byref(message))
-        if is_unread or library.LLVMVerifyModule(module, _RETURN_STATUS, byref(message)):
-            complaint = _take_message(message.value or 0).partition("\n")[0]
-            raise RefusedError(f"{DISTRIBUTION} cannot read its IR: {complaint}", "bitcode")
-        if passes and library.LLVMRunPasses(
-            module, passes.encode(), machine, library.LLVMCreatePassBuilderOptions()
-        ):
+    def tidied(context: int) -> int:
+        library, module = _library(), _parse(text.encode(), context)
+        options = library.LLVMCreatePassBuilderOptions()
+        if passes and library.LLVMRunPasses(module, passes.encode(), machine, options):
             raise ToolError(f"{DISTRIBUTION} cannot run the passes {passes}")
-        return module.value or 0
+        return module
 
     def emit(make_module: Callable[[int], int]) -> bytes:
         image, complaints = _emit(machine, make_module)
@@ -166,9 +160,19 @@ def compile_ir(
         return image
 
     errors: list[str] = []
-    first = partial(parse, text, passes)
-    image = structurizing.generate(first, lambda it: partial(parse, it, ""), emit, _set_option)
+    first: Callable[[int], int] = tidied
+    image = structurizing.generate(first, lambda it: partial(_parse, it.encode()), emit, _set_option)
     return image, [" ".join(error.split("\n")[:2]) for error in errors]
+
+
+def _parse(text: bytes, context: int) -> int:
+    library, module, message = _library(), c_void_p(), c_void_p()
+    buffer = library.LLVMCreateMemoryBufferWithMemoryRangeCopy(text, len(text), b"module")
+    is_unread = library.LLVMParseIRInContext(context, buffer, byref(module), byref(message))
+    if is_unread or library.LLVMVerifyModule(module, _RETURN_STATUS, byref(message)):
+        complaint = _take_message(message.value or 0).partition("\n")[0]
+        raise RefusedError(f"{DISTRIBUTION} cannot read its IR: {complaint}", "bitcode")
+    return module.value or 0
 
 
 def _set_option(option: str) -> None:
@@ -176,6 +180,18 @@ def _set_option(option: str) -> None:
 
 
 def _target_machine(processor: str, features: str, level: int = 0, relocation: int = 0) -> int:
+    _settle_default_wait()
+    return _new_machine(processor, features, level, relocation)
+
+
+@cache
+def _settle_default_wait() -> None:
+    """LLVM keeps, for the whole process, the counters that the first processor to write this wait has."""
+    text = b'target triple = "amdgcn-amd-amdhsa" module asm "s_waitcnt_depctr depctr_vm_vsrc(0)"'
+    _emit(_new_machine("gfx1100", "", 0, 0), partial(_parse, text))
+
+
+def _new_machine(processor: str, features: str, level: int, relocation: int) -> int:
     library = _library()
     target = library.LLVMGetTargetFromName(b"amdgcn")
     settings = (llvm_name(processor).encode(), features.encode(), level, relocation, 0)

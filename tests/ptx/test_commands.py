@@ -125,12 +125,12 @@ def test_a_library_without_ptx_is_refused(tmp_path):
         ("bar.sync 1, 64;", "only some"),
         ("add.shiny.u32 %r1, %r0, 1;", ".shiny"),
         ("mov.u32 %r1, %smid;", "%smid"),
-        ("call vprintf;", "vprintf is not defined"),
+        ("call malloc;", "malloc is not defined"),
         (".shared .b8 big[70000]; ld.shared.u32 %r1, [big];", "70000 bytes of shared memory"),
     ],
 )
 def test_what_has_no_translation_is_refused_by_kernel_and_line_or_traps(statement, reason):
-    text = f"{SQUARES}.extern .func vprintf();\n{kernel(statement, 'bad')}"
+    text = f"{SQUARES}.extern .func malloc();\n{kernel(statement, 'bad')}"
     line = text[: text.index(".entry bad" if "big" in statement else statement)].count("\n") + 1
     with pytest.raises(RefusedError, match=rf"line {line}: .*{reason}.* \(in bad\)"):
         compile_ptx(text)

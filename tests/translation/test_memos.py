@@ -1,5 +1,8 @@
 """What the translator remembers must not show in what it writes."""
 
+import subprocess
+import sys
+
 import pytest
 
 from fatpack.recompile.amdgpu.isa.instruction import instruction
@@ -17,6 +20,17 @@ def test_the_bytes_do_not_depend_on_what_has_been_forgotten():
     translated(52)
     instruction.cache_clear()
     assert listing(translated(52, 56)).count("s_mul_hi_u32") == 1
+
+
+def test_a_wait_does_not_depend_on_which_processor_the_process_met_first():
+    script = """
+from fatpack.recompile.toolchain.llvm import Assembler, Disassembler
+for gpu in ("gfx1010", "gfx1030"):
+    code, _ = Assembler(gpu, "").assemble(["s_waitcnt_depctr depctr_vm_vsrc(0)"])
+print(Disassembler("gfx1030", "").first_instruction(code[:4])[0])
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed == "s_waitcnt_depctr depctr_vm_vsrc(0)\n"
 
 
 @pytest.mark.parametrize("cut", [4, 8])
