@@ -111,11 +111,18 @@ def windows_python():
     return _conda_prefix("windows-python-3.11", "python=3.11", platform="win-64") / "python.exe"
 
 
-def _conda_prefix(name, *specs, platform="linux-64"):
-    return cached_directory(name, lambda prefix: _install_from_conda_forge(specs, platform, prefix))
+def cublas_headers(release):
+    """Without the library, which is 400 MB."""
+    version = {12: "12.9.2.10", 13: "13.3.0.5"}[release]
+    prefix = _conda_prefix(f"cublas-headers-{version}", f"libcublas-dev={version}", alone=True)
+    return prefix / "targets" / "x86_64-linux" / "include"
 
 
-def _install_from_conda_forge(specs, platform, prefix):
+def _conda_prefix(name, *specs, platform="linux-64", alone=False):
+    return cached_directory(name, lambda prefix: _install_from_conda_forge(specs, platform, prefix, alone))
+
+
+def _install_from_conda_forge(specs, platform, prefix, alone):
     if shutil.which("micromamba"):
         prefix.rmdir()  # micromamba insists on creating it.
         options = [
@@ -123,15 +130,17 @@ def _install_from_conda_forge(specs, platform, prefix):
             "--channel=conda-forge",
             f"--platform={platform}",
             f"--prefix={prefix}",
+            *["--no-deps"] * alone,
         ]
         subprocess.run(["micromamba", "create", "--quiet", "--yes", *options, *specs], check=True)
     else:
-        asyncio.run(_install_with_rattler(specs, platform, prefix))
+        asyncio.run(_install_with_rattler(specs, platform, prefix, alone))
 
 
-async def _install_with_rattler(specs, platform, prefix):
+async def _install_with_rattler(specs, platform, prefix, alone):
     import rattler
 
     machine = {"platforms": [platform, "noarch"], "virtual_packages": rattler.VirtualPackage.detect()}
     records = await rattler.solve(["conda-forge"], list(specs), **machine)
+    records = [it for it in records if not alone or specs[0].startswith(f"{it.name.normalized}=")]
     await rattler.install(records, prefix, platform=rattler.Platform(platform), show_progress=False)

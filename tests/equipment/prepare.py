@@ -10,5 +10,7 @@ if __name__ == "__main__":
     judges.spirv_translator()
     judges.older_cuobjdump()
     judges.nvprune()
+    judges.cublas_headers(12)
+    judges.cublas_headers(13)
     for name in (*corpus.names("ci"), *corpus.names("lists")):
         corpus.tree(name)
