@@ -12,13 +12,14 @@ from tests.equipment.corpus import DEBIAN_MIRROR
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"  # No digest can be pinned, so this is trusted.
 
 
-def archives(suite, names, completed_by=()):
+def archives(suite, names, completed_by=(), alone=False):
     """The .deb files of `names` and of all that they depend on, as they were when first asked for.
 
-    `completed_by` has further suites, for one that is not whole.
+    `completed_by` has further suites, for one that is not whole. With `alone`, nothing else is fetched.
     """
     directory = cached_directory(
-        f"debian-{suite}-{_digest(names)}", lambda path: _download((suite, *completed_by), names, path)
+        f"debian-{suite}-{_digest(names)}{'-alone' * alone}",
+        lambda path: _download((suite, *completed_by), names, path, alone),
     )
     return sorted(directory.glob("*.deb"))
 
@@ -42,7 +43,7 @@ def _digest(names):
     return hashlib.sha256(repr(sorted(names)).encode()).hexdigest()[:12]
 
 
-def _download(suites, names, directory):
+def _download(suites, names, directory, alone):
     with tempfile.TemporaryDirectory() as name:
         state = Path(name)
         (state / "sources.list").write_text(
@@ -62,4 +63,5 @@ def _download(suites, names, directory):
         }
         apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
         subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "install", "--download-only", "--no-install-recommends", *names], check=True)
+        verb = ["download"] if alone else ["install", "--download-only", "--no-install-recommends"]
+        subprocess.run([*apt, *verb, *names], cwd=directory, check=True)
