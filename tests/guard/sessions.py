@@ -18,7 +18,7 @@ from tests.equipment import (
 )
 from tests.equipment import packages as archives
 from tests.guard.store import keep
-from tests.ptx.samples import HEADER, MMA, SQUARES, kernel
+from tests.ptx.samples import HEADER, SQUARES, WGMMA, kernel
 from tests.translation.test_recalls import FAULTS, bundle_of
 from tests.views.test_tensile import rocblas
 
@@ -216,7 +216,7 @@ def compilers():
     }
     lines = _round_trip("lib.so", "gfx1100", "--allow experimental --method recompile")
     yield "SPIR-V", session({"lib.so": spirv}, *lines, **tools)
-    files = {"k.ptx": SQUARES.encode(), "mma.ptx": (HEADER + kernel(MMA)).encode()}
+    files = {"k.ptx": SQUARES.encode(), "mma.ptx": (HEADER + kernel(WGMMA)).encode()}
     lines = (
         "add-target k.ptx gfx1100,gfx90a -o k.hipfb",
         "verify k.hipfb",

@@ -6,7 +6,7 @@ from fatpack import emulator
 from tests.equipment.ptx import compile_ptx
 
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
-MMA = "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%rd2, %rd3}, {%rd2}, {%rd2}, {%rd2, %rd3};"
+WGMMA = "wgmma.fence.sync.aligned;"  # It has no translation.
 
 
 def kernel(body, name="k", directives=""):

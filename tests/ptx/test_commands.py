@@ -13,7 +13,7 @@ from tests.equipment import bundles, corpus, cuda_builds, judges
 from tests.equipment.command import fatpack as run
 from tests.equipment.command import problems, report
 from tests.equipment.ptx import compile_ptx
-from tests.ptx.samples import HEADER, MMA, SQUARES, computed, kernel, results
+from tests.ptx.samples import HEADER, SQUARES, WGMMA, computed, kernel, results
 
 SHUFFLE = "shfl.sync.bfly.b32 %r1, %r0, 1, 31, -1;"
 
@@ -94,7 +94,7 @@ def test_each_module_with_kernels_gets_a_bundle(tmp_path):
 
 
 def test_one_refused_module_leaves_nothing_written(tmp_path):
-    path = fatbin(tmp_path / "k.fatbin", {80: SQUARES}, {80: HEADER + kernel(MMA)})
+    path = fatbin(tmp_path / "k.fatbin", {80: SQUARES}, {80: HEADER + kernel(WGMMA)})
     report("add-target", path, "gfx1100", "-o", tmp_path / "out", exit_code=3)
     assert not (tmp_path / "out").exists()
 
@@ -119,9 +119,9 @@ def test_a_library_without_ptx_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("statement", "reason"),
     [
-        (MMA, "tensor-core"),
+        (WGMMA, "tensor-core"),
         ("tex.1d.v4.u32.s32 {%r1, %r2, %r3, %r4}, [%rd1, {%r0}];", "texture"),
-        ("cp.async.ca.shared.global [%r2], [%rd1], 4;", "asynchronous"),
+        ("cp.async.bulk.commit_group;", "asynchronous"),
         ("bar.sync 1, 64;", "only some"),
         ("add.shiny.u32 %r1, %r0, 1;", ".shiny"),
         ("mov.u32 %r1, %smid;", "%smid"),
@@ -141,7 +141,7 @@ def test_what_has_no_translation_is_refused_by_kernel_and_line_or_traps(statemen
 
 
 def test_a_kernel_is_refused_for_a_function_that_it_calls():
-    callee = f".func f() {{ .reg .b64 %rd<4>; {MMA} ret; }}\n"
+    callee = f".func f() {{ {WGMMA} ret; }}\n"
     product = compile_ptx(
         HEADER + callee + kernel("call f;", "bad") + kernel("mov.u32 %r1, 1;"), partial=True
     )

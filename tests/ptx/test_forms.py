@@ -15,7 +15,8 @@ TARGETS = [
     *(pytest.param(each, marks=pytest.mark.slow) for each in ("gfx1030", "gfx1201", WAVE64)),
 ]
 ARITHMETIC = ("integers", "carries", "bits", "floats", "approximations", "conversions", "sequences")
-LARGE = ("comparisons", "floats", "conversions", "memory", "atomics", "warps")
+MATRICES = ("matrix_moves", "matrix_products")
+LARGE = ("comparisons", "floats", "conversions", "memory", "atomics", "warps", *MATRICES)
 
 
 def device_for(planned, target="gfx1100"):
@@ -33,7 +34,7 @@ def assert_right(planned, target="gfx1100"):
         pytest.param(family, target, marks=[pytest.mark.slow] * (target != "gfx1100" or family in LARGE))
         for target in ("gfx1100", "gfx1030", "gfx1201", WAVE64)
         for family in families.NAMES
-        if (family, target) != ("warps", WAVE64)
+        if target != WAVE64 or family not in ("warps", *MATRICES)
     ],
 )
 def test_family(family, target):

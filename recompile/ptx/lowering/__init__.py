@@ -7,6 +7,7 @@ import re
 from fatpack.recompile.ptx.errors import UnsupportedError
 from fatpack.recompile.ptx.lowering import (
     approximations,
+    async_copies,
     atomics,
     barriers,
     bits,
@@ -16,6 +17,7 @@ from fatpack.recompile.ptx.lowering import (
     conversions,
     floats,
     integers,
+    matrices,
     memory,
     moves,
     warps,
@@ -26,6 +28,7 @@ _ANY_TYPE = {
     opcode: lowering
     for family in (
         approximations,
+        async_copies,
         atomics,
         barriers,
         bits,
@@ -34,6 +37,7 @@ _ANY_TYPE = {
         control,
         conversions,
         integers,
+        matrices,
         memory,
         moves,
         warps,
@@ -41,9 +45,10 @@ _ANY_TYPE = {
     for opcode, lowering in family.LOWERINGS.items()
 }
 _FAMILIES = {
-    r"w?mma|wgmma|tcgen05|(ld|st|mov)matrix": "tensor-core instructions",
+    r"wgmma|tcgen05": "the tensor-core instructions of sm_90a and sm_100a",
     r"tex|tld4|txq|su(ld|st|red|q)|istypep": "texture instructions",
-    r"cp|mbarrier|tensormap": "asynchronous copies",
+    r"mbarrier": "barriers in memory",
+    r"tensormap": "tensor maps",
 }
 
 

@@ -18,6 +18,12 @@ def _synchronise(builder: Builder, scope: str = "workgroup", barrier: str = "amd
     builder.do(f'fence syncscope("{scope}") acquire')
 
 
+def synchronise_warp(site: Site) -> None:
+    """It takes no instruction, but keeps LLVM from moving one lane's accesses past another's."""
+    site.frame.need_warps()
+    _synchronise(site.builder, "wavefront", "amdgcn.wave.barrier")
+
+
 def _barrier(site: Site) -> None:
     site.take("cta")
     site.take("aligned")
@@ -26,8 +32,7 @@ def _barrier(site: Site) -> None:
     if len(site.operands(count, optional=not is_for_warp)) > count:
         raise UnsupportedError("a barrier for only some of a block's threads has no translation")
     if is_for_warp:
-        site.frame.need_warps()
-        _synchronise(site.builder, "wavefront", "amdgcn.wave.barrier")
+        synchronise_warp(site)
     elif kind == "sync":
         _synchronise(site.builder)
     else:

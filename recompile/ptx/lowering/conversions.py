@@ -6,12 +6,13 @@ from fatpack.recompile.ptx import rounding
 from fatpack.recompile.ptx.builder import Builder, Value, number
 from fatpack.recompile.ptx.denormals import flush, flush_input
 from fatpack.recompile.ptx.errors import UnsupportedError
-from fatpack.recompile.ptx.lowering.elementwise import ROUNDINGS, limited, widened
+from fatpack.recompile.ptx.lowering.elementwise import ROUNDINGS, TF32_BITS, limited, widened
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.types import BF16, F16, F32, F64, S32, Type
 
 _TO_INTEGRAL = {"rni": "roundeven", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 _INFINITY = {F16: 0x7C00, BF16: 0x7F80}
+_TF32_UNIT, _TF32_NAN = -TF32_BITS % (1 << 32), TF32_BITS & 0x7FFF_FFFF
 _PACKED = ("u16", "s16", "u8", "s8", "u4", "s4", "u2", "s2")
 
 
@@ -32,9 +33,31 @@ def _pack(site: Site) -> None:
     site.write(result, packed)
 
 
+def _to_tf32(site: Site) -> None:
+    """A float whose low 13 bits are clear. Rounding the bits carries into the exponent as it should."""
+    builder, type, (result, source) = site.builder, site.type("f", (32,)), site.operands(2)
+    value, mode = site.read(source, type), site.need("rna", "rn", "rz")
+    bits, half = builder.as_integer(value), _TF32_UNIT // 2
+    if mode == "rn":
+        is_odd = builder.compare("ne", builder.binary("and", bits, _TF32_UNIT), 0)
+        bits = builder.binary("add", bits, builder.select(is_odd, number("i32", half), half - 1))
+    elif mode == "rna":
+        bits = builder.binary("add", bits, half)
+    bits = builder.binary("and", bits, TF32_BITS)
+    if site.take("satfinite"):
+        is_infinite = builder.compare("eq", builder.binary("shl", bits, 1), _INFINITY[BF16] << 17)
+        bits = builder.select(is_infinite, builder.binary("sub", bits, _TF32_UNIT), bits)
+    if site.take("relu"):
+        bits = builder.apply("smax", bits, 0)
+    site.write(result, builder.select(builder.compare("uno", value, value), _TF32_NAN, bits))
+
+
 def _convert(site: Site) -> None:
     if site.take("pack"):
         _pack(site)
+        return
+    if site.take("tf32"):
+        _to_tf32(site)
         return
     to, source = site.types(2)
     result, *operands = site.operands(1 + to.lanes)

@@ -10,6 +10,7 @@ from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.types import BF16, F32, Type
 
 FLOATS, ROUNDINGS = ("f", "bf"), ("rn", "rz", "rm", "rp")
+TF32_BITS = 0xFFFF_E000  # Those of a float that count.
 
 
 def takes_ftz(site: Site, type: Type, keeps_denormals: bool = False) -> bool:

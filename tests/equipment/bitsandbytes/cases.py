@@ -38,6 +38,7 @@ class Case:
     workgroup: int
     arguments: dict
     check: Callable
+    shared_bytes: int = 0
 
 
 def encode(values, element):

@@ -13,7 +13,7 @@ def library(release=RELEASE):
 
 
 def port(target="gfx1100", release=RELEASE):
-    return ported.port(library(release), target, "--allow=partial")
+    return ported.port(library(release), target)
 
 
 def counterpart(name, target="gfx1100", release=RELEASE):

@@ -13,6 +13,7 @@ from tests.equipment.bitsandbytes.cases import Inputs, Variant
 _CODE_ADDRESS = 0xFFFF_9000_0000_0000
 _FAMILIES = {
     "gemm_4bit_simt": products.matrix_matrix,
+    "gemm_4bit_sm80_m16n8k16": products.tiled_matrix_matrix,
     "kDequantizeBlockwise": quantization.dequantize,
     "kInt8VectorQuant": quantization.quantize_rows,
     "kOptimizer32bit1State": optimizers.update_32bit,
@@ -59,7 +60,7 @@ def run(image, name, variant, **options):
     arrays = {key: value for key, value in case.arguments.items() if isinstance(value, np.ndarray)}
     addresses = {key: module.memory.allocate(array) for key, array in arrays.items()}
     arguments = list((case.arguments | addresses).values())
-    statistics = emulator.launch(kernel, case.grid, case.workgroup, arguments, **options)
+    statistics = emulator.launch(kernel, case.grid, case.workgroup, arguments, case.shared_bytes, **options)
     buffers = {key: module.memory.array(addresses[key], array.dtype) for key, array in arrays.items()}
     covered, reachable = (
         frozenset(address - statistics.entry for address in each)

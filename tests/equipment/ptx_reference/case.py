@@ -29,6 +29,7 @@ class Case:
     grid: tuple[int, int, int] | None = None  # Or as many blocks as the rows need.
     needs_warps: bool = False
     ends_threads: bool = False  # Then no case can follow it in a kernel.
+    tables: tuple[str, ...] = ()  # More declarations, each of which other cases may have too.
 
 
 def each_row(meaning):

@@ -9,11 +9,7 @@ LIBRARIES = [
     for package, name in cuda_builds.CORPUS
     if package == "bitsandbytes" or "_C_stable" in name
 ]
-EXEMPT = re.compile(
-    r"(w?mma|wgmma|tcgen05|(ld|st|mov)matrix"  # Tensor cores.
-    r"|tex|tld4|txq|su(ld|st|red|q)"  # Textures.
-    r"|cp|mbarrier|tensormap)\..*"  # Asynchronous copies.
-)
+EXEMPT = re.compile(r"(tex|tld4|txq|su(ld|st|red|q))\..*")  # Textures.
 _NO_STATEMENT = re.compile(
     r'//[^\n]*|/\*.*?\*/|"[^"\n]*"|^\s*\.(?:loc|file)\b[^\n]*', re.DOTALL | re.MULTILINE
 )

@@ -16,9 +16,16 @@ from tests.equipment.ptx_reference.operands import canonical, table
 from tests.equipment.ptx_reference.types import register, width, wrap
 
 # In the others a result depends on other threads or on the launch, and one thread's constants say nothing.
-FAMILIES = tuple(
-    name for name in families.NAMES if name not in ("atomics", "barriers", "warps", "special_registers")
+_UNFOLDED = (
+    "atomics",
+    "barriers",
+    "warps",
+    "special_registers",
+    "matrix_moves",
+    "matrix_products",
+    "async_copies",
 )
+FAMILIES = tuple(name for name in families.NAMES if name not in _UNFOLDED)
 FIRST_RESULT = 1 << 16  # From %out. No case stores that far from a pointer, so results are told by it.
 _ROWS_IN_A_KERNEL, _ROWS_IN_A_RUN = 64, 8192  # ptxas takes more than twice as long for twice as much.
 _TRIAL_ROWS = 12

@@ -87,7 +87,8 @@ def with_uniform_operands(kernel, count=32):
 
 
 def module_text(kernels):
-    declarations = dict.fromkeys(case.declarations for kernel in kernels for case in kernel.cases)
+    cases = [case for kernel in kernels for case in kernel.cases]
+    declarations = dict.fromkeys(text for case in cases for text in (case.declarations, *case.tables))
     return "\n".join((HEAD, *declarations, *map(_kernel_text, kernels)))
 
 

@@ -4,12 +4,13 @@ import itertools
 import math
 
 from tests.equipment.ptx_reference.case import instruction, spellings
-from tests.equipment.ptx_reference.expectations import Pair
+from tests.equipment.ptx_reference.expectations import AnyNan, OneOf, Pair, Unspecified
 from tests.equipment.ptx_reference.families.floats import finish
-from tests.equipment.ptx_reference.formats import FORMATS, round_magnitude
+from tests.equipment.ptx_reference.formats import F32, FORMATS, Format, round_magnitude
 from tests.equipment.ptx_reference.types import INTEGERS, clamp, element, integer, width, wrap
 
 WHOLE = ("u8", "s8", *INTEGERS)
+TF32 = Format(8, 10)
 
 
 def to_integer(value, rounding):
@@ -62,6 +63,21 @@ def _two_at_once(form):
     return instruction(form, result, [source] * 2, meaning, 256)
 
 
+def _to_tf32(form):
+    modifiers = form.split(".")
+
+    def meaning(a):
+        if F32.is_nan(a):  # The manual does not say what becomes of a payload that lies in the low bits.
+            return AnyNan(F32) if a & F32.least_normal >> 1 else Unspecified()
+        bits = TF32.encode(F32.decode(a), modifiers[1])
+        bits -= "satfinite" in modifiers and TF32.magnitude(bits) == TF32.infinity
+        if "relu" in modifiers and bits & TF32.sign:
+            return OneOf((0, F32.sign)) if bits == TF32.sign else 0
+        return bits << F32.width - TF32.width
+
+    return instruction(form, "b32", ["f32"], meaning, 192)
+
+
 def _packing(form):
     result = form.split(".")[3]
     bits = width(result)
@@ -110,5 +126,6 @@ def cases():
     yield conversion("cvt.rzi.s8.f32", "b32", "f32")
     yield conversion("cvt.rn.f32.s8", "f32", "b32")
     yield from map(_two_at_once, spellings("cvt", "rn|rz", "|relu|satfinite", "f16x2|bf16x2", "f32"))
+    yield from map(_to_tf32, spellings("cvt", "rna|rna.satfinite|rn|rz|rn.relu|rz.relu", "tf32.f32"))
     yield from map(_packing, spellings("cvt.pack.sat", "u16|s16", "s32"))
     yield from map(_packing, spellings("cvt.pack.sat", "u8|s8|u4|s4|u2|s2", "s32.b32"))
