@@ -33,7 +33,9 @@ OF_EVERY_GPU = (
 
 def fatpack(*arguments):
     command = [sys.executable, "-m", "fatpack", *map(str, arguments)]
-    return subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode == 0
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    print((done.stdout + done.stderr) * bool(done.returncode), end="")
+    return done.returncode == 0
 
 
 def named_by_tables(folder, gpu):
@@ -73,9 +75,13 @@ def checks(shipped, tree, donor, gpus):
         f"{len(kept)} of {total} files stay; the tables name {len(named)}",
     )
     own, _ = computed(tree, donor)
-    is_same = (own.opened, own.kernels) == (before.opened, before.kernels)
+    is_same = (own.opened, own.launches) == (before.opened, before.launches)
     yield "opens", is_same and own.opened <= kept, f"the calls open {len(own.opened)} of them, as before"
-    yield donor, bool(own.right), f"{len(own.right)} calls equal numpy's, and {len(own.wrong)} do not"
+    yield (
+        donor,
+        bool(own.right) and not own.wrong,
+        f"{len(own.right)} calls equal numpy's, and {len(own.wrong)} do not",
+    )
 
     for gpu in gpus:
         control, _ = computed(tree, gpu)
@@ -90,7 +96,7 @@ def checks(shipped, tree, donor, gpus):
 
     def as_on_donor(root, gpu):
         outcome, processors = computed(root, gpu)
-        seen = f"{len(outcome.right)} calls equal numpy's, in {len(outcome.kernels)} launches of {processors}"
+        seen = f"{len(outcome.right)} calls equal numpy's, with code for {', '.join(processors)}"
         return gpu, outcome == own and processors == {gpu}, seen
 
     yield from (as_on_donor(tree, gpu) for gpu in (*gpus, donor))

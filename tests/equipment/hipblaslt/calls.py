@@ -8,7 +8,7 @@ import struct
 import sys
 import tempfile
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,7 @@ _TYPES = (
     *((name, name, name) for name in ("f32", "f64")),
     *(("i8", result, "i32") for result in ("i8", "i32")),
 )
+_LAYOUTS = ("NN", "NT", "TN", "TT")
 _RELU = 2
 _EPILOGUES = (client.PLAIN, client.WITH_BIAS, client.WITH_AUX | client.WITH_BIAS | _RELU)
 _EVENT, _OPENED, _ROOM_FOR_EVENTS = struct.Struct("iIII"), 0x20, 1 << 22  # inotify's.
@@ -51,14 +52,18 @@ class Outcome:
     right: set[str]
     wrong: set[str]  # They reported success.
     opened: set[str]  # Of the kernel files.
-    kernels: list[str]
+    launches: int  # Which kernel it takes for f64 varies from run to run.
 
 
 def every_call():
     """By name: a product for each type, layout and epilogue, and one call for each other file of kernels."""
     generator, calls = np.random.default_rng(1), {}
-    for types, layouts, epilogue in itertools.product(_TYPES, ("NN", "NT", "TN", "TT"), _EPILOGUES):
+    for types, layouts, epilogue in itertools.product(_TYPES, _LAYOUTS, _EPILOGUES):
         calls["-".join([*types[:2], layouts, str(epilogue)])] = _product(generator, types, layouts, epilogue)
+    for inputs, layouts in itertools.product(("f16", "bf16"), _LAYOUTS):  # These have tables of their own.
+        plain = _product(generator, (inputs, "f32", "f32"), layouts, client.PLAIN)
+        alphas = as_bytes(np.full(SIZES[0], ALPHA), "f32")
+        calls[f"{inputs}-{layouts}-alphas"] = replace(plain, inputs=[*plain.inputs, alphas])
     a, b = (small_matrix(generator, SIZES[:2], "f32") for _ in range(2))
     stored, options = [as_bytes(it, "f32") for it in (a, b)], {"sizes": SIZES[:2]}
     total = as_bytes(ALPHA * a + BETA * b, "f32")
@@ -88,7 +93,7 @@ def run(tree, gpu, calls, execute=None):
         done = {name: (folder / name).read_bytes() for name in calls if (folder / name).exists()}
     assert result.status == 0 or not done, result.stderr[-4000:]
     right = {name for name, content in done.items() if calls[name].gives(content)}
-    return Outcome(right, done.keys() - right, opened, [it.kernel for it in result.dispatches])
+    return Outcome(right, done.keys() - right, opened, len(result.dispatches))
 
 
 def _product(generator, types, layouts, epilogue):

@@ -17,6 +17,7 @@ TO_DEVICE, TO_HOST = 1, 2
 F32, F64, I32 = 0, 1, 10
 COMPUTE_TYPES = {F32: (2, c_float), F64: (7, c_double), I32: (9, c_int32)}
 TRANSPOSE_A, TRANSPOSE_B, EPILOGUE, BIAS, BIAS_TYPE, AUX, AUX_ROWS = 0, 1, 2, 3, 4, 10, 11
+POINTER_MODE, ALPHA_FOR_EACH_ROW = 13, 4
 OPERATIONS = {"N": 111, "T": 112}
 PLAIN, WITH_BIAS, WITH_AUX = 1, 4, 128
 MAX_WORKSPACE, WORKSPACE_SIZE, RESULT_SIZE = 1, 1 << 20, 256
@@ -46,7 +47,7 @@ def layout(kind, rows, columns):
     return created("hipblasLtMatrixLayoutCreate", kind, c_uint64(rows), c_uint64(columns), c_int64(rows))
 
 
-def multiply(handle, result, a, b, c, bias, aux, *, types, layouts, sizes, epilogue, scales):
+def multiply(handle, result, a, b, c, bias, aux, alphas=None, *, types, layouts, sizes, epilogue, scales):
     (m, n, k), (inputs, output, sums) = sizes, types
     compute, scalar = COMPUTE_TYPES[sums]
     product = created("hipblasLtMatmulDescCreate", compute, sums)
@@ -54,6 +55,7 @@ def multiply(handle, result, a, b, c, bias, aux, *, types, layouts, sizes, epilo
     settings |= {TRANSPOSE_A + at: c_int32(OPERATIONS[it]) for at, it in enumerate(layouts)}
     settings |= {BIAS: bias, BIAS_TYPE: c_int32(output)} if epilogue & WITH_BIAS else {}
     settings |= {AUX: aux, AUX_ROWS: c_int64(m)} if epilogue & WITH_AUX else {}
+    settings |= {POINTER_MODE: c_int32(ALPHA_FOR_EACH_ROW)} if alphas else {}
     for key, value in settings.items():
         call("hipblasLtMatmulDescSetAttribute", product, key, byref(value), c_size_t(ctypes.sizeof(value)))
     shapes = (it if how == "N" else it[::-1] for it, how in zip(((m, k), (k, n)), layouts, strict=True))
@@ -67,7 +69,8 @@ def multiply(handle, result, a, b, c, bias, aux, *, types, layouts, sizes, epilo
         raise FailedError("it has no solution")
     alpha, beta = (byref(scalar(it)) for it in scales)
     matrices = a, of_a, b, of_b, beta, c, of_c, result, of_c
-    call("hipblasLtMatmul", handle, product, alpha, *matrices, choice, created("hipMalloc", room), room, None)
+    workspace = created("hipMalloc", room), room
+    call("hipblasLtMatmul", handle, product, alphas or alpha, *matrices, choice, *workspace, None)
 
 
 def add(handle, result, a, b, *, sizes, scales):
