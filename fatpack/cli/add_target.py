@@ -16,6 +16,11 @@ from fatpack.cli.render import additions
 @options.destination
 @options.settings("targets", "source", "methods", "allow", "exclude", "local_version")
 @click.option(
+    "--separate",
+    is_flag=True,
+    help="From a lone kernel file, make one of the same form for the new GPU alone.",
+)
+@click.option(
     "--validate",
     is_flag=True,
     help="First run the new kernels as `verify --run` does. A difference writes nothing.",

@@ -37,6 +37,7 @@ from fatpack.runtime import (
     linking_of,
 )
 from fatpack.scan.inputs import Input
+from fatpack.scan.kernel_sets import in_sets
 from fatpack.scan.loose import is_kernel_file
 from fatpack.scan.model import LONE_IMAGES, ScannedFile, code_header
 from fatpack.version import VERSION
@@ -117,7 +118,9 @@ def compress_item(
     draft: Draft, item: Item, bounds: Bounds, waivers: Collection[Waiver]
 ) -> list[CompressedFile]:
     files, barred = [], []
-    inputs = [it for it in item.package.inputs if not is_kernel_file(it) and it.kind not in LONE_IMAGES]
+    plain = (it for it in item.package.inputs if it.kind not in LONE_IMAGES and not it.wrapping)
+    named = in_sets(item.package)
+    inputs = [it for it in plain if it in named or not is_kernel_file(it)]
     for done, input in enumerate(inputs):
         draft.progress("compressing", done, len(inputs))
         if bar := licence_bar(input, waivers):

@@ -27,6 +27,7 @@ from fatpack.rewrite.results import Rewritten, as_it_is
 from fatpack.rewrite.views import with_view
 from fatpack.scan.files import scan
 from fatpack.scan.inputs import Input
+from fatpack.scan.kernel_sets import is_made, sets_of
 from fatpack.scan.model import ScannedFile
 from fatpack.scan.tensile import FOLDER_MANIFEST, Folder, find_folders
 
@@ -37,7 +38,7 @@ class RestoredFile:
     output: str
     removed: tuple[str, ...]  # Targets.
     exact: bool | None  # Whether the result has the first input's SHA-256. None if nothing was added.
-    is_deleted: bool = False  # A folder of kernel files that was made for an added GPU.
+    is_deleted: bool = False  # A kernel file, or a folder of them, that was made for an added GPU.
 
 
 @arguments.system_errors()
@@ -60,6 +61,7 @@ def restore(
         for done, item in enumerate(draft.items):
             progress("restoring", done, len(draft.items))
             deleted = [it for folder in find_folders(item.package) for it in _delete_made(item, folder)]
+            deleted += _delete_new_files(item)
             inputs = (input for input in item.package.inputs if input.path not in item.removed)
             found = [*(file for input in inputs for file in _restore_input(draft, item, input)), *deleted]
             files += found or [RestoredFile(item.package.name, str(item.destination), (), None)]
@@ -97,8 +99,24 @@ def _restore_input(draft: Draft, item: Item, input: Input) -> Iterator[RestoredF
         _remove_created(item, posixpath.dirname(input.path or ""), manifest.created)
         shown = manifest.host_view.donors if manifest.host_view else {}
         removed = tuple(dict.fromkeys(change.target for change in manifest.changes) or shown)
-        yield RestoredFile(file.name, item.output_of(file.name), removed, original is not None)
+        if original and input.wrapping:
+            verdict = "gets back its content to the byte, and is compressed anew, so its own bytes may differ"
+            draft.problems.append(Problem("inexact", f"{file.name} {verdict}"))
+        is_exact = original is not None and not input.wrapping
+        yield RestoredFile(file.name, item.output_of(file.name), removed, is_exact)
     item.change(input, rewritten)
+
+
+def _delete_new_files(item: Item) -> Iterator[RestoredFile]:
+    """Those that fatpack made in a set of kernel files, unless the program would be left with none."""
+    for files in sets_of(item.package):
+        for input in (it.input for it in files.files if it.is_made and it.path == it.input.path):
+            if not files.published:
+                problem = "fatpack made it, and the publisher's files beside it are gone; install them again"
+                raise RefusedError(f"{input.name}: {problem}", "would-be-empty")
+            item.remove(input.path or "")
+            targets = tuple(it.label.name for it in input.files[0].fatbins[0].images)
+            yield RestoredFile(input.name, item.output_of(input.name), targets, exact=True, is_deleted=True)
 
 
 def _delete_made(item: Item, folder: Folder) -> Iterator[RestoredFile]:
@@ -133,9 +151,9 @@ def _check_originals_remain(file: ScannedFile, manifest: Manifest) -> None:
     for index, fatbin in enumerate(file.fatbins):
         if fatbin.images and not file.originals(index):
             problem = (
-                "its own images were pruned, so it would be left with no code; install it again"
-                if manifest.reductions
-                else "fatpack made all of it from PTX, so it would be left with no code; delete it instead"
+                "fatpack made all of it, so it would be left with no code; delete it instead"
+                if is_made(file)
+                else "its own images were pruned, so it would be left with no code; install it again"
             )
             raise RefusedError(f"{fatbin.name}: {problem}", "would-be-empty")
 

@@ -39,6 +39,14 @@ _PLAIN_CODE_OBJECT = 4  # The version that asks nothing of a runtime.
 
 
 @dataclass(frozen=True)
+class NewFile:
+    """A kernel file that is made for one GPU."""
+
+    path: str | None  # Within the package. That of a lone file is the run's output.
+    model: Input  # Whose form it has.
+
+
+@dataclass(frozen=True)
 class Task:
     """One image to add to one fat binary."""
 
@@ -53,6 +61,7 @@ class Task:
     left_out: str = ""  # Why further donors are not among its recipes.
     is_blank: bool = False  # Whether its image has no kernels, and so need not come from any one donor.
     is_dispensable: bool = False  # Whether its library can be kept from the kernels that are refused.
+    new_file: NewFile | None = None  # Where its image goes, if not into the fat binary.
 
     @property
     def fatbin(self) -> Fatbin:
@@ -68,7 +77,8 @@ class Task:
             return None
         if recipe.ir is Ir.PTX:
             return oldest_runtime(recipe.result.processor, PTX_CODE_OBJECT_VERSION, None)
-        code, compression = code_header(self.donors[recipe.source]), self.fatbin.compression
+        holder = self.new_file.model.files[0].fatbins[0] if self.new_file else self.fatbin
+        code, compression = code_header(self.donors[recipe.source]), holder.compression
         of_ir = SPIRV_CODE_OBJECT_VERSION if recipe.ir is Ir.SPIRV else _PLAIN_CODE_OBJECT
         version = code.version if code else of_ir
         return oldest_runtime(recipe.result.processor, version, compression.version if compression else None)
@@ -106,6 +116,11 @@ class InputPlan:
     @property
     def tasks(self) -> list[Task]:
         return [task for file in self.files for task in file.tasks]
+
+    @property
+    def makes_files(self) -> bool:
+        """If so, its input stands for their donors, and is not changed."""
+        return any(task.new_file for task in self.tasks)
 
     def with_tasks(self, change: Callable[[Task], Task]) -> InputPlan:
         files = (replace(file, tasks=tuple(map(change, file.tasks))) for file in self.files)

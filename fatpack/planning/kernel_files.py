@@ -27,6 +27,7 @@ from fatpack.planning.host_views import Barred, seen_name, shown_names
 from fatpack.recompile.recipe import Policy
 from fatpack.recompile.routes import routes_to
 from fatpack.scan.inputs import Input
+from fatpack.scan.kernel_sets import in_sets
 from fatpack.scan.loose import kernel_folders
 from fatpack.scan.packages import Package
 from fatpack.scan.tensile import Folder, processors_in
@@ -175,8 +176,8 @@ def folder_warnings(title: str, manifest: FolderManifest, libraries: Sequence[In
 
 
 def other_folders(package: Package, known: Sequence[Folder]) -> dict[str, list[Input]]:
-    """The kernel files that are in no folder of Tensile's, by the titles of their folders."""
-    others = set(package.inputs).difference(*(folder.code for folder in known))
+    """The kernel files that are in no set and no folder of Tensile's, by the titles of their folders."""
+    others = set(package.inputs).difference(in_sets(package), *(folder.code for folder in known))
     folders = kernel_folders(input for input in package.inputs if input in others)
     return {package.members.title(name): files for name, files in folders.items()} if package.members else {}
 

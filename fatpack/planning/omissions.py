@@ -156,13 +156,13 @@ def _builds_for(input: Input, gpu: Target) -> list[frozenset[Target]]:
 
 def _is_outdated(module: Input, own: frozenset[Target], gpu: Target) -> bool:
     """Ordinary code for earlier GPUs is what a module has when its list of GPUs was not kept up."""
-    if gpu.vendor is Vendor.AMD or _needs_more(own, gpu):
+    if gpu.vendor is Vendor.AMD or needs_more(own, gpu):
         return False
     targets = (it for _, images in _published(module) for it in _targets(images))
     return not any(it.sm[1] for it in targets if it.vendor is Vendor.NVIDIA)
 
 
-def _needs_more(own: frozenset[Target], gpu: Target) -> bool:
+def needs_more(own: frozenset[Target], gpu: Target) -> bool:
     """Whether it is for later NVIDIA GPUs, or for particular ones."""
     return all(it.sm[1] or it.sm[0] > gpu.sm[0] for it in own if it.vendor is Vendor.NVIDIA)
 
@@ -173,16 +173,16 @@ def _is_for_other_gpus(
     """Whether a fat binary for `own` was kept from the GPU, where another was built for `build`."""
     if gpu.vendor is Vendor.AMD:  # It is a part of that wider build, and for GPUs of another kind.
         names = {it.processor for it in own}
-        is_related = any(_is_of_a_kind(it, gpu.processor) for it in names)
+        is_related = any(is_of_a_kind(it, gpu.processor) for it in names)
         return bool(names) and not is_related and names <= {it.processor for it in build}
     # Code for one GPU's own instructions, as sm_90a is, does not stand in for its ordinary kernels.
     has_twin = is_same_file and any(
         not it.sm[1] and cubin_runs_on(it, gpu) for it in build if it.vendor is Vendor.NVIDIA
     )
-    return _needs_more(own, gpu) or has_twin or not own.isdisjoint(build)
+    return needs_more(own, gpu) or has_twin or not own.isdisjoint(build)
 
 
-def _is_of_a_kind(source: str, gpu: str) -> bool:
+def is_of_a_kind(source: str, gpu: str) -> bool:
     """Matrix instructions are the usual reason to build a part for some GPUs only."""
     if not find_route(source, gpu):
         return source == gpu

@@ -11,7 +11,7 @@ from fatpack.core.model import Problem, Waiver
 from fatpack.core.target import Target, Vendor
 from fatpack.core.wording import counted
 from fatpack.licences import nvidia_library
-from fatpack.planning import hipblaslt, host_views, kernel_files
+from fatpack.planning import hipblaslt, host_views, kernel_files, kernel_sets
 from fatpack.planning.binaries import InputPlan, plan_input
 from fatpack.planning.donor_costs import cheapest_first
 from fatpack.planning.doubts import first_doubt
@@ -60,8 +60,9 @@ def plan_packages(
         inputs, left = hipblaslt.with_additions(inputs, chosen, amd, policy)
         agreed += (*left, *hipblaslt.group_warnings(folders, amd))
         for package, plan in alone.items():
-            members = set(package.inputs)
+            members = {*package.inputs, *(it.input for it in plan.inputs)}
             own = tuple(it for it in inputs if it.input in members)
+            own += tuple(kernel_sets.plan_for_views(package, own, amd, policy))
             notes = (*_notes(own, wanted, survey), *agreed, *plan.notes)
             supplied = tuple(it for it in supplies if it.folder in folders[package])
             plans[package] = PackagePlan(own, plan.covered, notes, supplied)
@@ -76,6 +77,8 @@ def _plan_alone(
     only: Container[Input] | None,
 ) -> PackagePlan:
     """Code that cannot be rewritten is a warning if the package has some that can, and else a refusal."""
+    if package.is_donor:
+        return PackagePlan((kernel_sets.plan_lone(package.inputs[0], wanted[0], policy),), (), (), ())
     notes = [note] if (note := foreign_targets(package, wanted)) else []
     if package.inputs and not package.own_inputs:
         notes.append(Problem("own-runtime", f"{package.name} has no GPU code but a runtime's own"))
@@ -83,6 +86,8 @@ def _plan_alone(
     inputs = [it for it in package.inputs if it not in in_folders and (only is None or it in only)]
     plans, left = _plan_binaries(inputs, Omissions(package), wanted, policy)
     left += _missing_kernel_files(package, folders, wanted)
+    of_sets, unserved = kernel_sets.plan_sets(package, wanted, policy, only)
+    plans, left = [*plans, *of_sets], [*left, *unserved]
     if left and not plans and not folders:
         raise RefusedError(left[0].message, left[0].code)
     vendors = {vendor for input in filter(is_kernel_file, package.inputs) for vendor in input.vendors}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,10 +14,11 @@ from fatpack.execute.trials import Images, pair_key
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.device.cubin import read_cubin
 from fatpack.formats.fatbin.model import Fatbin, Image, ImageKind
-from fatpack.formats.source import Extent, Source
+from fatpack.formats.source import Extent, Source, sha256
 from fatpack.manifests.schema import Change
 from fatpack.planning.donors import SPIRV, find_donors
 from fatpack.scan.inputs import Input
+from fatpack.scan.kernel_sets import is_made
 from fatpack.scan.model import ScannedFile
 
 _MOST_UNNAMED = 1 << 16  # The manifest's count is untrusted.
@@ -45,12 +46,15 @@ class Subject:
         return [] if self.obstacle else [name for name in self.kernels if name not in self.barred]
 
 
-def added_to(input: Input) -> Iterator[Subject]:
-    """All that its manifests list, whether or not the images still match them."""
+def added_to(input: Input, neighbours: Sequence[Input] = ()) -> Iterator[Subject]:
+    """All that its manifests list, whether or not the images still match them.
+
+    A file that fatpack made has its donor in one of `neighbours`.
+    """
     first = 0
     for file in input.files:
         for change in file.manifest.changes if file.manifest else ():
-            yield _in_file(input.name, first + change.fatbin, file, change)
+            yield _in_file(input.name, first + change.fatbin, file, change, neighbours)
         first += len(file.fatbins)
 
 
@@ -58,16 +62,41 @@ def just_made(name: str, number: int, change: Change, fatbin: Fatbin, donor: Ima
     return _subject(name, number, change, donor.kind, lambda: (_content(fatbin, donor), new.read()))
 
 
-def _in_file(name: str, number: int, file: ScannedFile, change: Change) -> Subject:
+def _in_file(
+    name: str, number: int, file: ScannedFile, change: Change, neighbours: Sequence[Input]
+) -> Subject:
     fatbin = file.fatbins[change.fatbin] if change.fatbin < len(file.fatbins) else None
     added = fatbin.added_image(change.target) if fatbin else None
     if fatbin is None or added is None:
         return Subject(name, number, change, _unnamed(change), "the added image is no longer in the file")
-    donor = None
-    with suppress(ValueError):
-        donor = find_donors(file, change.fatbin).images.get(Target.from_id(change.source))
+    if is_made(file) and (found := _donor_among(neighbours, change)):
+        holder, image = found
+        return _subject(
+            name,
+            number,
+            change,
+            image.kind,
+            lambda: (_content(holder, image), _content(fatbin, added)),
+            added,
+        )
+    donor = _donor_in(file, change.fatbin, change)
     kind = donor.kind if donor else None
     return _subject(name, number, change, kind, partial(_both, fatbin, donor, added), added)
+
+
+def _donor_in(file: ScannedFile, index: int, change: Change) -> Image | None:
+    with suppress(ValueError):
+        return find_donors(file, index).images.get(Target.from_id(change.source))
+    return None
+
+
+def _donor_among(inputs: Sequence[Input], change: Change) -> tuple[Fatbin, Image] | None:
+    """Its digest tells it from the other kernel files for that GPU."""
+    for file in (it.files[0] for it in inputs):
+        fatbin, image = file.fatbins[0], _donor_in(file, 0, change)
+        if image and sha256(fatbin.open().content(image).chunks()) == change.source_sha256:
+            return fatbin, image
+    return None
 
 
 def _subject(
@@ -102,7 +131,8 @@ def _obstacle(change: Change, donor_kind: ImageKind | None) -> str:
     if change.source == SPIRV.processor:
         return _NO_MACHINE_CODE.format("SPIR-V")
     if donor_kind is None:
-        return f"the {change.source} code that it was made from is no longer in the file"
+        lack = "is no longer in the file, or in one that was named with it"
+        return f"the {change.source} code that it was made from {lack}"
     return "" if donor_kind is ImageKind.CODE_OBJECT else "it is bitcode, which runs only once it is linked"
 
 

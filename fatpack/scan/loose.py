@@ -10,16 +10,22 @@ from fatpack.core.target import Target
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import LONE_IMAGES, FileKind
+from fatpack.scan.path_names import name_in
 
 GPU_NAME = re.compile(r"gfx\d{2}[0-9a-f]{0,2}|sm_?\d{2,3}")
+
+
+def is_device_code(input: Input) -> bool:
+    """With no library around it."""
+    return input.kind in (*LONE_IMAGES, FileKind.BUNDLE, FileKind.CUDA_FATBIN)
 
 
 def is_kernel_file(input: Input) -> bool:
     """Another target in one would never be looked for, and it is only one of several for the same kernels."""
     if input.path is None:
         return False
-    is_bare = input.kind in (FileKind.BUNDLE, FileKind.CUDA_FATBIN)
-    return input.kind in LONE_IMAGES or (is_bare and GPU_NAME.search(input.path) is not None)
+    is_named = is_device_code(input) and bool(GPU_NAME.search(input.path) or name_in(input.path))
+    return input.kind in LONE_IMAGES or is_named
 
 
 def kernel_folders(inputs: Iterable[Input]) -> dict[str, list[Input]]:

@@ -47,6 +47,7 @@ class Package:
     unreadable: tuple[InputError, ...] = ()
     excluded: Container[str] = ()
     closed: Container[str] = ()  # Members that the user may not read.
+    is_donor: bool = False  # Whether a lone kernel file is to give a file for the new GPU, and not gain it.
 
     @property
     def name(self) -> str:

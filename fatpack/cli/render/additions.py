@@ -175,6 +175,8 @@ def _next_step(report: Additions, gpus: Sequence[str], exclude: Sequence[str]) -
         command = f"fatpack check {results} -t {','.join(gpus)}"
         return f"clear or exclude what is in the way, until `{command}` says yes"
     if any(map(_can_be_tried, added)):
+        donors = [it.path for it in report.files if it.is_new and it.path in {w.path for w in report.outputs}]
+        results += f" {as_arguments(donors)}" * bool(donors)
         return f"the new code has not run on a GPU. Try it on yours: fatpack verify --run --device {results}"
     return (
         "the new code has not run on a GPU, so compare its results before you rely on it" if added else None

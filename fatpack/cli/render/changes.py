@@ -159,9 +159,9 @@ def _restoration(files: Sequence[RestoredFile], where: str, is_planned: bool) ->
         )
     elif kept:
         yield Line(f"  {which} the original bytes, checked by SHA-256")
-    if deleted := len(files) - len(kept):
+    if len(files) > len(kept):
         verb = "would delete" if is_planned else "deleted"
-        yield Line(f"  {verb} {counted(deleted, 'folder')} of kernel files that fatpack had made")
+        yield Line(f"  {verb} the kernel files that fatpack had made")
 
 
 def _targets(names: Iterable[str]) -> str:

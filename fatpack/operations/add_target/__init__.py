@@ -20,11 +20,13 @@ from fatpack.drafting.added import Histories, with_additions
 from fatpack.drafting.attempts import as_rehearsed, first_to_succeed, rehearse
 from fatpack.drafting.draft import Draft, Item, open_draft
 from fatpack.drafting.images import Made, all_made, build_all
+from fatpack.drafting.new_files import add_new_files
 from fatpack.drafting.own_folders import OwnFolder, set_apart
 from fatpack.execute.cache import chosen_cache
 from fatpack.execute.jobs import open_runner
 from fatpack.execute.rehearsal import open_rehearsal
 from fatpack.names import check_versions, parse_target, parse_targets
+from fatpack.operations.add_target import lone_files
 from fatpack.operations.add_target.hindrances import hindrances, remaining_blockers
 from fatpack.operations.add_target.ptx_bundles import (
     Port,
@@ -40,8 +42,8 @@ from fatpack.operations.add_target.summary import runtime_floor as runtime_floor
 from fatpack.operations.add_target.summary import said_once as said_once
 from fatpack.operations.add_target.summary import sum_up as sum_up
 from fatpack.operations.check import Finding
-from fatpack.planning import kernel_files, known_faults
-from fatpack.planning.binaries import InputPlan
+from fatpack.planning import kernel_files, kernel_sets, known_faults
+from fatpack.planning.binaries import InputPlan, Task
 from fatpack.planning.hollows import open_survey
 from fatpack.planning.host_views import Barred, shown_names
 from fatpack.planning.packages import PackagePlan, plan_packages
@@ -72,6 +74,7 @@ class ChangedFile:
     covered: tuple[str, ...]  # The wanted targets for which it had code already.
     host_view: dict[str, str] = field(default_factory=dict)  # By GPU, the name that it now sees instead.
     runs: tuple[Run, ...] = ()  # With `validate`, one for each added target.
+    is_new: bool = False  # Whether the output is a kernel file for the added GPU alone.
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,7 @@ def add_target(
     allow: Words = (),
     exclude: Words = (),
     local_version: str | None = None,
+    separate: bool = False,
     validate: bool = False,
     kernels: Words = (),
     time_budget: float | str | None = None,
@@ -109,6 +113,7 @@ def add_target(
     """Give every fat binary in `paths` code for `targets`. If anything is refused, nothing is written.
 
     CUDA code cannot hold an AMD GPU's, so its PTX becomes HIP bundles at `output`.
+    With `separate`, a lone kernel file gives a file of the same form that is for the new GPU alone.
     With `validate`, the new kernels are first run in the emulator. If one differs from its donor, the status
     is `failed` and nothing is written.
     """
@@ -121,11 +126,15 @@ def add_target(
         validator = Validator(orders, jobs, chosen_cache(cache), progress)
     with open_draft(paths, output, exclude, jobs, dry_run, progress, local_version) as draft:
         check_versions(targets, draft.vendors)
+        present = [it for it in draft.items if lone_files.send_apart(it, wanted, separate=separate)]
+        draft.items = [it for it in draft.items if it not in present]
         if is_port(draft, wanted):
             return Additions(
                 **vars(_port(draft, plan_ports(draft, wanted, policy, output), cache, validator))
             )
         files, left = add_to(draft, draft.items, wanted, policy, cache, validator)
+        covered = tuple(map(str, wanted))
+        files += (ChangedFile(it.package.name, str(it.destination), (), covered) for it in present)
         if validator and validator.has_found_a_difference:
             return Additions(Status.FAILED, distinct(validator.problems), tuple(files), ())
         if validator and not dry_run:
@@ -185,10 +194,11 @@ def add_to(
         for file in () if draft.dry_run else _likely_to_change(items, wanted):
             histories.of(file)
         plans, made = _plan_and_make(draft, items, wanted, policy, cache, histories, validator)
-    runs = validator.runs if validator else {}
+    runs, pairs = validator.runs if validator else {}, list(zip(items, plans, strict=True))
     if validator and validator.has_found_a_difference:
-        inputs = ((item, input.name) for item in items for input in item.package.inputs)
-        ran = [ChangedFile(name, it.output_of(name), (), (), runs=runs.get(name, ())) for it, name in inputs]
+        inputs = {it.name: item for item in items for it in item.package.inputs}
+        inputs |= {it.input.name: item for item, plan in pairs for it in plan.inputs}
+        ran = [ChangedFile(at, it.output_of(at), (), (), runs=runs.get(at, ())) for at, it in inputs.items()]
         return ran, ()
     draft.problems += (note for plan in plans for note in plan.notes)
     for input in (input for item in items for input in item.package.inputs):
@@ -196,9 +206,12 @@ def add_to(
             draft.problems.append(Problem(known_faults.EARLY, f"{input.name}: {early}"))
     draft.problems += _warnings(made)
     files = []
-    for item, plan in zip(items, plans, strict=True):
+    for item, plan in pairs:
         whole = ChangedFile(item.package.name, str(item.destination), (), tuple(map(str, plan.covered)))
-        files += [_sum_up(draft, item, it, made.get(it), wanted, runs) for it in plan.inputs] or [whole]
+        own = (each for it in plan.inputs for each in _sum_up(draft, item, it, made.get(it), wanted, runs))
+        files += list(own) or [whole]
+        if any(it.tasks for it in plan.inputs):
+            draft.problems += lone_files.unopened(item.package, wanted)
     added = {file.path: file.added for file in files}
     left = tuple(dict.fromkeys(remaining_blockers(items, added, wanted)))
     draft.problems += hindrances(items, added, wanted, left)
@@ -271,10 +284,11 @@ def _build(
     keeps_images: bool,
 ) -> list[_Built]:
     inputs = [it for plan in plans for it in plan.inputs]
-    for file in (file for it in inputs for file in it.changing.values()):
+    for file in (file for it in inputs if not it.makes_files for file in it.changing.values()):
         histories.of(file.file)
     with open_runner(draft.jobs, chosen_cache(cache)) as runner:
         tasks = [task for it in inputs for task in it.tasks]
+        keeps_images |= any(it.makes_files for it in inputs)
         results = iter(build_all(tasks, runner, draft.spool, draft.progress, keeps_images=keeps_images))
     outcomes = {it: [next(results) for _ in it.tasks] for it in inputs}
     built = [_Built({}, []) for _ in plans]
@@ -309,7 +323,10 @@ def _compose(
             title, libraries = item.output_of(folder.title), folder.supply.folder.libraries
             draft.problems += kernel_files.folder_warnings(title, folder.manifest, libraries)
         for plan in each.made:
-            item.change(plan.input, dict(_with_images(draft, plan, iter(made[plan]), histories)))
+            if plan.makes_files:
+                add_new_files(item, made[plan])
+            else:
+                item.change(plan.input, dict(_with_images(draft, plan, iter(made[plan]), histories)))
         created = [(posixpath.dirname(plan.input.path or ""), plan.created) for plan in each.made]
         created += ((it.supply.folder.path, it.manifest.created) for it in each.folders)
         for place, copies in created:  # Last, since they say that the rest is there.
@@ -342,17 +359,27 @@ def _sum_up(
     made: Sequence[Made] | None,
     wanted: Sequence[Target],
     runs: Mapping[str, tuple[Run, ...]],
-) -> ChangedFile:
-    name, output = plan.input.name, item.output_of(plan.input.name)
-    added = sum_up(plan.tasks if made is None else made)
-    draft.problems += notices(name, added, runs.get(name, ()))
+) -> Iterator[ChangedFile]:
+    name, members = plan.input.name, item.package.members
     served = {target for file in plan.files for target in file.served}
     needed = {target for file in plan.files for target in file.needed}
     covered = tuple(str(it) for it in wanted if it in served - needed)
-    return ChangedFile(name, output, added, covered, plan.shown or {}, runs.get(name, ()))
+    by_path: dict[str, list[Made | Task]] = {}
+    for image in plan.tasks if made is None else made:
+        task = image.task if isinstance(image, Made) else image
+        if members and task.new_file and task.new_file.path:
+            by_path.setdefault(members.title(task.new_file.path), []).append(image)
+            draft.problems.append(kernel_sets.own_list(task.step.result))
+        else:
+            by_path.setdefault(name, []).append(image)
+    for path, images in (by_path or {name: []}).items():
+        added = sum_up(images)
+        ran = tuple(run for run in runs.get(name, ()) if any(it.target == run.target for it in added))
+        draft.problems += notices(path, added, ran)
+        yield ChangedFile(path, item.output_of(path), added, covered, plan.shown or {}, ran, plan.makes_files)
 
 
 def _check_can_change_in_place(item: Item, input: Input) -> None:
     if input.kind in LONE_IMAGES and input.path is None and item.is_in_place:
         problem = f"{input.name} is a lone image, which cannot hold a second target"
-        raise UsageError(f"{problem}; give -o, and the result will be a fat binary")
+        raise UsageError(f"{problem}; -o gives a fat binary, and --separate a lone image for the new GPU")

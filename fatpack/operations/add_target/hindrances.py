@@ -11,7 +11,7 @@ from fatpack.core.target import Target, Vendor
 from fatpack.drafting.draft import Item
 from fatpack.operations.add_target.summary import Addition, runtime_floor
 from fatpack.operations.check import Finding, lasting_blockers, lasting_warnings
-from fatpack.planning.runtimes import RuntimeSurvey
+from fatpack.planning.runtimes import Need, RuntimeSurvey
 from fatpack.runtime import Floor
 
 Added = Mapping[str, Sequence[Addition]]  # By the file's name.
@@ -33,6 +33,10 @@ def hindrances(
     runtimes, floors = RuntimeSurvey(), {gpu: _floors(added, gpu) for gpu in wanted}
     for item in items:
         runtimes.note(item.package, wanted, floors)
+    old = {input.name for item in items for input in item.package.inputs}
+    for gpu in wanted:
+        for name in sorted(floors[gpu].keys() - old):
+            runtimes.note_need(Need(gpu, floors[gpu][name]))
     for gpu in (gpu for gpu in wanted if gpu.vendor is Vendor.AMD):
         left = [finding for finding in blockers if finding.target == str(gpu)]
         yield from (finding.problem for finding in left)

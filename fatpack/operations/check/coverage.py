@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fatpack import integrity
@@ -13,8 +12,8 @@ from fatpack.core.model import Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.core.wording import counted
 from fatpack.formats.fatbin.model import Fatbin, Format, ImageKind
-from fatpack.operations.check import blockers
-from fatpack.operations.check.findings import Finding, State, blocked
+from fatpack.operations.check import blockers, kernel_sets
+from fatpack.operations.check.findings import Finding, Lack, State, blocked
 from fatpack.planning import hipblaslt, known_faults, lost_kernels
 from fatpack.planning.doubts import TRAPPED, Doubt, aborting_kernels, first_doubt
 from fatpack.planning.hollows import Survey
@@ -46,33 +45,23 @@ _CAVEATS = {
 }
 
 
-@dataclass(frozen=True)
-class _Lack:
-    """It becomes a finding once it is known what `add-target` would do."""
-
-    path: str
-    detail: str
-    inputs: Sequence[Input]
-    otherwise: Finding | None = None  # In place of the refusal.
-
-
 def group_findings(group: Group, gpu: Target, survey: Survey) -> list[Finding]:
     by_package = folders_of(group)
     folders = [it for own in by_package.values() for it in own]
     paired = {library for folder in folders for library in folder.libraries}
     found = [it for package, own in by_package.items() for it in _examined(package, own, paired, gpu, survey)]
-    if not (lacking := {input for it in found if isinstance(it, _Lack) for input in it.inputs}):
+    if not (lacking := {input for it in found if isinstance(it, Lack) for input in it.inputs}):
         return [it for it in found if isinstance(it, Finding)]
 
     from fatpack.operations.check.fixes import foresee
 
     outlook = foresee(group, folders, lacking, gpu, survey)
-    return [_with_remedy(it, gpu, outlook) if isinstance(it, _Lack) else it for it in found]
+    return [_with_remedy(it, gpu, outlook) if isinstance(it, Lack) else it for it in found]
 
 
 def _examined(
     package: Package, folders: Sequence[Folder], paired: Container[Input], gpu: Target, survey: Survey
-) -> Iterator[Finding | _Lack]:
+) -> Iterator[Finding | Lack]:
     is_amd = gpu.vendor is Vendor.AMD
     for error in package.unreadable:
         if isinstance(error, StrippedError):
@@ -91,6 +80,7 @@ def _examined(
     yield from _runtime_itself(package, gpu)
     for folder in folders if is_amd else ():
         yield (_rocblas_files if folder.user is User.ROCBLAS else _hipblaslt_files)(folder, gpu)
+    yield from kernel_sets.findings(package, gpu, survey)
     for title, files in other_folders(package, folders).items():
         if (level := folder_support(files, gpu)) is not None:
             yield _kernel_files(title, files, gpu, level)
@@ -106,7 +96,7 @@ def _runtime_itself(package: Package, gpu: Target) -> Iterator[Finding]:
                 yield Finding(input.name, str(gpu), State.COVERED, "own-runtime", detail)
 
 
-def _binary(input: Input, gpu: Target, omissions: Omissions, survey: Survey) -> Finding | _Lack:
+def _binary(input: Input, gpu: Target, omissions: Omissions, survey: Survey) -> Finding | Lack:
     for damage in _damaged_views([input], gpu):
         return damage
     fatbins = [(file, it) for file, it in _loaded_fatbins(input) if gpu.vendor in it.vendors]
@@ -119,14 +109,14 @@ def _binary(input: Input, gpu: Target, omissions: Omissions, survey: Survey) -> 
                 f"none of the {counted(len(bare.images), 'bare code object')} in its data is for this GPU"
             )
             return blocked(input.name, gpu, "embedded", detail)
-        return _Lack(input.name, no_code(len(absent), len(fatbins), gpu), [input])
+        return Lack(input.name, no_code(len(absent), len(fatbins), gpu), [input])
     doubt = _doubt(input, gpu, survey)
     if doubt and doubt.is_lack:
         is_final = doubt.code in (known_faults.CODE, TRAPPED)  # `add-target` replaces nothing that it added.
         return (
             blocked(input.name, gpu, doubt.code, doubt.reason)
             if is_final
-            else _Lack(input.name, doubt.reason, [input])
+            else Lack(input.name, doubt.reason, [input])
         )
     if counts := Counter(filter(None, omitted)):
         notes = [warning(omission, count, len(fatbins), gpu) for omission, count in counts.items()]
@@ -160,16 +150,16 @@ def _doubt(input: Input, gpu: Target, survey: Survey) -> Doubt | None:
         return Doubt(error.code, f"its kernels could not be examined: {error.message}")
 
 
-def _rocblas_files(folder: Folder, gpu: Target) -> Finding | _Lack:
+def _rocblas_files(folder: Folder, gpu: Target) -> Finding | Lack:
     names = names_sought(folder, gpu.processor)
     if lack := next(filter(None, (folder.lack(name, gpu) for name in names)), None):
         if folder.libraries:
-            return _Lack(folder.title, lack, folder.code)
+            return Lack(folder.title, lack, folder.code)
         detail = f"{lack}; another GPU's count only with their library, so check both together"
         return blocked(folder.title, gpu, "kernel-files", detail)
     if fault := next(filter(None, (lost_kernels.dead_ends(folder, it, gpu.processor) for it in names)), None):
         unmended = blocked(folder.title, gpu, lost_kernels.CODE, f"{fault}, so some products fail")
-        return _Lack(folder.title, fault, folder.code, unmended)
+        return Lack(folder.title, fault, folder.code, unmended)
     # Only the tables lead to the other files' kernels.
     helpers = dict.fromkeys(it for name in names for it in folder.code_for(name) if is_of_helpers(it))
     if traps := aborting_kernels(helpers, gpu):
@@ -177,7 +167,7 @@ def _rocblas_files(folder: Folder, gpu: Target) -> Finding | _Lack:
     return _covered(folder.title, gpu, Support.NATIVE)
 
 
-def _hipblaslt_files(folder: Folder, gpu: Target) -> Finding | _Lack:
+def _hipblaslt_files(folder: Folder, gpu: Target) -> Finding | Lack:
     for damage in _damaged_views(folder.libraries, gpu):
         return damage
     if not (lack := hipblaslt.lack(folder, gpu)):
@@ -186,7 +176,7 @@ def _hipblaslt_files(folder: Folder, gpu: Target) -> Finding | _Lack:
         hipblaslt.choose_donor(folder, [gpu], Policy())
     except RefusedError as error:
         return blocked(folder.title, gpu, error.code, f"{lack}; {error.message}. {hipblaslt.OPTIONAL}")
-    return _Lack(folder.title, lack, (*folder.code, *folder.libraries))
+    return Lack(folder.title, lack, (*folder.code, *folder.libraries))
 
 
 def _kernel_files(path: str, files: Sequence[Input], gpu: Target, level: Support) -> Finding:
@@ -206,7 +196,7 @@ def _covered(path: str, gpu: Target, level: Support, of_spirv: Floor = SPIRV_FLO
     )
 
 
-def _with_remedy(lack: _Lack, gpu: Target, outlook: Outlook) -> Finding:
+def _with_remedy(lack: Lack, gpu: Target, outlook: Outlook) -> Finding:
     try:
         remedy = outlook.remedy(lack.inputs)
     except (RefusedError, InputError) as error:
@@ -222,6 +212,7 @@ def group_warnings(group: Group, gpu: Target) -> Iterator[Problem]:
 
 
 def _warnings(package: Package, folders: Sequence[Folder], gpu: Target) -> Iterator[Problem]:
+    yield from kernel_sets.warnings(package, gpu)
     unopened = set[Input]()
     for folder in folders:  # A folder of the GPU's own replaces the files beside it.
         if (sought := set(names_sought(folder, gpu.processor))) <= folder.made.keys():

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 from fatpack.core.model import Problem
 from fatpack.core.target import Target
+from fatpack.scan.inputs import Input
 
 
 class State(StrEnum):
@@ -26,6 +28,16 @@ class Finding:
     @property
     def problem(self) -> Problem:
         return Problem(self.code, f"{self.path}: {self.target}: {self.detail}")
+
+
+@dataclass(frozen=True)
+class Lack:
+    """It becomes a finding once it is known what `add-target` would do."""
+
+    path: str
+    detail: str
+    inputs: Sequence[Input]
+    otherwise: Finding | None = None  # In place of the refusal.
 
 
 def blocked(path: str, gpu: Target, code: str, detail: str) -> Finding:

@@ -18,6 +18,7 @@ from fatpack.formats.fatbin.model import Entry, Fatbin, Image
 from fatpack.licences import nvidia_library
 from fatpack.manifests.schema import Reduction, Removal
 from fatpack.operations.prune import losses
+from fatpack.operations.prune.kernel_sets import unwanted_files
 from fatpack.operations.prune.losses import Cut
 from fatpack.planning import kernel_files, obstacles
 from fatpack.planning.host_views import shown_names
@@ -27,8 +28,9 @@ from fatpack.progress import Progress, silent
 from fatpack.rewrite.archives import digest_of
 from fatpack.rewrite.entries import Edit
 from fatpack.scan import aotriton
-from fatpack.scan.coverage import known_gpus
+from fatpack.scan.coverage import Support, known_gpus, support
 from fatpack.scan.inputs import Input
+from fatpack.scan.kernel_sets import in_sets
 from fatpack.scan.loose import is_kernel_file
 from fatpack.scan.model import ScannedFile
 from fatpack.scan.runtimes import is_runtime
@@ -86,9 +88,11 @@ def prune_item(
     inputs = (it for it in package.inputs if not is_runtime(it) or nvidia_library(it))
     cuts = {input: _cuts(input, selection) for input in inputs}
     _check_something_stays(package.name, [cut for own in cuts.values() for cut in own])
-    folders, files = find_folders(package), []
+    folders, files = find_folders(package), list[PrunedFile]()
     known = {input for folder in folders for input in folder.code if folder.is_understood(input.path or "")}
-    draft.problems += _kernel_file_notes(package.name, {it: cuts[it] for it in cuts if it not in known})
+    others = cuts.keys() - known - in_sets(package)
+    draft.problems += _kernel_file_notes(package.name, {it: cuts[it] for it in cuts if it in others})
+    files += _prune_sets(draft, item, selection, cuts)
     for folder in folders:
         files += _prune_folder(draft, item, folder, cuts)
     files += _prune_aotriton(draft, item, selection)
@@ -128,6 +132,25 @@ def _prune_folder(draft: Draft, item: Item, folder: Folder, cuts: Cuts) -> list[
     lost = tuple(gpu for gpu in losses.gpus(gone)[0] if gpu not in served)
     report = PrunedFile(folder.title, item.output_of(folder.title), _removals(gone), staying, lost, ())
     return [report] if gone else []
+
+
+def _prune_sets(draft: Draft, item: Item, selection: Selection, cuts: Cuts) -> Iterator[PrunedFile]:
+    """Each set of kernel files is reported as one."""
+    unwanted, notes = unwanted_files(item.package, selection)
+    draft.problems += notes
+    for files, inputs in unwanted.items():
+        staying = [file for file in files.files if file.input not in inputs]
+        for input in inputs:
+            item.remove(input.path or "")
+        gone = [replace(cut, kept=()) for input in inputs for cut in cuts[input]]
+        images = [image for file in staying for image in file.images]
+        levels = {gpu: support(images, Target(gpu)) for gpu in losses.gpus(gone)[0]}
+        lost, compiled = (
+            tuple(gpu for gpu in levels if levels[gpu] is it)
+            for it in (Support.NONE, Support.COMPILED_AT_LOAD)
+        )
+        kept = tuple(dict.fromkeys(map(losses.name_of, images)))
+        yield PrunedFile(files.title, item.output_of(files.title), _removals(gone), kept, lost, compiled)
 
 
 def _prune_aotriton(draft: Draft, item: Item, selection: Selection) -> Iterator[PrunedFile]:
