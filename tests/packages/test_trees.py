@@ -184,6 +184,7 @@ def test_kernel_files_of_an_unknown_library_are_left_alone(tree):
     (tree / "kernels/k_gfx906.co").write_bytes(bundles.small_bundle("gfx906"))
     (tree / "kernels/k.hsaco").write_bytes(snippet.build("gfx1030", "s_nop 0"))
     before = snapshot(tree / "kernels")
-    assert "2 kernel files" in problems(report("add-target", tree, "gfx1031"))["not-rewritable"]
+    left = problems(report("add-target", tree, "gfx1031"))
+    assert "1 kernel file" in left["not-rewritable"] and "k_*.co" in left["kernel-files"]
     assert "not-rewritable" in problems(report("add-target", tree / "kernels", "gfx1031", exit_code=3))
     assert snapshot(tree / "kernels") == before
