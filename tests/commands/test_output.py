@@ -109,7 +109,7 @@ def test_add_target_ends_with_what_is_still_in_the_way(bundle, run, monkeypatch,
 
 def test_kernel_files_that_stay_without_the_gpu_are_in_the_way(bundle, run):
     (bundle.parent / "loose").mkdir()
-    (bundle.parent / "loose/k_gfx1030.co").write_bytes(snippet.build("gfx1030", "s_nop 0"))
+    (bundle.parent / "loose/k.co").write_bytes(snippet.build("gfx1030", "s_nop 0"))
     lines = run("add-target", bundle.parent, "gfx1031")
     assert lines[2].startswith("Still in the way: ") and "loose has 1 kernel file" in lines[2]
     assert lines[-2].endswith("-t gfx1031` says yes")

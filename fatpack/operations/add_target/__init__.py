@@ -382,4 +382,4 @@ def _sum_up(
 def _check_can_change_in_place(item: Item, input: Input) -> None:
     if input.kind in LONE_IMAGES and input.path is None and item.is_in_place:
         problem = f"{input.name} is a lone image, which cannot hold a second target"
-        raise UsageError(f"{problem}; -o gives a fat binary, and --separate a lone image for the new GPU")
+        raise UsageError(f"{problem}; give -o for a fat binary, or --separate for another lone image")
