@@ -11,22 +11,26 @@ import zlib
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import StrEnum
 from types import ModuleType
 from typing import Any
 
-from fatpack.formats.patchwork import Patchwork, part
-from fatpack.formats.source import CHUNK_SIZE, Extent
+from fatpack.core.errors import InputError
+from fatpack.formats.fatbin.walk import skip_zeros
+from fatpack.formats.patchwork import Patchwork, part, whole
+from fatpack.formats.source import CHUNK_SIZE, Extent, Source
 
 DEFLATE_LEVEL = 6
 READ_SIZE = 1 << 14
 _RAW_DEFLATE, _GZIP = -zlib.MAX_WBITS, zlib.MAX_WBITS + 16
 _DEFLATE_WINDOW = 1 << zlib.MAX_WBITS
-_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\x03"  # No name and no time.
+GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\x03"  # No name and no time.
 _GZIP_TRAILER = struct.Struct("<II")  # CRC-32, size.
 # Twice what the highest levels of xz and zstd need. Content of a known size fills no more than that.
 _MAX_WINDOW_LOG, _ZSTD_WIDEST_WINDOW_LOG = 28, 31
 ZSTD_LEVEL = 12
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 class Codec(StrEnum):
@@ -38,6 +42,16 @@ class Codec(StrEnum):
     LZ4 = "lz4"
     LZMA = "lzma"
     ZSTD = "zstd"
+
+
+# The last is a frame to skip, with which pzstd begins.
+_CODEC_OF_MAGIC = {
+    b"\x1f\x8b": Codec.GZIP,
+    b"BZh": Codec.BZIP2,
+    b"\xfd7zXZ": Codec.XZ,
+    ZSTD_MAGIC: Codec.ZSTD,
+    b"\x50\x2a\x4d\x18": Codec.ZSTD,
+}
 
 
 class Profile:
@@ -79,16 +93,38 @@ def zstd() -> ModuleType:
     return zstd
 
 
+def codec_of(source: Source) -> Codec | None:
+    head = source.read(0, min(source.size, max(map(len, _CODEC_OF_MAGIC))))
+    return next((codec for magic, codec in _CODEC_OF_MAGIC.items() if head.startswith(magic)), None)
+
+
+def start_of(source: Source, size: int) -> bytes:
+    """Of what a compressed file holds. It is shorter if the file is damaged, or is not compressed."""
+    start = b""
+    if codec := codec_of(source):
+        with suppress(InputError):
+            for chunk in expand(whole(source), codec, Profile()):
+                if len(start := start + chunk[:size]) >= size:
+                    break
+    return start[:size]
+
+
 def expand(
-    room: Extent, codec: Codec, profile: Profile, size: int | None = None, step: int = READ_SIZE
+    room: Extent,
+    codec: Codec,
+    profile: Profile,
+    size: int | None = None,
+    step: int = READ_SIZE,
+    *,
+    is_padded: bool = False,
 ) -> Iterator[bytes]:
     """The content of the streams that fill `room`, or of as many as it takes to make `size` bytes.
 
-    The caller must stop reading when there is too much.
+    The caller must stop reading when there is too much. `is_padded` allows zeros after a stream.
     """
     at = made = 0
     while at < room.size and (size is None or made < size):
-        decoder, errors = _decoder(codec, is_sized=size is not None)
+        (decoder, errors), start = _decoder(codec, is_sized=size is not None), at
         try:
             while not decoder.eof:
                 block = part(room, at, min(step, room.size - at)).read()
@@ -102,16 +138,17 @@ def expand(
                 at -= len(decoder.unused_data or b"") if decoder.eof else 0
                 profile.mark(made, at)
         except (errors, EOFError) as error:
-            raise room.source.error(room.offset, f"the {codec} stream is damaged: {error}") from None
+            place = room.offset + max(at - step, start)
+            raise room.source.error(place, f"the {codec} stream is damaged: {error}") from None
+        if is_padded:
+            at = skip_zeros(room.source, room.offset + at, room.end) - room.offset
 
 
 def compress(content: Patchwork, codec: Codec, jobs: int | None) -> Iterator[bytes]:
     if codec is Codec.DEFLATE:
-        yield from _deflate(content, jobs)
+        yield from deflate(content, jobs)
     elif codec is Codec.GZIP:
-        yield _GZIP_HEADER
-        yield from _deflate(content, jobs)
-        yield _GZIP_TRAILER.pack(crc32(content.chunks()), content.size % (1 << 32))
+        yield from gzip(content, deflate(content, jobs))
     elif codec is Codec.XZ:
         from fatpack.formats import xz
 
@@ -120,14 +157,20 @@ def compress(content: Patchwork, codec: Codec, jobs: int | None) -> Iterator[byt
         import lz4.frame
 
         yield (encoder := lz4.frame.LZ4FrameCompressor()).begin(content.size)
-        yield from _run(encoder, content)
+        yield from run(encoder, content)
     else:
-        yield from _run(_encoder(codec), content)
+        yield from run(_encoder(codec), content)
+
+
+def gzip(content: Patchwork, deflated: Iterator[bytes], header: bytes = GZIP_HEADER) -> Iterator[bytes]:
+    yield header
+    yield from deflated
+    yield _GZIP_TRAILER.pack(crc32(content.chunks()), content.size % (1 << 32))
 
 
 def deflate_as_one(content: Patchwork, level: int) -> Iterator[bytes]:
     """On one core, with the bytes that other users of zlib get."""
-    return _run(zlib.compressobj(level, wbits=_RAW_DEFLATE), content)
+    return run(zlib.compressobj(level, wbits=_RAW_DEFLATE), content)
 
 
 def crc32(chunks: Iterator[bytes], start: int = 0) -> int:
@@ -171,19 +214,24 @@ def _encoder(codec: Codec) -> Any:
     return zlib.compressobj()
 
 
-def _run(encoder: Any, content: Patchwork) -> Iterator[bytes]:
-    yield from map(encoder.compress, content.chunks())
-    yield encoder.flush()
+def run(encoder: Any, content: Patchwork) -> Iterator[bytes]:
+    """On another thread, since one call may take seconds."""
+    from fatpack.core.pool import thread_pool
+
+    with thread_pool(1) as pool:
+        for chunk in content.chunks():
+            yield pool.submit(encoder.compress, chunk).result()
+        yield pool.submit(encoder.flush).result()
 
 
-def _deflate(content: Patchwork, jobs: int | None) -> Iterator[bytes]:
+def deflate(content: Patchwork, jobs: int | None, level: int = DEFLATE_LEVEL) -> Iterator[bytes]:
     """Each block is primed with the end of the one before, and ends on a byte, so they join into one."""
     from fatpack.core.pool import map_in_order
 
     def block(start: int) -> bytes:
         end = min(start + CHUNK_SIZE, content.size)
         primer = content.read(max(0, start - _DEFLATE_WINDOW), start)
-        encoder = zlib.compressobj(DEFLATE_LEVEL, wbits=_RAW_DEFLATE, zdict=primer)
+        encoder = zlib.compressobj(level, wbits=_RAW_DEFLATE, zdict=primer)
         data = encoder.compress(content.read(start, end))
         return data + encoder.flush(zlib.Z_FINISH if end == content.size else zlib.Z_SYNC_FLUSH)
 

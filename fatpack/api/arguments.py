@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from fatpack.core.errors import FatpackError, UsageError
 from fatpack.core.failures import explained
-from fatpack.formats.archives.kinds import KINDS
+from fatpack.formats.archives.kinds import SUFFIXES, suffixes_like
 from fatpack.scan.exclusions import Patterns
 from fatpack.scan.packages import is_archive
 
@@ -122,8 +122,15 @@ def _names_a_folder(output: PathLike, input: Path) -> bool:
     """A directory's output is its copy. A package's is a folder, unless it is named like one."""
     if input.is_dir():
         return False
-    suffixes = (*filter(None, [input.suffix]), *(kind.suffixes[0] for kind in KINDS))
-    return is_folder(output) or (is_archive(input) and not Path(output).name.endswith(suffixes))
+    if is_folder(output) or not is_archive(input):
+        return is_folder(output)
+    name, own = Path(output).name, suffixes_like(input.name)
+    if input.name.endswith((".whl", "deb")):
+        own = (".whl", ".deb")
+    elif own and name.endswith(SUFFIXES) and not name.endswith(own):
+        problem = f"fatpack keeps the format and the compression of {input.name}, so {name} would be misnamed"
+        raise UsageError(f"{problem}; end it in {own[0]}, or name a folder")
+    return not name.endswith((*filter(None, [input.suffix]), *(own or SUFFIXES)))
 
 
 def is_folder(output: PathLike) -> bool:

@@ -21,7 +21,7 @@ from fatpack.cli.render import changes
 def command(
     output: Output, paths: tuple[str, ...], settings: fatpack.Settings, out: str | None, **flags: Any
 ) -> int:
-    """Apply the settings to every wheel and .deb in some directories.
+    """Apply the settings to every package and release archive in some directories.
 
     Run it again to go on after an interruption or a failure.
     """

@@ -165,7 +165,8 @@ class Draft:
     def _repacked(self, item: Item, archive: Archive) -> Rewritten:
         for name, new in item.files.items():  # What is then packed is compared with this by digest.
             self.transaction.check(new.check, new.content.as_source(archive.title(name or "")))
-        packed, warnings = archives.repack(archive, item.edits, item.manifests, item.repacking)
+        how = replace(item.repacking, file_name=item.destination.name)
+        packed, warnings = archives.repack(archive, item.edits, item.manifests, how)
         self.problems += warnings
         return packed
 
@@ -211,7 +212,7 @@ def open_draft(
         for path, destination in destinations.items():
             if not path.is_dir():
                 transaction.watch(path, path.stat())
-            package = inputs.enter_context(open_package(path, patterns, jobs, spool=spool))
+            package = inputs.enter_context(open_package(path, patterns, jobs, spool=spool, is_changed=True))
             if isinstance(tree := package.members, Tree) and not dry_run:
                 inner = ((path / it).parent for it in outside(package.excluded, tree.journals))
                 journal.check_settled(path, inner)

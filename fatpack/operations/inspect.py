@@ -54,7 +54,7 @@ class InspectedFile:
     kind: FileKind
     size: int
     fatbins: tuple[InspectedFatbin, ...]
-    package: str | None  # The wheel, .deb or directory that it is in.
+    package: str | None  # The package or directory that it is in.
     is_runtime: bool = False  # Its kernels serve the vendor's runtime, and not the package.
 
 

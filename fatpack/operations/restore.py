@@ -74,6 +74,7 @@ def restore(
 def _return_to_past(item: Item) -> WheelManifest | None:
     """A wheel gets its old version back only if it can have its old name too."""
     past = package_manifest(item.package.members)
+    item.repacking = replace(item.repacking, is_undoing=True)
     if past and any(file.has_additions for file in past.files.values()):
         item.repacking = replace(item.repacking, epoch=None, stored_sizes=past.input.stored_sizes)
         if not item.is_in_place:
@@ -192,8 +193,9 @@ def _inexact_warnings(file: ScannedFile, manifest: Manifest) -> list[Problem]:
 
 
 def _package_warnings(item: Item, past: WheelManifest | None) -> Iterator[Problem]:
-    if not item.packed or not item.package.members:
+    if not item.packed or not (archive := item.package.archive):
         return
-    if past is None or sha256(item.packed.content.chunks()) != past.input.file.sha256:
-        verdict = "differ from those it first had" if past else "were not checked, only those of its files"
+    first = past.input.file.sha256 if past else archive.first_sha256
+    if first is None or sha256(item.packed.content.chunks()) != first:
+        verdict = "differ from those it first had" if first else "were not checked, only those of its files"
         yield Problem("repacked", f"{item.package.name} was packed anew, and its own bytes {verdict}")

@@ -6,12 +6,21 @@ import posixpath
 from collections.abc import Mapping
 from dataclasses import replace
 
+from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
-from fatpack.formats.archives.package import Archive, MemberEdits, Members, Repacking, Versioned
+from fatpack.formats.archives.package import (
+    Archive,
+    MemberEdits,
+    Members,
+    Repacking,
+    Versioned,
+    folders_above,
+)
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Source, sha256
 from fatpack.manifests.codec import WHEEL_MANIFEST, encode_document, read_wheel_manifest
 from fatpack.manifests.schema import SCHEMA_VERSION, Input, Manifest, WheelInput, WheelManifest
+from fatpack.rewrite.records import with_records
 from fatpack.rewrite.results import Rewritten, as_it_is, signature_dropped
 
 
@@ -20,7 +29,10 @@ def repack(
 ) -> tuple[Rewritten, list[Problem]]:
     """`manifests` are those of the changed files. Returns warnings too."""
     if isinstance(archive, Versioned):
-        edits = _with_manifest(archive, edits, manifests, how.version)
+        edits, warnings = _with_manifest(archive, edits, manifests, how.version), list[Problem]()
+    else:
+        edits, warnings = with_records(archive, edits, lambda: archive.link_ends, ())
+    _check_new_names(archive, edits)
     result = archive.repack(edits, how)
 
     def check(written: Source) -> list[Problem]:
@@ -30,7 +42,7 @@ def repack(
         return [*as_it_is(result.content).check(written), *(Problem("io", it) for it in damage)]
 
     dropped = (signature_dropped(archive.source.name, signature) for signature in result.signatures)
-    return Rewritten(result.content, check), [*dropped, *result.warnings]
+    return Rewritten(result.content, check), [*dropped, *warnings, *result.warnings]
 
 
 def package_manifest(members: Members | None) -> WheelManifest | None:
@@ -41,6 +53,14 @@ def package_manifest(members: Members | None) -> WheelManifest | None:
 
 def digest_of(source: Source) -> Input:
     return Input(source.size, sha256(whole(source).chunks()))
+
+
+def _check_new_names(archive: Archive, edits: MemberEdits) -> None:
+    for name in edits.models:
+        for folder in folders_above(name):
+            if folder in archive.link_ends or folder in archive.sizes:
+                problem = f"{name} is needed, but {folder} is no folder; unpack the package, and change that"
+                raise RefusedError(f"{archive.source.name}: {problem}", "unsafe-name")
 
 
 def _manifest_name(package: Versioned) -> str:

@@ -211,7 +211,7 @@ def _correct_records(root: Path, journal: _Journal) -> None:
     present = {it.name for it in journal.steps if _is_plain_file(root / it.name)}
     gone = [it.name for it in journal.steps if not os.path.lexists(root / it.name)]
     made = [it.name for it in journal.steps if it.was is None and it.name in present]
-    for name in filter(records.is_record, present):
+    for name in records.correctable(present):
         records.correct(root, name, present, made, gone)
 
 

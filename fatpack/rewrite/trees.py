@@ -6,7 +6,6 @@ import os
 import posixpath
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from fatpack.core.model import Problem
@@ -17,7 +16,7 @@ from fatpack.formats.patchwork import Patchwork
 from fatpack.rewrite import journal, scratch
 from fatpack.rewrite.copying import Copier
 from fatpack.rewrite.metadata import Metadata
-from fatpack.rewrite.records import InstalledRecord, correct, is_record
+from fatpack.rewrite.records import InstalledRecord, correct, is_record, with_records
 from fatpack.rewrite.results import Check, Rewritten, as_it_is
 from fatpack.rewrite.staging import PRIVATE, StagedFile
 from fatpack.rewrite.transaction import Transaction, check_room, is_same_file
@@ -67,16 +66,16 @@ def stage_tree(
     excluded: Container[str],
 ) -> list[Problem]:
     left_out = {name for name in tree.unreadable if name in excluded}
-    edits = replace(edits, contents={**edits.contents, **dict(_new_records(tree, edits, left_out))})
+    edits, warnings = with_records(tree, edits, tree.link_ends, left_out)
     for name, status in tree.opened.items():
         transaction.watch(tree.root / name, status)
     staging = _Staging(transaction, tree, destination, edits, checks)
     if not is_same_file(tree.root, destination):
         staging.as_copy(left_out)
-        return list(_links_to_the_original(tree, destination))
+        return [*warnings, *_links_to_the_original(tree, destination)]
     if edits:
         staging.in_place()
-    return []
+    return warnings
 
 
 class _Staging:
@@ -161,15 +160,6 @@ class _Staging:
 
 def _inode(status: os.stat_result) -> _Inode:
     return status.st_dev, status.st_ino
-
-
-def _new_records(tree: Tree, edits: MemberEdits, left_out: Container[str]) -> Iterator[tuple[str, Patchwork]]:
-    written = {name: content.chunks for name, content in edits.contents.items()}
-    for name in (it for it in (tree.files if edits else ()) if is_record(it) and it not in left_out):
-        old = InstalledRecord(name, tree.open(name))
-        new = (it for it, model in edits.models.items() if model in old.listed)
-        if content := old.revised(written, new, edits.removed):
-            yield name, content
 
 
 def _links_to_the_original(tree: Tree, destination: Path) -> Iterator[Problem]:

@@ -23,9 +23,7 @@ _FOREIGN_FORMATS = {
     b"BC\xc0\xde": "LLVM bitcode",
     b"\x03\x02\x23\x07": "a SPIR-V module",
 }
-_READABLE = (
-    "fatpack reads ELF and PE files, archives, wheels, .debs, fat binaries, code objects, cubins and PTX"
-)
+_READABLE = "fatpack reads ELF and PE files, archives, packages, fat binaries, code objects, cubins and PTX"
 
 
 def scan(source: Source) -> ScannedFile:

@@ -10,7 +10,7 @@ from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
 from fatpack.formats import elf, wrapped
 from fatpack.formats.archives import ar, kinds
-from fatpack.formats.archives.package import HEAD_SIZE, Members
+from fatpack.formats.archives.package import HEAD_SIZE, Members, folders_above
 from fatpack.formats.archives.tree import Tree, outside
 from fatpack.formats.budget import Budget
 from fatpack.formats.fatbin import bundle, cuda, hip
@@ -43,11 +43,7 @@ def scan_members(
     claims.charge_tables(members, names, budget)
     found = list(_each(members, lambda name: _scan(binaries[name], name), binaries, jobs))
     notes = [*_tree_notes(members, excluded)] if isinstance(members, Tree) else []
-    notes += (
-        Problem("not-examined", f"{members.title(name)} is a package of its own, and was not opened")
-        for name in names
-        if name.endswith(kinds.SUFFIXES) and not name.rpartition("/")[2].startswith(("pip-", "setuptools-"))
-    )
+    notes += _package_notes(members, names)
     inputs = tuple(result for result in found if isinstance(result, Input))
     for input in inputs:
         claims.charge_manifests(input, budget)
@@ -111,6 +107,17 @@ def _has_gpu_code(tree: Tree, link: str) -> bool:
     if source := _open_binary(tree, link):
         claims.charge(source, Budget(source.size))
     return bool(source and _scan(source, link))
+
+
+def _package_notes(members: Members, names: Iterable[str]) -> Iterator[Problem]:
+    """A zip or a tar in a Python package is its data. Others may be data too, and so fail no assertion."""
+    for name, kind in ((name, kind) for name in names if (kind := kinds.kind_by_suffix(name))):
+        if not kind.is_general and not name.rpartition("/")[2].startswith(("pip-", "setuptools-")):
+            yield Problem(
+                "not-examined", f"{members.title(name)} is a package of its own, and was not opened"
+            )
+        elif kind.is_general and not any(f"{it}/__init__.py" in members.names for it in folders_above(name)):
+            yield Problem("not-opened", f"{members.title(name)} is an archive of its own, and was not opened")
 
 
 def _tree_notes(tree: Tree, excluded: Container[str]) -> Iterator[Problem]:

@@ -12,10 +12,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from fatpack.core.errors import InputError
+from fatpack.core.errors import InputError, RefusedError
 from fatpack.core.model import Problem
 from fatpack.core.target import Vendor
-from fatpack.formats.archives.kinds import kind_of
+from fatpack.formats.archives.kinds import UNWRITABLE, kind_of
 from fatpack.formats.budget import Budget
 from fatpack.formats.open_files import open_file
 from fatpack.formats.source import Source
@@ -31,6 +31,7 @@ from fatpack.scan.stripped import StrippedError
 if TYPE_CHECKING:
     from fatpack.formats.archives.package import Archive, Members
     from fatpack.formats.archives.tree import Tree
+    from fatpack.scan.unreadable import Unreadable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +49,7 @@ class Package:
     excluded: Container[str] = ()
     closed: Container[str] = ()  # Members that the user may not read.
     is_donor: bool = False  # Whether a lone kernel file is to give a file for the new GPU, and not gain it.
+    why_unwritable: str | None = None
 
     @property
     def name(self) -> str:
@@ -110,6 +112,7 @@ def open_package(
     spool: Spool | None = None,
     tolerant: bool = False,
     lists_damage: bool = False,
+    is_changed: bool = False,
 ) -> Iterator[Package]:
     """With `tolerant`, a member of a kind that cannot be read is listed, and is no error.
 
@@ -127,9 +130,12 @@ def open_package(
         raise InputError(f"{path}: this is not a regular file", "unsupported")
     with open_file(path) as source, closing(Spool()) as own_spool:
         if kind := kind_of(path.name, source):
+            if is_changed and kind.why_unwritable:
+                raise RefusedError(f"{path}: {kind.why_unwritable}", UNWRITABLE)
             archive = kind.read(source, spool or own_spool, budget := Budget(source.size))
-            package = Package(path, FileKind(kind.name), budget, (), source, archive)
-            yield _filled(package, exclude.among(archive.sizes), jobs, tolerant)
+            package = Package(path, FileKind(archive.kind or kind.name), budget, (), source, archive)
+            package = replace(package, why_unwritable=kind.why_unwritable)
+            yield _of_archive(package, archive, exclude, jobs, tolerant, is_changed)
         else:
             yield _lone(path, source, tolerant, lists_damage)
 
@@ -169,6 +175,22 @@ def _of_tree(tree: Tree, exclude: Patterns, jobs: int | None, tolerant: bool) ->
     budget = Budget(lambda: sum(tree.sizes.values()))
     package = Package(tree.root, FileKind.TREE, budget, (), None, tree, closed=tree.unreadable)
     package = _filled(package, exclude.in_tree(tree, tree.unreadable if tolerant else ()), jobs, tolerant)
+    return _with_unread(package, unread)
+
+
+def _of_archive(
+    package: Package, archive: Archive, exclude: Patterns, jobs: int | None, tolerant: bool, is_changed: bool
+) -> Package:
+    from fatpack.scan.unreadable import Unreadable
+
+    excluded = exclude.among([*archive.sizes, *archive.closed])
+    unread = Unreadable(archive, excluded)
+    if is_changed:
+        unread.refuse()
+    return _with_unread(_filled(package, excluded, jobs, tolerant), unread)
+
+
+def _with_unread(package: Package, unread: Unreadable) -> Package:
     return replace(
         package, notes=(*unread.notes(), *package.notes), unreadable=(*package.unreadable, *unread.binaries())
     )

@@ -1,12 +1,14 @@
-"""The parts of a directory that the user may not read."""
+"""The parts of a directory that the user may not read, and the members that an archive cannot give."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterator
+from functools import partial
 
 from fatpack.core.errors import InputError, ToolError
 from fatpack.core.model import Problem
+from fatpack.formats.archives.package import Archive
 from fatpack.formats.archives.tree import Tree
 from fatpack.formats.wrapped import CODE_NAME
 from fatpack.scan.members import TEXT_SUFFIXES
@@ -17,10 +19,12 @@ _NAME_OF_A_BINARY = re.compile(r"\.(so(\.[^/]*)?|dll|pyd|exe|a|o)$|" + CODE_NAME
 class Unreadable:
     """Those that are not excluded. A folder's name ends in a slash."""
 
-    def __init__(self, tree: Tree, excluded: Container[str]) -> None:
+    def __init__(self, members: Tree | Archive, excluded: Container[str]) -> None:
+        is_tree = isinstance(members, Tree)
+        self._failure = partial(ToolError, code="io") if is_tree else partial(InputError, code="unsupported")
         self._problems = {
-            name: f"cannot read {tree.title(name)}: {reason}"
-            for name, reason in tree.unreadable.items()
+            name: f"cannot read {members.title(name)}: {reason}"
+            for name, reason in (members.unreadable if isinstance(members, Tree) else members.closed).items()
             if name not in excluded
         }
 
@@ -28,7 +32,7 @@ class Unreadable:
         """A file with a text suffix would not be opened anyway."""
         for name, problem in self._problems.items():
             if name.endswith("/") or not (only_folders or name.endswith(TEXT_SUFFIXES)):
-                raise ToolError(f"{problem}; --exclude leaves it out", "io")
+                raise self._failure(f"{problem}; --exclude leaves it out")
 
     def notes(self) -> Iterator[Problem]:
         return (Problem("not-examined", f"{it}, so it was not checked") for it in self._problems.values())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,14 +11,16 @@ from functools import partial
 from fatpack.core.model import Problem
 from fatpack.core.wording import first_of
 from fatpack.formats import streams
-from fatpack.formats.archives import ar, tar
+from fatpack.formats.archives import ar
 from fatpack.formats.archives.names import normal
 from fatpack.formats.archives.package import Archive, MemberEdits, Repacked, Repacking
-from fatpack.formats.budget import Budget, Quantity, over_budget
-from fatpack.formats.patchwork import Patchwork, part, whole, window
-from fatpack.formats.source import Source, align_up, sha256
+from fatpack.formats.archives.packed_tar import PackedTar, expands_to, unpack
+from fatpack.formats.archives.tar_layout import lay_out
+from fatpack.formats.budget import Budget
+from fatpack.formats.patchwork import Patchwork, part, window
+from fatpack.formats.source import Source, align_up
 from fatpack.formats.spool import Spool
-from fatpack.formats.streams import Codec, Profile
+from fatpack.formats.streams import Codec
 
 _CODECS = {"": None, ".gz": Codec.GZIP, ".xz": Codec.XZ, ".zst": Codec.ZSTD}
 _CODECS |= {".bz2": Codec.BZIP2, ".lzma": Codec.LZMA}
@@ -31,11 +32,8 @@ _KIB = 1024
 
 
 @dataclass(frozen=True)
-class Part:
+class Part(PackedTar):
     member: ar.Member
-    codec: Codec | None
-    tar: tar.Tar
-    profile: Profile
 
 
 @dataclass(frozen=True)
@@ -52,12 +50,15 @@ class Deb(Archive):
     def names(self) -> Collection[str]:
         return self.data.tar.members
 
+    @property
+    def closed(self) -> Mapping[str, str]:
+        return self.data.tar.closed
+
     def open(self, member: str) -> Source:
         return window(self.title(member), self.data.tar.content(member))
 
     def stored_size(self, member: str, span: range) -> int:
-        start = self.data.tar.content(member).offset + span.start
-        return len(self.data.profile.stored_between(start, start + len(span)) if self.data.codec else span)
+        return self.data.stored_size(member, span)
 
     def control_file(self, name: str) -> bytes | None:
         if name not in self.control.tar.sizes:
@@ -68,7 +69,7 @@ class Deb(Archive):
         return content.read()
 
     def stale_records(self, jobs: int | None) -> Problem | None:
-        links = self.data.tar.hard_links()
+        links = self.data.tar.holders
         recorded = (match for match, _ in _md5_lines(self.control_file("md5sums") or b"") if match)
         wrong = [
             name
@@ -84,7 +85,7 @@ class Deb(Archive):
         control = MemberEdits({name: Patchwork.of(text) for name, text in texts.items() if text is not None})
         tars, replacements = {}, {}
         for each, changes in ((self.control, control), (self.data, edits)):
-            plain = tars[each.member.name] = tar.lay_out(each.tar, changes)
+            plain = tars[each.member.name] = lay_out(each.tar, changes)
             stored = (
                 self.spool.keep_all(streams.compress(plain, each.codec, how.jobs)) if each.codec else plain
             )
@@ -112,25 +113,13 @@ def _stream(source: Source, member: ar.Member) -> Source:
     return window(f"{source.name}({member.name})", member.content)
 
 
-def _expanded(stream: Source, codec: Codec | None, profile: Profile) -> Iterator[bytes]:
-    """A tar claims no size, so each start of it must keep the limit by itself: the rest may be far off."""
-    size = 0
-    for chunk in streams.expand(whole(stream), codec, profile) if codec else whole(stream).chunks():
-        size += len(chunk)
-        read = profile.stored_size + streams.READ_SIZE if codec else size
-        if size > Quantity.EXPANDED.limit(read):
-            raise over_budget(stream, 0, f"the start of the tar {Quantity.EXPANDED.excess(read)}")
-        yield chunk
-
-
 def _codec(member: ar.Member) -> Codec | None:
     return _CODECS[member.name.partition(".tar")[2]]
 
 
 def _damaged(tars: Mapping[str, Patchwork], written: Source) -> Iterator[str]:
     for member in (it for it in ar.read_members(written) if it.name in tars):
-        chunks = _expanded(_stream(written, member), _codec(member), Profile())
-        if sha256(chunks) != sha256(tars[member.name].chunks()):
+        if not expands_to(_stream(written, member), _codec(member), tars[member.name]):
             yield member.name
 
 
@@ -138,16 +127,11 @@ def _read_part(source: Source, members: Iterable[ar.Member], stem: str, spool: S
     found = [member for member in members if member.name.startswith(stem)]
     if len(found) != 1:
         raise source.error(0, f"a Debian package has one {stem}, and this has {len(found)}")
-    (member,), profile = found, Profile()
+    (member,) = found
     if member.name.removeprefix(stem) not in _CODECS:
         raise source.error(member.offset, f"{member.name!r} is compressed in an unknown way", "unsupported")
-    codec, stream = _codec(member), _stream(source, member)
-    chunks = tar.charged(stream, _expanded(stream, codec, profile), budget)
-    if codec:
-        stream = spool.keep_all(chunks).as_source(stream.name)
-    else:
-        deque(chunks, 0)
-    return Part(member, codec, tar.read_tar(stream, budget), profile)
+    found_tar = unpack(_stream(source, member), _codec(member), spool, budget)
+    return Part(found_tar.stream, found_tar.codec, found_tar.tar, found_tar.profile, member)
 
 
 def _md5(chunks: Iterable[bytes]) -> bytes:
@@ -170,7 +154,7 @@ def _new_md5sums(deb: Deb, edits: MemberEdits) -> bytes | None:
     if old is None:
         return None
     digests = {name: _md5(content.chunks()) for name, content in edits.contents.items()}
-    digests |= {name: digests[file] for name, file in deb.data.tar.hard_links().items() if file in digests}
+    digests |= {name: digests[file] for name, file in deb.data.tar.holders.items() if file in digests}
     lines = []
     for match, line in _md5_lines(old):
         name = _listed_name(match) if match else ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -33,12 +33,12 @@ def is_inside(name: str) -> bool:
     return not is_absolute and "\0" not in name and ".." not in _parts(name)
 
 
-def check_names(source: Source, names: Iterable[Name], budget: Budget, *, is_root: bool) -> None:
-    """`is_root` says that the package is unpacked at /, so that an absolute link stays inside it."""
+def check_names(source: Source, names: Iterable[Name], budget: Budget, *, is_root: bool) -> dict[str, str]:
+    """Returns what each link leads to. With `is_root`, an absolute link is read from the package's root."""
     seen: dict[str, Name] = {}
     for name in names:
         _check_size(source, name, budget)
-        if not is_inside(name.text):
+        if not is_inside(name.text.replace("\\", "/")):  # As Windows reads it.
             raise source.error(
                 name.offset, f"the member {name.text!r} lies outside the package", "unsafe-name"
             )
@@ -46,12 +46,19 @@ def check_names(source: Source, names: Iterable[Name], budget: Budget, *, is_roo
             raise source.error(name.offset, f"there are two members named {name.text!r}", "duplicate-member")
 
     links = _Links(source, {path: name for path, name in seen.items() if name.link is not None}, is_root)
-    for path, following in pairwise(sorted(seen)) if links.named else ():  # What is under a path comes next.
-        if path in links.named and following.startswith(path):
-            problem = f"the member {seen[following].text!r} would be written through a link"
-            raise source.error(seen[following].offset, problem, "unsafe-name")
-    for path in links.named:
-        links.destination(path)
+    _check_none_is_under(source, links.named, seen)
+    # Some file systems ignore case. Only an absolute link could lead a member out there.
+    if absolute := {path.casefold() for path, it in links.named.items() if (it.link or "").startswith("/")}:
+        _check_none_is_under(source, absolute, {path.casefold(): name for path, name in seen.items()})
+    ends = {path: links.destination(path) for path in links.named}
+    return {path.removesuffix(_END): end.removesuffix(_END) for path, end in ends.items() if end}
+
+
+def _check_none_is_under(source: Source, links: Collection[str], members: Mapping[str, Name]) -> None:
+    for path, following in pairwise(sorted(members)) if links else ():  # What is under a path comes next.
+        if path in links and following.startswith(path):
+            problem = f"the member {members[following].text!r} would be written through a link"
+            raise source.error(members[following].offset, problem, "unsafe-name")
 
 
 def _parts(name: str) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
@@ -47,6 +47,33 @@ class MemberEdits:
     def __bool__(self) -> bool:
         return bool(self.contents or self.removed)
 
+    def first_model(self, name: str) -> str:
+        """The old member that a new one takes after, if only through other new ones."""
+        for _ in self.models:
+            if self.models.get(name, name) == name:
+                break
+            name = self.models[name]
+        return name
+
+    def followers(self, names: Collection[str]) -> dict[str, list[tuple[list[str], str]]]:
+        """For each old member, the new ones that follow it, each after its folders that are new too."""
+        known = (
+            {*names, *(folder for name in names for folder in folders_above(name))} if self.models else set()
+        )
+        order = {name: index for index, name in enumerate(names)}
+        followers: dict[str, list[tuple[list[str], str]]] = {}
+        for name in sorted(self.models, key=lambda it: order[self.first_model(it)]):
+            folders = [it for it in folders_above(name) if it not in known][::-1]
+            known.update(folders)
+            followers.setdefault(self.first_model(name), []).append((folders, name))
+        return followers
+
+    def within(self, names: Container[str]) -> MemberEdits:
+        """Those of these old members, and of the new ones that take after them."""
+        contents = {name: it for name, it in self.contents.items() if self.first_model(name) in names}
+        models = {name: model for name, model in self.models.items() if name in contents}
+        return MemberEdits(contents, models, frozenset(it for it in self.removed if it in names))
+
     def emptied_folders(self, names: Iterable[str]) -> set[str]:
         """Those that lose their last member. `names` are of all members, of whatever kind."""
         staying = (name for name in (*names, *self.contents) if name not in self.removed)
@@ -67,6 +94,8 @@ class Repacking:
     jobs: int | None = None
     # To give members the bytes that they once had, of these sizes. That takes one core.
     stored_sizes: Mapping[str, int] | None = None
+    is_undoing: bool = False  # It should get the bytes that its origin describes, and lose that note.
+    file_name: str | None = None  # The one that it will have.
 
 
 @dataclass(frozen=True)
@@ -90,6 +119,26 @@ class Archive(Members, ABC):
     def names(self) -> Collection[str]:
         """Override it if the format has other members than regular files."""
         return self.sizes
+
+    @property
+    def kind(self) -> str | None:
+        """As reports give it, if its content shows it to be of another kind than it looked."""
+        return None
+
+    @property
+    def closed(self) -> Mapping[str, str]:
+        """The members whose content cannot be had, with the reasons. They are not among its `sizes`."""
+        return {}
+
+    @property
+    def link_ends(self) -> Mapping[str, str]:
+        """What each symlink leads to in the end."""
+        return {}
+
+    @property
+    def first_sha256(self) -> str | None:
+        """Its own, before fatpack changed it, if it has a note of that."""
+        return None
 
     def title(self, member: str) -> str:
         return f"{self.source.name}({member})"

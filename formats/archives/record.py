@@ -23,11 +23,16 @@ def row_for(chunks: Iterable[bytes]) -> Row:
     return f"sha256={base64.urlsafe_b64encode(digest.digest()).rstrip(b'=').decode()}", str(size)
 
 
-def read_record(source: Source) -> tuple[dict[str, Row], str]:
-    """The rows by path, and the line ending."""
+def read_whole(source: Source) -> bytes:
+    """A list of a package's files."""
     if source.size > MAX_SIZE:
         raise source.error(0, f"it is larger than the limit of {MAX_SIZE >> 20} MiB")
-    text = source.read(0, source.size).decode("utf-8", "surrogateescape")
+    return source.read(0, source.size)
+
+
+def read_record(source: Source) -> tuple[dict[str, Row], str]:
+    """The rows by path, and the line ending."""
+    text = read_whole(source).decode("utf-8", "surrogateescape")
     try:
         rows = [[*row, *UNCHECKED] for row in csv.reader(io.StringIO(text, newline="")) if row]
     except csv.Error as error:

@@ -1,8 +1,8 @@
-"""Tar archives. `tarfile` reads them. A rewrite copies each header, so that nothing in one is lost."""
+"""Tar archives, which `tarfile` reads."""
 
 from __future__ import annotations
 
-import posixpath
+import re
 import sys
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,18 +10,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fatpack.formats.archives.names import Name, check_names, is_inside, normal
-from fatpack.formats.archives.package import MemberEdits, folders_above
 from fatpack.formats.budget import Budget, Quantity
 from fatpack.formats.fatbin.walk import skip_zeros
-from fatpack.formats.patchwork import Patchwork, as_file, whole
-from fatpack.formats.source import Extent, Piece, Source, align_up
+from fatpack.formats.patchwork import as_file, whole
+from fatpack.formats.source import Extent, Source, align_up
 
 MAX_EXTENSION_SIZE = 16 << 10  # Of a long name or a PAX header.
-_SIZE, _CHECKSUM, _TYPE = slice(124, 136), slice(148, 156), slice(156, 157)
+SIZE, CHECKSUM, _TYPE = slice(124, 136), slice(148, 156), slice(156, 157)
 _EXTENSIONS = (b"L", b"K", b"x", b"X", b"g")
 _WITHOUT_CONTENT = (b"1", b"2", b"3", b"4", b"5", b"6")  # Links, devices, folders and pipes.
-_OCTAL_LIMIT = 8**11
-_END_SIZE = 2 * tarfile.BLOCKSIZE
+END_SIZE = 2 * tarfile.BLOCKSIZE
+NOTE_LABEL = "fatpack "
+_NOTE = re.compile(rb"\d+ comment=%s(.*)\n\0*" % NOTE_LABEL.encode())
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,27 @@ class Tar:
     source: Source
     members: Mapping[str, tarfile.TarInfo]  # By their names without `./`.
     end: int  # Of the last one.
+    link_ends: Mapping[str, str]
+    holders: Mapping[str, str]  # For each hard link, the member that has its content.
+    lists_hard_links: bool  # As files of their own, like a directory. Otherwise they follow their holders.
+    note: bytes | None
 
     @cached_property
     def sizes(self) -> dict[str, int]:
-        return {name: member.size for name, member in self.members.items() if member.isreg()}
+        names = (it for it in self.members if self.lists_hard_links or it not in self.holders)
+        return {name: it.size for name in names if (it := self.holder(name)).isreg() and not it.issparse()}
+
+    @cached_property
+    def closed(self) -> dict[str, str]:
+        return {
+            name: "it is stored as a sparse file" for name in self.members if self.holder(name).issparse()
+        }
+
+    def holder(self, name: str) -> tarfile.TarInfo:
+        return self.members[self.holders.get(name, name)]
 
     def content(self, name: str) -> Extent:
-        return self.source.extent(self.members[name].offset_data, self.sizes[name], f"the member {name!r}")
-
-    def hard_links(self) -> dict[str, str]:
-        return {name: normal(member.linkname) for name, member in self.members.items() if member.islnk()}
+        return self.source.extent(self.holder(name).offset_data, self.sizes[name], f"the member {name!r}")
 
 
 def charged(stream: Source, chunks: Iterable[bytes], budget: Budget) -> Iterator[bytes]:
@@ -65,7 +76,7 @@ def charged(stream: Source, chunks: Iterable[bytes], budget: Budget) -> Iterator
 
 
 def _size_field(header: bytes) -> int | None:
-    field = header[_SIZE]
+    field = header[SIZE]
     try:
         size = int.from_bytes(field[1:]) if field[0] == 0x80 else int(field.rstrip(b"\0"), 8)
     except ValueError:
@@ -73,7 +84,7 @@ def _size_field(header: bytes) -> int | None:
     return size if size >= 0 else None
 
 
-def read_tar(source: Source, budget: Budget) -> Tar:
+def read_tar(source: Source, budget: Budget, *, lists_hard_links: bool = False) -> Tar:
     members: list[tarfile.TarInfo] = []
     counted = Budget(source.size)  # `charged` may lose its way among headers that tarfile accepts.
 
@@ -89,66 +100,35 @@ def read_tar(source: Source, budget: Budget) -> Tar:
             for member in archive:
                 members.append(member)
                 counted.spend(Quantity.MEMBERS, 1, source, member.offset)
-                if member.size < 0 or member.issparse():
-                    raise source.error(member.offset, f"the member {member.name!r} is sparse", "unsupported")
+                if member.size < 0 or archive.offset <= member.offset:
+                    raise source.error(member.offset, f"the member {member.name!r} has a negative size")
             end = archive.offset
-    except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
+    except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError) as error:
         raise source.error(members[-1].offset if members else 0, f"the tar is damaged: {error}") from None
-    if end > source.size or skip_zeros(source, end, source.size) < source.size:
-        raise source.error(end, "the tar is damaged: this is neither a header nor its end")
+    note = _note(source, end)
 
     names = (Name(it.name, it.offset, it.linkname if it.issym() else None) for it in members)
-    check_names(source, names, budget, is_root=True)
-    tar = Tar(source, {normal(member.name): member for member in members}, end)
-    for member in filter(tarfile.TarInfo.islnk, members):
-        if not is_inside(member.linkname) or normal(member.linkname) not in tar.members:
+    link_ends = check_names(source, names, budget, is_root=True)
+    by_name = {normal(member.name): member for member in members}
+    holders = dict[str, str]()
+    for name, member in ((name, it) for name, it in by_name.items() if it.islnk()):
+        if not is_inside(member.linkname) or (target := normal(member.linkname)) not in by_name:
             problem = f"the link {member.name!r} leads out of the package, to {member.linkname!r}"
             raise source.error(member.offset, problem, "unsafe-name")
+        holders[name] = holders.get(target, target)
+    tar = Tar(source, by_name, end, link_ends, holders, lists_hard_links, note)
+    budget.spend(Quantity.EXPANDED, sum(tar.sizes.get(name, 0) for name in holders), source, 0)
     return tar
 
 
-def lay_out(tar: Tar, edits: MemberEdits) -> Patchwork:
-    """A new member follows its model, after an entry for each folder that is new too."""
-    followers: dict[str, list[str]] = {}
-    for name, model in edits.models.items():
-        followers.setdefault(model, []).append(name)
-    links = tar.hard_links()
-    parts: list[Patchwork] = []
-    emptied, known = edits.emptied_folders(tar.members), set(tar.members)
-    ends = [*(member.offset for member in tar.members.values()), tar.end][1:]
-    for (name, member), end in zip(tar.members.items(), ends, strict=True):
-        if name not in edits.removed and links.get(name) in edits.removed:
-            raise tar.source.error(member.offset, f"{name!r} is a hard link to a removed file", "unsupported")
-        if name in edits.contents:
-            parts += [_resized_header(tar, member, edits.contents[name].size), edits.contents[name]]
-        elif name not in edits.removed and name not in emptied:
-            parts.append(Patchwork.of(Extent(tar.source, member.offset, end - member.offset)))
-        for new in followers.get(name, ()):
-            models_folder, old = tar.members.get(posixpath.dirname(name)), list(folders_above(name))
-            for folder in reversed([it for it in folders_above(new) if it not in known and it not in old]):
-                if models_folder and models_folder.isdir():
-                    known.add(folder)
-                    header = models_folder.replace(name=member.name.removesuffix(name) + folder)
-                    parts.append(Patchwork.of(header.tobuf(tarfile.GNU_FORMAT, "utf-8")))
-            header = member.replace(name=member.name.removesuffix(name) + new)
-            header.size = edits.contents[new].size
-            parts += [Patchwork.of(header.tobuf(tarfile.GNU_FORMAT, "utf-8")), edits.contents[new]]
-
-    pieces: list[Piece] = []
-    end = 0
-    for each in parts:
-        pieces += each.at(end)
-        end = align_up(end + each.size, tarfile.BLOCKSIZE)
-    return Patchwork(tuple(pieces), align_up(end + _END_SIZE, tarfile.RECORDSIZE))
-
-
-def _resized_header(tar: Tar, member: tarfile.TarInfo, size: int) -> Patchwork:
-    if "size" in member.pax_headers:
-        problem = f"the size of {member.name!r} is in a PAX header, which dpkg does not read"
-        raise tar.source.error(member.offset, problem, "unsupported")
-    text = tar.source.read(member.offset, member.offset_data - member.offset)
-    header = bytearray(text[-tarfile.BLOCKSIZE :])
-    header[_SIZE] = b"%011o\0" % size if size < _OCTAL_LIMIT else b"\x80" + size.to_bytes(11)
-    header[_CHECKSUM] = b" " * 8
-    header[_CHECKSUM] = b"%06o\0 " % sum(header)
-    return Patchwork.of(text[: -tarfile.BLOCKSIZE] + header)
+def _note(source: Source, end: int) -> bytes | None:
+    """fatpack's own, a global PAX comment after the mark of the end. Nothing else may follow the members."""
+    start = skip_zeros(source, end, source.size)
+    if start == source.size >= end:
+        return None
+    if start == end + END_SIZE:
+        text = source.read(start, min(source.size - start, MAX_EXTENSION_SIZE))
+        match = _NOTE.fullmatch(text, tarfile.BLOCKSIZE) if text[_TYPE] == tarfile.XGLTYPE else None
+        if match and skip_zeros(source, start + len(text), source.size) == source.size:
+            return match[1]
+    raise source.error(end, "the tar is damaged: this is neither a header nor its end")

@@ -72,6 +72,12 @@ class Tree:
     def stored_size(self, member: str, span: range) -> int:
         return len(span)
 
+    def link_ends(self) -> dict[str, str]:
+        """What each symlink leads to in the end. One that leads out has an absolute path."""
+        root = os.path.join(os.path.realpath(self.root), "")
+        ends = {link: os.path.realpath(self.title(link)) for link in self.links}
+        return {link: end.removeprefix(root).replace(os.sep, "/") for link, end in ends.items()}
+
     def leads_out(self, link: str) -> bool:
         return not Path(os.path.realpath(self.title(link))).is_relative_to(os.path.realpath(self.root))
 

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 
 from fatpack.core.model import Problem
 from fatpack.core.pool import map_in_order
 from fatpack.core.wording import first_of
 from fatpack.formats import streams
 from fatpack.formats.archives import record, zip
-from fatpack.formats.archives.package import HEAD_SIZE, MemberEdits, Repacked, Repacking, Versioned
+from fatpack.formats.archives.package import MemberEdits, Repacked, Repacking, Versioned
 from fatpack.formats.budget import Budget
-from fatpack.formats.patchwork import Patchwork, window
+from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
-from fatpack.formats.streams import Codec, Profile
+from fatpack.formats.streams import Codec
 
 _SIGNATURES = ("RECORD.jws", "RECORD.p7s")
 _VERSION_LINE = re.compile(rb"^(Version:[ \t]*)(\S+)", re.MULTILINE | re.IGNORECASE)
@@ -28,20 +27,14 @@ _MAX_METADATA_SIZE = 64 << 20
 
 
 @dataclass(frozen=True)
-class Wheel(Versioned):
-    members: Mapping[str, zip.Member]
+class Wheel(zip.Zipped, Versioned):
     comment: bytes
     dist_info: str
-    _opened: dict[str, tuple[Source, Profile]] = field(default_factory=dict)
     takes_epoch = True
 
-    @cached_property
-    def sizes(self) -> dict[str, int]:
-        return {name: it.size for name, it in self.members.items() if not it.is_directory and not it.is_link}
-
     @property
-    def names(self) -> Collection[str]:
-        return self.members
+    def kind(self) -> str:
+        return "wheel"
 
     @property
     def landmark(self) -> str:
@@ -54,23 +47,9 @@ class Wheel(Versioned):
             raise self.source.error(0, "its METADATA gives no valid version")
         return match[2].decode()
 
-    def head(self, member: str) -> bytes:
-        head = b""
-        with closing(zip.content(self.source, self.members[member])) as chunks:
-            while len(head) < HEAD_SIZE and (chunk := next(chunks, None)) is not None:
-                head += chunk[:HEAD_SIZE]
-        return head[:HEAD_SIZE]
-
-    def open(self, member: str) -> Source:
-        if member not in self._opened:
-            found, profile = self.members[member], Profile()
-            content = self.spool.keep_sized(zip.content(self.source, found, profile), found.size)
-            self._opened[member] = window(self.title(member), content), profile
-        return self._opened[member][0]
-
-    def stored_size(self, member: str, span: range) -> int:
-        is_stored = self.members[member].codec is None
-        return len(span if is_stored else self._opened[member][1].stored_between(span.start, span.stop))
+    @property
+    def records_every_file(self) -> bool:
+        return self.sizes.keys() <= {*self._recorded()[0], self._record_name, *self._signatures}
 
     def stored_sizes(self, edits: MemberEdits) -> dict[str, int]:
         names = (*edits.contents, self._record_name, self.metadata_name)
@@ -90,7 +69,7 @@ class Wheel(Versioned):
 
     def stale_records(self, jobs: int | None) -> Problem | None:
         recorded = self._recorded()[0]
-        wrong = record.contradicted(recorded, self._actual_rows(jobs))
+        wrong = record.contradicted(recorded, self._actual_rows(jobs, frozenset(self.closed)))
         wrong += (name for name in recorded if name not in self.members)
         message = f"{self.source.name}: its RECORD does not match {first_of(wrong)}"
         return Problem("stale-record", message) if wrong else None
@@ -167,14 +146,28 @@ class Wheel(Versioned):
 
 
 def read(source: Source, spool: Spool, budget: Budget) -> Wheel:
-    members, comment = zip.read_archive(source, budget)
-    folders = [match[1] for member in members if (match := _WHEEL_FILE.fullmatch(member.name))]
-    if len(folders) != 1:
-        problem = (
-            f"this zip archive is no wheel: it has {len(folders)} .dist-info/WHEEL files; unpack it first"
-        )
+    directory = zip.read_archive(source, budget)
+    if len(folders := _dist_infos(directory)) != 1:
+        problem = f"this is no wheel: it has {len(folders)} .dist-info/WHEEL files; name it .zip to go on"
         raise source.error(0, problem, "unsupported")
-    return Wheel(source, spool, {member.name: member for member in members}, comment, folders[0])
+    return _wheel(source, spool, directory, folders[0])
+
+
+def under_another_name(source: Source, spool: Spool, directory: zip.Directory) -> Wheel | None:
+    """A zip of an application may hold a wheel's files too, but then has others that RECORD does not list."""
+    if len(folders := _dist_infos(directory)) != 1:
+        return None
+    wheel = _wheel(source, spool, directory, folders[0])
+    return wheel if wheel.records_every_file else None
+
+
+def _dist_infos(directory: zip.Directory) -> list[str]:
+    return [match[1] for member in directory.members if (match := _WHEEL_FILE.fullmatch(member.name))]
+
+
+def _wheel(source: Source, spool: Spool, directory: zip.Directory, dist_info: str) -> Wheel:
+    members = {member.name: member.unframed() for member in directory.members}
+    return Wheel(source, spool, members, directory.comment, dist_info)
 
 
 def _escaped(version: str) -> str:
@@ -182,7 +175,7 @@ def _escaped(version: str) -> str:
 
 
 def _damaged(rows: Mapping[str, record.Row], written: Source) -> list[str]:
-    members = {member.name: member for member in zip.read_archive(written, Budget(written.size))[0]}
+    members = {member.name: member for member in zip.read_archive(written, Budget(written.size)).members}
     return [name for name, row in rows.items() if record.row_for(zip.content(written, members[name])) != row]
 
 
@@ -195,7 +188,7 @@ def _with_content(
         stored = _deflate_as_before(spool, content, how.stored_sizes.get(name))
     else:
         stored = spool.keep_all(streams.compress(content, member.codec, how.jobs))
-    return replace(member, crc=streams.crc32(content.chunks()), size=content.size, stored=stored)
+    return member.holding(content, stored)
 
 
 def _deflate_as_before(spool: Spool, content: Patchwork, size: int | None) -> Patchwork:

@@ -7,24 +7,30 @@ import struct
 import time
 import zipfile
 import zlib
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 
 from fatpack.formats import streams
-from fatpack.formats.archives.names import MAX_NAME_SIZE, Name, check_names
+from fatpack.formats.archives.names import MAX_NAME_SIZE, Name, check_names, is_inside
+from fatpack.formats.archives.package import HEAD_SIZE, Archive
 from fatpack.formats.budget import Budget, Quantity
 from fatpack.formats.elf import Record
-from fatpack.formats.patchwork import Patchwork, as_file, whole
+from fatpack.formats.patchwork import Patchwork, as_file, whole, window
 from fatpack.formats.source import Extent, Piece, Source
 from fatpack.formats.streams import Codec, Profile
 
 MAGIC = b"PK\x03\x04"
 _CENTRAL_MAGIC = b"PK\x01\x02"
-_CODECS = {0: None, 8: Codec.DEFLATE, 12: Codec.BZIP2, 93: Codec.ZSTD}
+_CODECS = {0: None, 8: Codec.DEFLATE, 12: Codec.BZIP2, 93: Codec.ZSTD, 95: Codec.XZ}
 _ENCRYPTED, _HAS_DESCRIPTOR, _UTF8 = 0x1, 0x8, 0x800
 _EXTRA = struct.Struct("<HH")  # Tag, size.
 _ZIP64, _UNICODE_NAME, _TIMES = 0x0001, 0x7075, (0x000A, 0x5455, 0x5855)
+_NOTE = 0x5046  # fatpack's own extra field, in the directory.
+_UNICODE_NAME_START = 5  # After a version and a checksum.
+_DESCRIPTOR_MAGIC, _LONGEST_DESCRIPTOR = b"PK\x07\x08", 24
 _ZIP64_VERSION = 45
 _NARROW_LIMIT = (1 << 31) - 1  # As zipfile's: some readers take the fields to be signed.
 _WIDE, _MANY = 0xFFFFFFFF, 0xFFFF  # They say that the value is in a ZIP64 record.
@@ -59,6 +65,33 @@ class Member:
     size: int
     stored: Patchwork
     extras: tuple[bytes, bytes]  # In its own header and in the directory.
+    # Its header and its data descriptor, to be copied. Without them, it gets a new header.
+    frame: tuple[Extent, bytes] | None = None
+
+    @property
+    def why_closed(self) -> str | None:
+        if self.info.flag_bits & _ENCRYPTED:
+            return "it is encrypted"
+        method = self.info.compress_type
+        return None if method in _CODECS else f"it is compressed by the unknown method {method}"
+
+    @property
+    def note(self) -> bytes | None:
+        return next((value for tag, value in _fields(self.extras[1]) if tag == _NOTE), None)
+
+    def with_note(self, note: bytes | None) -> Member:
+        central = _without(self.extras[1], [_NOTE]) + (_EXTRA.pack(_NOTE, len(note)) + note if note else b"")
+        return replace(self, extras=(self.extras[0], central)) if len(central) < _MANY // 4 * 3 else self
+
+    def unframed(self) -> Member:
+        """It may then be renamed, and so loses its second name too."""
+        local, central = (_without(extra, [_UNICODE_NAME]) for extra in self.extras)
+        return replace(self, extras=(local, central), frame=None)
+
+    def holding(self, content: Patchwork, stored: Patchwork) -> Member:
+        return replace(
+            self, crc=streams.crc32(content.chunks()), size=content.size, stored=stored, frame=None
+        )
 
     @property
     def codec(self) -> Codec | None:
@@ -70,20 +103,71 @@ class Member:
 
     @property
     def is_directory(self) -> bool:
-        return self.name.endswith("/")
+        return self.name.endswith(("/", "\\"))
 
     def at_time(self, time: int) -> Member:
         local, central = (_without(extra, _TIMES) for extra in self.extras)
         return self if time == self.time else replace(self, time=time, extras=(local, central))
 
 
+@dataclass(frozen=True)
+class Directory:
+    members: tuple[Member, ...]
+    comment: bytes
+    link_ends: Mapping[str, str]
+
+    @property
+    def note(self) -> bytes | None:
+        return next(filter(None, (member.note for member in self.members)), None)
+
+
+@dataclass(frozen=True)
+class Zipped(Archive):
+    """A package whose members are those of a zip archive."""
+
+    members: Mapping[str, Member]
+    _opened: dict[str, tuple[Source, Profile]] = field(default_factory=dict, kw_only=True)
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        files = ((name, it) for name, it in self.members.items() if not it.is_directory and not it.is_link)
+        return {name: it.size for name, it in files if not it.why_closed}
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.members
+
+    @cached_property
+    def closed(self) -> dict[str, str]:
+        return {
+            name: why for name, it in self.members.items() if (why := it.why_closed) and not it.is_directory
+        }
+
+    def head(self, member: str) -> bytes:
+        head = b""
+        with closing(content(self.source, self.members[member])) as chunks:
+            while len(head) < HEAD_SIZE and (chunk := next(chunks, None)) is not None:
+                head += chunk[:HEAD_SIZE]
+        return head[:HEAD_SIZE]
+
+    def open(self, member: str) -> Source:
+        if member not in self._opened:
+            found, profile = self.members[member], Profile()
+            kept = self.spool.keep_sized(content(self.source, found, profile), found.size)
+            self._opened[member] = window(self.title(member), kept), profile
+        return self._opened[member][0]
+
+    def stored_size(self, member: str, span: range) -> int:
+        is_stored = self.members[member].codec is None
+        return len(span if is_stored else self._opened[member][1].stored_between(span.start, span.stop))
+
+
 def dos_time(seconds: int) -> int:
     return _packed_time(time.gmtime(min(max(seconds, _FIRST_TIME), _LAST_TIME))[:6])
 
 
-def read_archive(source: Source, budget: Budget) -> tuple[tuple[Member, ...], bytes]:
-    """The members in the directory's order, and the comment."""
-
+def read_archive(source: Source, budget: Budget, *, is_root: bool = False) -> Directory:
+    """`is_root` allows absolute links."""
     counted = 0
 
     def charge_directory(wanted: Extent) -> None:
@@ -114,14 +198,16 @@ def read_archive(source: Source, budget: Budget) -> tuple[tuple[Member, ...], by
             problem = f"the member {member.name!r} overlaps another"
             raise source.error(member.info.header_offset, problem, "decompression-bomb")
     members = tuple(member for member, _ in found)
-    check_names(source, (_name(source, member) for member in members), budget, is_root=False)
-    return members, comment
+    link_ends = check_names(source, (_name(source, it) for it in members), budget, is_root=is_root)
+    return Directory(members, comment, link_ends)
 
 
 def content(source: Source, member: Member, profile: Profile | None = None) -> Generator[bytes]:
     """Never more than its size. That and its checksum are checked at the end."""
     name = f"{source.name}({member.name})"
     stored = whole(member.stored.as_source(name))
+    if member.why_closed:
+        raise source.error(member.info.header_offset, f"{member.name!r}: {member.why_closed}", "unsupported")
     chunks = streams.expand(stored, member.codec, profile or Profile()) if member.codec else stored.chunks()
     size = crc = 0
     for chunk in chunks:
@@ -134,13 +220,19 @@ def content(source: Source, member: Member, profile: Profile | None = None) -> G
         raise stored.source.error(size, "it does not have the size and checksum that the zip directory gives")
 
 
+def with_note(members: Iterable[Member], note: bytes | None) -> list[Member]:
+    """The first one carries it."""
+    return [member.with_note(None if index else note) for index, member in enumerate(members)]
+
+
 def lay_out(members: Sequence[Member], comment: bytes) -> Patchwork:
-    pieces, directory, end = [], [], 0
+    pieces, directory, end = list[Piece](), [], 0
     for member in members:
-        header = _local_header(member)
+        header, descriptor = member.frame or (_local_header(member), b"")
         pieces += [Piece(end, header), *member.stored.at(end + len(header))]
         directory.append(_directory_entry(member, end))
-        end += len(header) + member.stored.size
+        end += len(header) + member.stored.size + len(descriptor)
+        pieces += [Piece(end - len(descriptor), descriptor)] if descriptor else []
     table = b"".join(directory)
     pieces.append(Piece(end, table + _end_records(len(members), end, len(table), comment)))
     return Patchwork(tuple(pieces), pieces[-1].end)
@@ -148,26 +240,35 @@ def lay_out(members: Sequence[Member], comment: bytes) -> Patchwork:
 
 def _read_member(source: Source, info: zipfile.ZipInfo) -> tuple[Member, Extent]:
     at, name = info.header_offset, info.orig_filename
-    if info.flag_bits & _ENCRYPTED or info.compress_type not in _CODECS:
-        problem = (
-            f"the member {name!r} is encrypted, or compressed by the unknown method {info.compress_type}"
-        )
-        raise source.error(at, problem, "unsupported")
     local = _Local.read(source, at, "a member's header")
     text = source.read(at + _Local.LAYOUT.size, local.name_size + local.extra_size, "a member's name")
     if local.magic != MAGIC or text[: local.name_size] != _encoded(name, info):
         raise source.error(at, f"the header of {name!r} does not agree with the zip directory")
     stored = source.extent(at + _Local.LAYOUT.size + len(text), info.compress_size, f"the member {name!r}")
-    # A second name could differ from the one that is checked.
-    own, listed = (_without(it, (_ZIP64, _UNICODE_NAME)) for it in (text[local.name_size :], info.extra))
-    when = _packed_time(info.date_time)
-    return Member(name, info, when, info.CRC, info.file_size, Patchwork.of(stored), (own, listed)), stored
+    own, listed = (_without(it, [_ZIP64]) for it in (text[local.name_size :], info.extra))
+    for tag, value in (*_fields(own), *_fields(listed)):
+        second = value[_UNICODE_NAME_START:].decode("utf-8", "replace")
+        if tag == _UNICODE_NAME and not is_inside(second.replace("\\", "/")):
+            raise source.error(at, f"the member {second!r} lies outside the package", "unsafe-name")
+    frame = Extent(source, at, stored.offset - at), _descriptor(stored, info)
+    fields = _packed_time(info.date_time), info.CRC, info.file_size, Patchwork.of(stored), (own, listed)
+    return Member(name, info, *fields, frame), stored
+
+
+def _descriptor(stored: Extent, info: zipfile.ZipInfo) -> bytes:
+    """Its magic number is optional, and its sizes have four bytes or eight. The next record tells which."""
+    if not info.flag_bits & _HAS_DESCRIPTOR:
+        return b""
+    source = stored.source
+    text = source.read(stored.end, min(source.size - stored.end, _LONGEST_DESCRIPTOR + len(MAGIC)))
+    narrow = len(_DESCRIPTOR_MAGIC) * text.startswith(_DESCRIPTOR_MAGIC) + struct.calcsize("<III")
+    return text[: narrow if text.startswith((MAGIC, _CENTRAL_MAGIC), narrow) else narrow + 8]
 
 
 def _name(source: Source, member: Member) -> Name:
     """Windows takes a backslash for a slash."""
     link = None
-    if member.is_link:
+    if member.is_link and not member.why_closed:
         if member.size > MAX_NAME_SIZE:
             raise source.error(
                 member.info.header_offset, f"the link {member.name!r} is too long", "unsafe-name"
@@ -185,13 +286,16 @@ def _packed_time(fields: Sequence[int]) -> int:
     return (year - 1980) << 25 | month << 21 | day << 16 | hour << 11 | minute << 5 | second // 2
 
 
-def _without(extra: bytes, tags: Sequence[int]) -> bytes:
-    kept, at = b"", 0
+def _fields(extra: bytes) -> Iterator[tuple[int, bytes]]:
+    at = 0
     while at + _EXTRA.size <= len(extra):
         tag, size = _EXTRA.unpack_from(extra, at)
-        kept += b"" if tag in tags else extra[at : at + _EXTRA.size + size]
         at += _EXTRA.size + size
-    return kept
+        yield tag, extra[at - size : at]
+
+
+def _without(extra: bytes, tags: Sequence[int]) -> bytes:
+    return b"".join(_EXTRA.pack(tag, len(value)) + value for tag, value in _fields(extra) if tag not in tags)
 
 
 def _wide_fields(values: Sequence[int]) -> bytes:
@@ -208,7 +312,8 @@ def _sizes(member: Member) -> tuple[tuple[int, int], list[int]]:
 def _common_fields(member: Member, is_wide: bool) -> tuple[int, int, int, int, int]:
     info = member.info
     version = max(info.extract_version, _ZIP64_VERSION * is_wide)
-    return version, info.flag_bits & ~_HAS_DESCRIPTOR, info.compress_type, member.time, member.crc
+    flags = info.flag_bits if member.frame else info.flag_bits & ~_HAS_DESCRIPTOR
+    return version, flags, info.compress_type, member.time, member.crc
 
 
 def _local_header(member: Member) -> bytes:

@@ -80,10 +80,10 @@ def test_members_that_share_their_bytes(tmp_path):
     assert_rejected(wheel, "decompression-bomb")
 
 
-def test_a_zip_that_is_no_wheel(tmp_path):
-    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+def test_a_zip_that_is_only_named_like_a_wheel(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.whl", "w") as archive:
         archive.writestr(*kernels("k.hipfb"))
-    assert_rejected(tmp_path / "a.zip", "unsupported")
+    assert_rejected(tmp_path / "a.whl", "unsupported")
 
 
 def test_a_damaged_member_is_named(tmp_path):

@@ -12,7 +12,7 @@ import json, sys, types
 from dataclasses import dataclass
 import fatpack
 from fatpack.core.model import Problem
-from fatpack.formats.archives import kinds, package, tar
+from fatpack.formats.archives import kinds, package, tar, tar_layout
 from fatpack.formats.patchwork import window
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class Plain(package.Archive):
     def stored_size(self, member, span):
         return len(span)
     def repack(self, edits, how):
-        return package.Repacked(tar.lay_out(self.tar, edits), lambda written: (), ())
+        return package.Repacked(tar_layout.lay_out(self.tar, edits), lambda written: (), ())
     def stale_records(self, jobs):
         return Problem("stale-list", "it is stale") if "stale" in self.sizes else None
 
 module = sys.modules[f"{kinds.__package__}.plain"] = types.ModuleType("plain")
 module.read = lambda source, spool, budget: Plain(source, spool, tar.read_tar(source, budget))
-kinds.KINDS += (kinds.Kind("plain", (".plain",), lambda name, head: head[257:262] == b"ustar"),)
+kinds.KINDS = (kinds.Kind("plain", "plain", (".plain",), lambda name, *_: ".plain" in name), *kinds.KINDS)
 
 given, stale, added, restored = sys.argv[1:]
 fatpack.add_target(given, "gfx1031", output=added)

@@ -97,7 +97,7 @@ def _find_packages(paths: Sequence[Path], out: Path, patterns: Patterns) -> dict
             tree = read_tree(path)
             excluded = patterns.in_tree(tree)
             Unreadable(tree, excluded).refuse(only_folders=True)  # A package fails by itself.
-            root, names = path, [it for it in (*tree.files, *tree.links) if it.endswith(kinds.SUFFIXES)]
+            root, names = path, list(filter(_is_batched, (*tree.files, *tree.links)))
         else:
             path.stat()
             excluded = patterns.among(names)
@@ -110,6 +110,11 @@ def _find_packages(paths: Sequence[Path], out: Path, patterns: Patterns) -> dict
             if found.setdefault(name, root / name) != root / name:
                 raise UsageError(f"{found[name]} and {root / name} would both be written to {out / name}")
     return dict(sorted(found.items()))
+
+
+def _is_batched(name: str) -> bool:
+    kind = kinds.kind_by_suffix(name)
+    return kind is not None and not kind.why_unwritable
 
 
 def _size(path: Path) -> int:

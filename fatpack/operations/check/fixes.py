@@ -11,6 +11,7 @@ from fatpack.core.wording import counted
 from fatpack.drafting.attempts import first_to_succeed, rehearse
 from fatpack.drafting.images import Made
 from fatpack.execute.rehearsal import open_rehearsal
+from fatpack.formats.archives.kinds import UNWRITABLE
 from fatpack.planning import kernel_files
 from fatpack.planning.binaries import InputPlan, plan_input
 from fatpack.planning.hollows import Survey
@@ -65,6 +66,9 @@ def foresee(
     involved = {*lacking, *(it for folder in folders for it in (*folder.code, *folder.libraries))}
     binaries = involved.difference(*(folder.code for folder in folders))
     for omissions in map(Omissions, group):
+        if why := omissions.package.why_unwritable:
+            obstacles |= dict.fromkeys(omissions.package.inputs, RefusedError(why, UNWRITABLE))
+            continue
         for input in (it for it in omissions.package.inputs if it in binaries and not is_kernel_file(it)):
             if obstacle := _own_obstacle(input, gpu, omissions):
                 obstacles |= dict.fromkeys(_with_partners([input], folders), obstacle)
