@@ -13,8 +13,9 @@ from fatpack.formats.host.search import contains
 from fatpack.formats.patchwork import whole
 from fatpack.planning.binaries import FilePlan, InputPlan, NewFile, Task, plan_input
 from fatpack.planning.host_views import shown_names
-from fatpack.planning.omissions import is_of_a_kind, needs_more
+from fatpack.planning.omissions import needs_more
 from fatpack.recompile.recipe import Policy
+from fatpack.recompile.routes import routes_to
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.inputs import Input
 from fatpack.scan.kernel_sets import KernelFile, KernelSet, pooled, sets_of
@@ -48,7 +49,8 @@ def is_left_out(package: Package, files: KernelSet, gpu: Target) -> bool:
     if gpu.vendor is Vendor.NVIDIA:
         is_of_another_kind = needs_more(own, gpu)
     else:
-        is_of_another_kind = not any(is_of_a_kind(it.processor, gpu.processor) for it in own)
+        related = {gpu.processor, *(route.source for route in routes_to(gpu.processor))}
+        is_of_another_kind = related.isdisjoint(it.processor for it in own)
     return bool(own) and any(
         is_of_another_kind or own.isdisjoint(it.name.gpu for it in other.published)
         for other in sets_of(package)
@@ -82,7 +84,7 @@ def plan_sets(
                 continue
             results = [it.step.result for it in tasks]
             tasks += (it for it in plan.tasks if it.step.result not in results)
-            notes += plan.files[0].notes
+            notes += plan.notes
         if tasks:
             gpus = frozenset(wanted)
             file = FilePlan(files.donors.files[0], tuple(_fitting(tasks)), gpus, gpus, tuple(notes))
@@ -90,7 +92,7 @@ def plan_sets(
     return plans, left
 
 
-def plan_file(files: KernelSet, gpu: Target, policy: Policy) -> InputPlan:
+def plan_file(files: KernelSet, gpu: Target, policy: Policy) -> FilePlan:
     def refusal(problem: str) -> RefusedError:
         return RefusedError(f"{files.title}: {problem}", CODE)
 
@@ -108,10 +110,13 @@ def plan_file(files: KernelSet, gpu: Target, policy: Policy) -> InputPlan:
             raise refusal(f"{problem}; copy it there yourself, or accept that with --exclude")
         return replace(task, whole=files.place[0], new_file=NewFile(path, model.input))
 
-    plan = plan_input(files.donors, [gpu], policy).with_tasks(placed)
-    if not plan.tasks:
+    def is_made(result: Target) -> bool:
+        return support_of(files.named_for(result), result) is Support.NATIVE
+
+    (plan,) = plan_input(files.donors, [gpu], policy).files
+    if not (tasks := tuple(placed(it) for it in plan.tasks if not is_made(it.step.result))):
         raise refusal(f"no file that is named for {gpu} holds its code")
-    return plan
+    return replace(plan, tasks=tasks)
 
 
 def plan_lone(input: Input, gpu: Target, policy: Policy) -> InputPlan:

@@ -173,7 +173,7 @@ def _is_for_other_gpus(
     """Whether a fat binary for `own` was kept from the GPU, where another was built for `build`."""
     if gpu.vendor is Vendor.AMD:  # It is a part of that wider build, and for GPUs of another kind.
         names = {it.processor for it in own}
-        is_related = any(is_of_a_kind(it, gpu.processor) for it in names)
+        is_related = any(_is_of_a_kind(it, gpu.processor) for it in names)
         return bool(names) and not is_related and names <= {it.processor for it in build}
     # Code for one GPU's own instructions, as sm_90a is, does not stand in for its ordinary kernels.
     has_twin = is_same_file and any(
@@ -182,7 +182,7 @@ def _is_for_other_gpus(
     return needs_more(own, gpu) or has_twin or not own.isdisjoint(build)
 
 
-def is_of_a_kind(source: str, gpu: str) -> bool:
+def _is_of_a_kind(source: str, gpu: str) -> bool:
     """Matrix instructions are the usual reason to build a part for some GPUs only."""
     if not find_route(source, gpu):
         return source == gpu

@@ -10,7 +10,7 @@ from fatpack.core.target import Target, Vendor
 _NAME = re.compile(
     r"(?P<processor>gfx\d{1,2}(?:[-_]\d)?[-_]generic|gfx\d{1,2}[0-9a-f]{2}"
     r"|(?<![a-z])(?P<prefix>(?:sm|compute)[-_]?)\d{2,3}[af]?)"
-    r"(?P<settings>(?:[-_:.]?(?:sramecc|xnack)[+-])*)(?![0-9a-z])"
+    r"(?P<settings>(?:[-_:.]?(?:sramecc|xnack)[+-])*)(?![0-9A-Za-z])"
 )
 _SETTING = re.compile(r"([-_:.]?)(sramecc|xnack)([+-])")
 _PROCESSOR, _SETTINGS = "\0p", "\0s"  # They mark places, since no path has a NUL.
