@@ -5,6 +5,7 @@ Such a library can return success and wrong results when it is given another GPU
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -26,6 +27,7 @@ LARGEST_STUB, LARGEST_EMPTY_KERNEL = 12, 32
 _GGML = "it contains ggml, which picks launch shapes by the GPU's name"
 INSTANCE = "target_arch"  # In the name of each kernel that rocPRIM builds for one GPU.
 _SHOWN_GPU_NAMES = 4
+_KNOWN_TO_DISPATCH = re.compile(r"(?:ggml|rocblas|hipblaslt|hipsparselt)(?=[^/]*$)", re.IGNORECASE)
 
 
 class Level(StrEnum):
@@ -74,6 +76,15 @@ def rate_unlinked(content: Extent, fatbins: Iterable[Iterable[CodeObject]]) -> R
     return Rating(Level.ADVISED, ("it asks for the GPU's properties, and is not linked yet",))
 
 
+def rate_absent(name: str, fatbins: Iterable[Iterable[CodeObject]]) -> Rating:
+    """A library of which there are only its name and the kernels in its kpack archives."""
+    if known := _KNOWN_TO_DISPATCH.search(name):
+        return Rating(Level.REQUIRED, (f"it is {known[0]}, which chooses kernels by the GPU's name",))
+    if reasons := _signs(fatbins):
+        return Rating(Level.REQUIRED, reasons)
+    return Rating(Level.ADVISED, ("its host code is unknown",))
+
+
 def reads_name(host: HostElf | PeFile) -> bool:
     """Whether there is a sign of it in the host code. Many ask only for the number of compute units."""
     tables, queries = _queries(host)
@@ -82,7 +93,8 @@ def reads_name(host: HostElf | PeFile) -> bool:
 
 def _queries(host: HostElf | PeFile) -> tuple[device_queries.Tables | None, list[device_queries.Query]]:
     if isinstance(host, HostElf):
-        return (host.hip.tables, device_queries.imported_queries(host.hip.tables)) if host.hip else (None, [])
+        tables = host.tables if host.registers_hip_code else None
+        return tables, device_queries.imported_queries(tables) if tables else []
     from fatpack.formats.pe.queries import imported_queries
 
     return host.headers, imported_queries(host)

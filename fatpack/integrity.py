@@ -57,6 +57,11 @@ def view_mismatches(file: ScannedFile, manifest: Manifest) -> Iterator[Problem]:
 
 
 def original_mismatches(file: ScannedFile, manifest: Manifest) -> Iterator[Problem]:
+    if file.split:  # Which archives there are may change at any time.
+        from fatpack.scan.kpack.faults import changed_archives
+
+        yield from changed_archives(file, file.split)
+        return
     recorded = manifest.original_crc32
     if len(recorded) != len(file.fatbins):
         message = f"{file.name} has {len(file.fatbins)} fat binaries, and its manifest has {len(recorded)}"

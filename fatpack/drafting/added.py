@@ -40,6 +40,7 @@ class Histories:
         self._background, self._started = background, dict[Source, Future[History]]()
 
     def of(self, file: ScannedFile) -> Future[History]:
+        file = file.split.own if file.split else file
         if file.source not in self._started:
             self._started[file.source] = self._background.submit(_read_history, file)
         return self._started[file.source]

@@ -25,6 +25,7 @@ from fatpack.rewrite.reopening import check_within_budget
 from fatpack.rewrite.results import Rewritten, as_it_is, signature_dropped, with_files
 from fatpack.rewrite.transaction import Transaction, is_same_file
 from fatpack.rewrite.tree_copies import check_vacant
+from fatpack.scan import kpack
 from fatpack.scan.exclusions import Exclusions, Patterns
 from fatpack.scan.inputs import Input, scan_input
 from fatpack.scan.packages import Package, open_package
@@ -113,6 +114,16 @@ class Draft:
 
     def advance(self, item: Item) -> None:
         """Let the next step see what this one has made."""
+        for each in (it for it in self.items if it is item or it.package.kpack_parts):
+            self._rescan(each)
+        self.link()
+
+    def link(self) -> None:
+        for item, package in zip(self.items, kpack.linked([it.package for it in self.items]), strict=True):
+            item.package = package
+
+    def _rescan(self, item: Item) -> None:
+        item.package = kpack.unlinked(item.package)
         inputs = [it for it in (*item.package.inputs, *item.new_inputs) if it.path not in item.removed]
         item.new_inputs = []
         for position, input in enumerate(inputs):
@@ -216,10 +227,10 @@ def open_draft(
             if isinstance(tree := package.members, Tree) and not dry_run:
                 inner = ((path / it).parent for it in outside(package.excluded, tree.journals))
                 journal.check_settled(path, inner)
-            problems += package.notes
             items.append(_item(package, destination, label, jobs))
-        problems += patterns.warnings()
         draft = Draft(items, spool, jobs, dry_run, progress, problems, transaction, inputs)
+        draft.link()
+        problems += (*(note for item in items for note in item.package.notes), *patterns.warnings())
         draft.claim_destinations()
         yield draft
 

@@ -118,7 +118,9 @@ def compress_item(
     draft: Draft, item: Item, bounds: Bounds, waivers: Collection[Waiver]
 ) -> list[CompressedFile]:
     files, barred = [], []
-    plain = (it for it in item.package.inputs if it.kind not in LONE_IMAGES and not it.wrapping)
+    plain = (
+        it for it in item.package.inputs if it.kind not in LONE_IMAGES and not it.wrapping and not it.split
+    )
     named = in_sets(item.package)
     inputs = [it for it in plain if it in named or not is_kernel_file(it)]
     for done, input in enumerate(inputs):
@@ -138,6 +140,9 @@ def compress_item(
             )
             draft.problems.append(Problem("floor", f"{input.name}: {problem}; --min-rocm {floor} allows it"))
         files.append(_compress_input(draft, item, input, bounds, waivers))
+    files += (
+        _compress_kpack(draft, item, it, bounds) for it in item.package.kpack_parts if it.files[0].kpack
+    )
     if barred and len(barred) == len(files) and not any(file.fatbins for file in files):
         raise RefusedError(barred[0], "floor")
     draft.problems += (Problem("floor", f"{message}; it stays as it is") for message in barred)
@@ -164,6 +169,17 @@ def _compress_input(
     total = _report(item, input.name, everything, bounds)
     draft.problems += _floor_warnings(input, total, bounds)
     return total
+
+
+def _compress_kpack(draft: Draft, item: Item, input: Input, bounds: Bounds) -> CompressedFile:
+    """Every runtime that reads an archive reads a compressed one."""
+    from fatpack.drafting.kpack.reductions import compress_archive
+
+    size, output = input.source.size, item.output_of(input.name)
+    count, new_size = compress_archive(draft, item, input, bounds.level, min(_LEAST_GAIN, size // 4))
+    return CompressedFile(
+        input.name, output, ("zstd",) * bool(count), count, size * bool(count), new_size, None, None
+    )
 
 
 def _edits(file: ScannedFile, bounds: Bounds, spool: Spool, jobs: int | None) -> dict[int, Edit]:

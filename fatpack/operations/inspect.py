@@ -30,7 +30,7 @@ class InspectedImage:
     size: int  # Uncompressed.
     compressed_size: int  # About what it takes in the path that was named, after all compression.
     id: str
-    offset: int | None  # In the file. None if it is compressed.
+    offset: int | None  # In the file. None if it is compressed, or in a kpack archive.
     code_object_version: int | None
     loadable: bool
     added_by: Method | None  # None for the publisher's own images.
@@ -56,6 +56,7 @@ class InspectedFile:
     fatbins: tuple[InspectedFatbin, ...]
     package: str | None  # The package or directory that it is in.
     is_runtime: bool = False  # Its kernels serve the vendor's runtime, and not the package.
+    kpack: tuple[str, ...] | None = None  # If its kernels are in kpack archives, those that were found.
 
 
 @arguments.system_errors()
@@ -64,7 +65,10 @@ def inspect(paths: Paths, *, kernels: bool = False, exclude: Words = ()) -> Repo
     files, notes, patterns = list[InspectedFile](), list[Problem](), Patterns(exclude)
     for package in open_packages(arguments.input_paths(paths, patterns), patterns):
         found = [_inspect(package, input, kernels) for input in package.inputs]
-        files += found or [InspectedFile(package.name, package.kind, package.size, (), None)]
+        bare = (
+            [] if package.kpack_parts else [InspectedFile(package.name, package.kind, package.size, (), None)]
+        )
+        files += found or bare
         notes += package.notes
     notes += patterns.warnings()
     return Report(status_of(has_work=any(file.fatbins for file in files)), tuple(notes), tuple(files))
@@ -89,7 +93,10 @@ def _inspect(package: Package, input: Input, kernels: bool) -> InspectedFile:
         for fatbin in _fatbins(file, member.name if member else None, kernels, partial(stored_size, member))
     )
     holder = package.name if input.path else None
-    return InspectedFile(input.name, input.kind, input.source.size, tuple(fatbins), holder, is_runtime(input))
+    archives = tuple(it.input.name for it in input.split.packs) if input.split else None
+    return InspectedFile(
+        input.name, input.kind, input.source.size, tuple(fatbins), holder, is_runtime(input), archives
+    )
 
 
 def _fatbins(
@@ -104,7 +111,9 @@ def _fatbins(
                 target=image.label.name,
                 kind=image.kind,
                 size=image.payload.size,
-                compressed_size=stored_size(fatbin.stored_span(image)),
+                compressed_size=image.entry.size
+                if fatbin.format is Format.KPACK
+                else stored_size(fatbin.stored_span(image)),
                 id=image.entry.id,
                 offset=_offset(fatbin, image),
                 code_object_version=code.version if (code := code_header(image)) else None,
@@ -122,6 +131,8 @@ def _fatbins(
 
 def _offset(fatbin: Fatbin, image: Image) -> int | None:
     payload = image.payload
+    if fatbin.format is Format.KPACK:
+        return None
     return (
         None if fatbin.compression or payload.codec else fatbin.stored.offset + payload.offset + payload.start
     )

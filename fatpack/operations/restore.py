@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import msgspec
 
@@ -58,12 +59,14 @@ def restore(
     files: list[RestoredFile] = []
     with open_draft(paths, output, exclude, jobs, dry_run, progress) as draft:
         pasts = [_return_to_past(item) for item in draft.items]
+        archives = _restore_archives(draft) if any(it.package.kpack_parts for it in draft.items) else {}
         for done, item in enumerate(draft.items):
             progress("restoring", done, len(draft.items))
             deleted = [it for folder in find_folders(item.package) for it in _delete_made(item, folder)]
             deleted += _delete_new_files(item)
-            inputs = (input for input in item.package.inputs if input.path not in item.removed)
+            inputs = (input.as_stored for input in item.package.inputs if input.path not in item.removed)
             found = [*(file for input in inputs for file in _restore_input(draft, item, input)), *deleted]
+            found += archives.get(item.package.path, ())
             files += found or [RestoredFile(item.package.name, str(item.destination), (), None)]
         draft.pack()
         for item, past in zip(draft.items, pasts, strict=True):
@@ -118,6 +121,17 @@ def _delete_new_files(item: Item) -> Iterator[RestoredFile]:
             item.remove(input.path or "")
             targets = tuple(it.label.name for it in input.files[0].fatbins[0].images)
             yield RestoredFile(input.name, item.output_of(input.name), targets, exact=True, is_deleted=True)
+
+
+def _restore_archives(draft: Draft) -> dict[Path, list[RestoredFile]]:
+    """kpack's, by the path that was named."""
+    from fatpack.drafting.kpack.restoring import restore_archives
+
+    files: dict[Path, list[RestoredFile]] = {}
+    for it in restore_archives(draft):
+        file = RestoredFile(it.name, it.item.output_of(it.name), it.targets, it.is_exact, it.is_deleted)
+        files.setdefault(it.item.package.path, []).append(file)
+    return files
 
 
 def _delete_made(item: Item, folder: Folder) -> Iterator[RestoredFile]:

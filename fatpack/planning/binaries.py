@@ -181,6 +181,11 @@ def _plan_file(file: ScannedFile, wanted: Sequence[Target], policy: Policy, spar
             obstacles.check_can_grow(fatbin, steps)
         tasks += (Task(file, index, step, donors.images, is_blank=step in blanks) for step in steps)
 
+    if file.split:
+        from fatpack.planning.kpack import home_of
+
+        for task in tasks:  # It refuses what has no archive to go to.
+            home_of(file.split, task.index, task.donors[task.recipe.source], task.step.result)
     for (omission, target), count in omitted.items():
         note = warning(omission, count, len(file.fatbins), target)
         notes.append(Problem(note.code, f"{file.name}: {target}: {note.message}"))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from fatpack.core.gpus import processors
 from fatpack.core.kernel_names import short_name
+from fatpack.core.model import Waiver
 from fatpack.core.target import Target, Vendor
 from fatpack.core.wording import counted, first_of
 from fatpack.formats.fatbin.model import Image
@@ -34,6 +35,8 @@ def first_doubt(input: Input, gpu: Target, survey: Survey) -> Doubt | None:
         return Doubt(known_faults.CODE, f"{fault}; {known_faults.ADVICE}", is_lack=True)
     if traps := aborting_kernels([input], gpu):
         return Doubt(TRAPPED, traps, is_lack=True)
+    if input.split and (doubt := _missing_view(host, gpu)):
+        return doubt
     used = list(_publishers_images(input, gpu))
     for file, index, image, name in used:
         if not processors()[name].is_generic:
@@ -74,6 +77,18 @@ def aborting_kernels(inputs: Iterable[Input], gpu: Target) -> str | None:
         return None
     names = first_of([short_name(trap.kernel) for trap in traps])
     return f"{counted(len(traps), 'kernel')} could not be made, and will abort when launched ({names})"
+
+
+def _missing_view(host: Host, gpu: Target) -> Doubt | None:
+    """A library can be installed anew, or left unnamed, while its added kpack archive stays."""
+    for _, change, added, donor in known_faults.amd_changes(host.input):
+        is_due = added == gpu.processor and change.kernels and Waiver.HOST_DISPATCH not in change.waivers
+        if is_due and host.name_for(donor, added) and not host.sees_donor(added, donor) and host.needs_view:
+            fault = "has no host view" if host.linked else "was not named, and needs a host view"
+            return Doubt(
+                "host-dispatch", f"its {added} code came from {donor}, and the library {fault}", True
+            )
+    return None
 
 
 def _publishers_images(input: Input, gpu: Target) -> Iterator[tuple[ScannedFile, int, Image, str]]:

@@ -47,6 +47,8 @@ class Host:
         if is_rocblas(input):
             reason = "it is rocBLAS, which opens kernel files by that name"
             return dispatch.Rating(dispatch.Level.REQUIRED, (reason,))
+        if input.split and not input.split.has_library:
+            return dispatch.rate_absent(input.split.kernel_name, code)
         if input.members is not None or (file.host and file.host.is_object):
             return dispatch.rate_unlinked(whole(input.source), code)
         return dispatch.rate(self.linked, code) if self.linked else dispatch.Rating(dispatch.Level.NONE)
@@ -105,7 +107,7 @@ class Dispatcher:
         input = self.plan.input
         file = input.files[0]
         if self.host.linked is None:
-            return install.ONLY_LINKED
+            return "its library was not named" if input.split else install.ONLY_LINKED
         if file.manifest and file.manifest.host_view:
             return None
         if is_of_another_user(input.name.replace("(", "/").rpartition("/")[2]) and not is_hipblaslt(input):
@@ -217,7 +219,9 @@ def _without_view(dispatcher: Dispatcher, obstacle: str, policy: Policy) -> Prob
         return Problem("host-dispatch", f"{risk}. Check its results on the added GPU")
     risk = f"{name} may compute garbage on an added GPU: {sign}, and it can have no host view: {obstacle}"
     if Waiver.HOST_DISPATCH not in policy.waivers and dispatcher.plan.tasks:
-        advice = "Use a build for the GPU, or accept the risk with --allow host-dispatch"
+        is_absent = dispatcher.plan.input.split and dispatcher.host.linked is None
+        remedy = "Name the library or its wheel too" if is_absent else "Use a build for the GPU"
+        advice = f"{remedy}, or accept the risk with --allow host-dispatch"
         raise RefusedError(f"{risk}. {advice}", "host-dispatch")
     return Problem("host-dispatch", risk)
 

@@ -22,6 +22,7 @@ from fatpack.planning.kernel_files import Supply
 from fatpack.planning.omissions import Omissions
 from fatpack.planning.refusals import foreign_targets, licence_bar
 from fatpack.recompile.recipe import Policy
+from fatpack.scan import kpack
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.halves import folders_of, grouped
 from fatpack.scan.inputs import Input
@@ -88,6 +89,7 @@ def _plan_alone(
     left += _missing_kernel_files(package, folders, wanted)
     of_sets, unserved = kernel_sets.plan_sets(package, wanted, policy, only)
     plans, left = [*plans, *of_sets], [*left, *unserved]
+    left += (it for it in package.notes if it.code == kpack.CODE and not plans and not package.vendors)
     if left and not plans and not folders:
         raise RefusedError(left[0].message, left[0].code)
     vendors = {vendor for input in filter(is_kernel_file, package.inputs) for vendor in input.vendors}
@@ -163,6 +165,8 @@ def _plan_binaries(
         if is_runtime(input) and not (is_asked_for and nvidia_library(input)):
             continue
         if is_kernel_file(input) or (input.path and not input.vendors & {target.vendor for target in wanted}):
+            continue
+        if input.split and not input.has_gpu_code:
             continue
         if bar := _licence_bar(input, wanted, policy):
             left.append(bar)

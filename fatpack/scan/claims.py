@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from fatpack.formats import elf, wrapped
+from fatpack.formats import elf, kpack, wrapped
 from fatpack.formats.archives import ar
 from fatpack.formats.budget import Budget, Quantity, damage_left_to_the_scan
 from fatpack.formats.fatbin import bundle, cuda, hip, offload
@@ -71,6 +71,10 @@ def _charge_file(source: Source, budget: Budget) -> None:
             hip.charge(whole(source), budget)
         elif head.startswith(cuda.MAGIC):
             cuda.charge(whole(source), budget)
+        elif head.startswith(kpack.MAGIC):
+            from fatpack.formats.kpack import archive
+
+            archive.charge(source, budget)
         for name, content in _sections(source, head):
             with damage_left_to_the_scan():
                 _CHARGE_OF_SECTION[name](content, budget)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from fatpack.core.target import Target
-from fatpack.formats import elf
+from fatpack.formats import elf, kpack
 from fatpack.formats.device import ptx
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.device.cubin import read_cubin
 from fatpack.formats.fatbin import bundle, cuda, hip, objects
 from fatpack.formats.fatbin.entry_id import device_id
-from fatpack.formats.fatbin.model import Entry, ImageKind
+from fatpack.formats.fatbin.model import MANIFEST_ID, Entry, Fatbin, Format, ImageKind
 from fatpack.formats.host.reader import read_host
 from fatpack.formats.patchwork import whole
 from fatpack.formats.source import Extent, Source
@@ -32,6 +32,8 @@ def scan(source: Source) -> ScannedFile:
     head = _head(source)
     if not head:
         raise source.error(0, "the file is empty")
+    if source.name.removesuffix(")").endswith(kpack.SUFFIX):
+        raise source.error(0, "this kpack archive does not start as one does")
     if any(magic.startswith(head) for magic in (bundle.MAGIC, cuda.MAGIC, elf.ELF_MAGIC)):
         raise source.error(source.size, "the file ends inside its header")
     what = next((name for magic, name in _FOREIGN_FORMATS.items() if head.startswith(magic)), None)
@@ -49,6 +51,8 @@ def scan_if_known(source: Source) -> ScannedFile | None:
         return ScannedFile(
             source, FileKind.CUDA_FATBIN, tuple(it for it in fatbins if it is not carrier), carrier
         )
+    if head.startswith(kpack.MAGIC):
+        return _scan_kpack(source)
     if elf.is_for(source, elf.EM_AMDGPU):
         return _scan_code_object(source)
     if elf.is_for(source, elf.EM_CUDA):
@@ -67,6 +71,15 @@ def scan_if_known(source: Source) -> ScannedFile | None:
 
 def _head(source: Source) -> bytes:
     return source.read(0, min(source.size, len(bundle.MAGIC)))
+
+
+def _scan_kpack(source: Source) -> ScannedFile:
+    from fatpack.formats.kpack.archive import read_archive
+
+    archive = read_archive(source)
+    text = archive.manifest
+    carrier = Fatbin(Format.KPACK, text, (Entry(MANIFEST_ID, 0, text.size),), ()) if text else None
+    return ScannedFile(source, FileKind.KPACK, (), carrier, kpack=archive)
 
 
 def _scan_code_object(source: Source) -> ScannedFile:

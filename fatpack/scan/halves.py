@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from fatpack.scan import kpack
 from fatpack.scan.exclusions import Patterns
 from fatpack.scan.inputs import Input
 from fatpack.scan.packages import Package, open_package
@@ -29,12 +30,12 @@ def open_groups(paths: Sequence[Path], exclude: Patterns, jobs: int | None) -> I
         for path in paths:
             with ExitStack() as stack:
                 package = stack.enter_context(open_package(path, exclude, jobs, tolerant=True))
-                if len(paths) > 1 and _is_half(package):
+                if len(paths) > 1 and (package.kpack_parts or _is_half(package)):
                     halves.append(package)
                     kept.push(stack.pop_all())
                 else:
                     yield [package]
-        yield from filter(None, [halves])
+        yield from grouped(kpack.linked(halves))
 
 
 def folders_of(group: Group) -> dict[Package, list[Folder]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from fatpack.core.errors import InputError
 from fatpack.formats import elf
 from fatpack.formats.fatbin import cuda, hip, objects, offload
 from fatpack.formats.fatbin.model import Fatbin
@@ -14,7 +13,6 @@ from fatpack.formats.host.reader import FatbinSection, HostElf
 from fatpack.formats.host.search import contains
 from fatpack.formats.host.tables import ElfTables
 from fatpack.formats.patchwork import whole
-from fatpack.formats.source import Source
 from fatpack.scan.model import MANIFEST_SECTION, FileKind, ScannedFile
 
 if TYPE_CHECKING:
@@ -24,22 +22,13 @@ if TYPE_CHECKING:
 _DEVICE_TRIPLE = b"amdgcn-amd-amdhsa"
 
 
-class KpackError(InputError):
-    @classmethod
-    def of(cls, source: Source, offset: int) -> KpackError:
-        problem = "its kernels are kept in separate kpack files, which fatpack does not read"
-        return cls(source.error(offset, problem).message, "unsupported")
-
-
 def scan_host(host: HostElf) -> ScannedFile:
     source, tables = host.source, host.tables
-    if host.kpack:
-        raise KpackError.of(source, host.fatbin.offset if host.fatbin else 0)
     fatbins, carrier = read_sections(host.sections)
     if tables:
         fatbins += _other_fatbins(tables)
         carrier = own_carrier(tables) if host.is_object or not host.sections else carrier
-    if not fatbins and host.unsupported and contains(whole(source), _DEVICE_TRIPLE):
+    if not fatbins and not host.marker and host.unsupported and contains(whole(source), _DEVICE_TRIPLE):
         raise source.error(0, f"it holds AMDGPU code, and {host.unsupported}", "unsupported")
     return ScannedFile(source, FileKind.HOST, tuple(fatbins), carrier, host)
 

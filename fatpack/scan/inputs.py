@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from fatpack.scan.model import FileKind, ScannedFile
 
 if TYPE_CHECKING:
     from fatpack.formats.streams import Codec
+    from fatpack.scan.kpack.model import Split
 
 # In bitcode or a damaged file, only the names of symbols and the triple can be told from other bytes.
 _GPU_CODE_SIGNS = (
@@ -54,6 +55,21 @@ class Input:
     @property
     def vendors(self) -> set[Vendor]:
         return {vendor for file in self.files for fatbin in file.fatbins for vendor in fatbin.vendors}
+
+    @property
+    def split(self) -> Split | None:
+        return self.files[0].split if self.members is None else None
+
+    @property
+    def is_kpack_part(self) -> bool:
+        """A kpack archive, or a marked library that is not yet joined with its archives."""
+        file = self.files[0] if self.members is None else None
+        return bool(file and not file.split and (file.kpack or file.marker))
+
+    @property
+    def as_stored(self) -> Input:
+        """Without the code that is in its kpack archives."""
+        return replace(self, files=(self.split.own,)) if self.split else self
 
     @property
     def has_gpu_code(self) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from fatpack.core.errors import InputError
 from fatpack.core.model import Problem
-from fatpack.formats import elf, wrapped
+from fatpack.formats import elf, kpack, wrapped
 from fatpack.formats.archives import ar, kinds
 from fatpack.formats.archives.package import HEAD_SIZE, Members, folders_above
 from fatpack.formats.archives.tree import Tree, outside
@@ -17,7 +17,6 @@ from fatpack.formats.fatbin import bundle, cuda, hip
 from fatpack.formats.patchwork import whole
 from fatpack.formats.source import Source
 from fatpack.scan import claims
-from fatpack.scan.host import KpackError
 from fatpack.scan.inputs import Input, has_signs_of_gpu_code, scan_input
 from fatpack.scan.loose import GPU_NAME
 from fatpack.scan.stripped import StrippedError
@@ -25,7 +24,7 @@ from fatpack.scan.tensile_users import is_hipblaslt
 
 Result = TypeVar("Result")
 
-_FATBIN_MAGICS = (bundle.MAGIC, hip.COMPRESSED_MAGIC, cuda.MAGIC)
+_FATBIN_MAGICS = (bundle.MAGIC, hip.COMPRESSED_MAGIC, cuda.MAGIC, kpack.MAGIC)
 _HOST_MAGICS = (elf.ELF_MAGIC, ar.MAGIC, b"MZ")
 # Most files of an installation have these, and no loader would take one for a binary.
 TEXT_SUFFIXES = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh", ".json", ".txt", ".cmake", ".html", ".yaml")
@@ -72,7 +71,9 @@ def _open_binary(members: Members, name: str) -> Source | None:
     head = members.head(name)
     if head.startswith(wrapped.MAGICS):
         return members.open(name) if _is_wrapped_code(members, name) else None
-    is_binary = _is_device_code(head) or head.startswith(_HOST_MAGICS) or name.endswith(".ptx")
+    is_binary = (
+        _is_device_code(head) or head.startswith(_HOST_MAGICS) or name.endswith((".ptx", kpack.SUFFIX))
+    )
     return members.open(name) if is_binary and not name.endswith(kinds.SUFFIXES) else None
 
 
@@ -90,16 +91,15 @@ def _scan(source: Source, name: str) -> Input | InputError | None:
         input = scan_input(source, name)
     except InputError as error:  # Packages hold all sorts of odd files. Only those with GPU code matter.
         is_device_code = _is_device_code(source.read(0, min(source.size, HEAD_SIZE)))
+        is_device_code |= name.endswith(kpack.SUFFIX)
         is_device_code |= error.code != "unsupported" and wrapped.codec_of(source) is not None
         return (
             error
-            if is_device_code
-            or isinstance(error, KpackError | StrippedError)
-            or has_signs_of_gpu_code(whole(source))
+            if is_device_code or isinstance(error, StrippedError) or has_signs_of_gpu_code(whole(source))
             else None
         )
     matters = input.has_gpu_code or any(file.carrier for file in input.files) or is_hipblaslt(input)
-    return input if matters else None
+    return input if matters or input.is_kpack_part else None
 
 
 def _has_gpu_code(tree: Tree, link: str) -> bool:

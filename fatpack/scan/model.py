@@ -18,8 +18,11 @@ from fatpack.formats.source import Source
 
 if TYPE_CHECKING:
     from fatpack.formats.host.device_queries import Tables
+    from fatpack.formats.kpack.archive import Archive
+    from fatpack.formats.kpack.marker import Marker
     from fatpack.formats.pe.reader import PeFile
     from fatpack.manifests.schema import Change, Manifest
+    from fatpack.scan.kpack.model import Split
 
 MANIFEST_SECTION = ".fatpack.manifest"  # Of an object, and of a library without fat binaries.
 
@@ -33,6 +36,7 @@ class FileKind(StrEnum):
     CODE_OBJECT = "code-object"
     CUBIN = "cubin"
     PTX = "ptx"
+    KPACK = "kpack"
     vars().update({kind.name.upper(): kind.name for kind in KINDS})  # One for each package format.
     TREE = "directory"
 
@@ -50,6 +54,8 @@ class ScannedFile:
     carrier: Fatbin | None = None  # It has the manifest. Only in a bare bundle is it among `fatbins`.
     host: HostElf | None = None
     pe: PeFile | None = None
+    kpack: Archive | None = None  # If it is one. Its code is among the fat binaries of its libraries.
+    split: Split | None = None  # If it is a library that has been joined with its kpack archives.
 
     @property
     def name(self) -> str:
@@ -60,8 +66,14 @@ class ScannedFile:
         """Of its host code, in either format."""
         return self.pe.headers if self.pe else self.host.tables if self.host else None
 
+    @property
+    def marker(self) -> Marker | None:
+        return self.pe.marker if self.pe else self.host.marker if self.host else None
+
     @cached_property
     def manifest(self) -> Manifest | None:
+        if self.split:
+            return self.split.manifest
         if self.carrier is None or (entry := self.carrier.manifest_entry) is None:
             return None
         from fatpack.manifests.codec import read_manifest

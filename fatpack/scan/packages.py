@@ -6,7 +6,7 @@ import os
 import re
 import stat
 from collections.abc import Container, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,9 +20,8 @@ from fatpack.formats.budget import Budget
 from fatpack.formats.open_files import open_file
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
-from fatpack.scan import claims
+from fatpack.scan import claims, kpack
 from fatpack.scan.exclusions import Exclusions, Patterns
-from fatpack.scan.host import KpackError
 from fatpack.scan.inputs import Input, scan_input
 from fatpack.scan.model import FileKind
 from fatpack.scan.runtimes import is_runtime
@@ -50,6 +49,7 @@ class Package:
     closed: Container[str] = ()  # Members that the user may not read.
     is_donor: bool = False  # Whether a lone kernel file is to give a file for the new GPU, and not gain it.
     why_unwritable: str | None = None
+    kpack_parts: tuple[Input, ...] = ()  # As they are stored. `inputs` has them joined.
 
     @property
     def name(self) -> str:
@@ -114,7 +114,8 @@ def open_package(
     lists_damage: bool = False,
     is_changed: bool = False,
 ) -> Iterator[Package]:
-    """With `tolerant`, a member of a kind that cannot be read is listed, and is no error.
+    """With `tolerant`, a member of a kind that cannot be read is listed, and is no error. Otherwise it gets a
+    note, or is an error if the package `is_changed`.
 
     A stripped member is always listed. With either option, so is a stripped file that was named itself.
     """
@@ -124,7 +125,7 @@ def open_package(
         from fatpack.formats.archives.tree import read_tree
 
         with closing(read_tree(path)) as tree:
-            yield _of_tree(tree, exclude, jobs, tolerant)
+            yield _of_tree(tree, exclude, jobs, tolerant, is_changed)
         return
     if not stat.S_ISREG(mode):
         raise InputError(f"{path}: this is not a regular file", "unsupported")
@@ -141,32 +142,35 @@ def open_package(
 
 
 def open_packages(
-    paths: Iterable[Path],
-    exclude: Patterns,
-    jobs: int | None = None,
-    *,
-    tolerant: bool = False,
-    lists_damage: bool = False,
+    paths: Iterable[Path], exclude: Patterns, jobs: int | None = None, *, lists_damage: bool = False
 ) -> Iterator[Package]:
-    """Each is open until the next is asked for."""
-    for path in paths:
-        with open_package(path, exclude, jobs, tolerant=tolerant, lists_damage=lists_damage) as package:
-            yield package
+    """To be read. Each is open until the next is asked for. Those with parts of kpack come last, linked."""
+    with ExitStack() as kept:
+        held = []
+        for path in paths:
+            with ExitStack() as stack:
+                opening = open_package(path, exclude, jobs, lists_damage=lists_damage)
+                if (package := stack.enter_context(opening)).kpack_parts:
+                    held.append(package)
+                    kept.push(stack.pop_all())
+                else:
+                    yield package
+        yield from kpack.linked(held)
 
 
 def _lone(path: Path, source: Source, tolerant: bool, lists_damage: bool) -> Package:
     claims.charge(source, budget := Budget(source.size))
     try:
         input = scan_input(source)
-    except (KpackError, StrippedError) as error:
-        if not tolerant and not (lists_damage and isinstance(error, StrippedError)):
+    except StrippedError as error:
+        if not tolerant and not lists_damage:
             raise
         return Package(path, FileKind.HOST, budget, (), source, unreadable=(error,))
     claims.charge_manifests(input, budget)
-    return Package(path, input.kind, budget, (input,), source)
+    return kpack.linked([Package(path, input.kind, budget, (input,), source)])[0]
 
 
-def _of_tree(tree: Tree, exclude: Patterns, jobs: int | None, tolerant: bool) -> Package:
+def _of_tree(tree: Tree, exclude: Patterns, jobs: int | None, tolerant: bool, is_changed: bool) -> Package:
     from fatpack.scan.unreadable import Unreadable
 
     unread = Unreadable(tree, exclude.in_tree(tree))
@@ -174,7 +178,9 @@ def _of_tree(tree: Tree, exclude: Patterns, jobs: int | None, tolerant: bool) ->
         unread.refuse()
     budget = Budget(lambda: sum(tree.sizes.values()))
     package = Package(tree.root, FileKind.TREE, budget, (), None, tree, closed=tree.unreadable)
-    package = _filled(package, exclude.in_tree(tree, tree.unreadable if tolerant else ()), jobs, tolerant)
+    package = _filled(
+        package, exclude.in_tree(tree, tree.unreadable if tolerant else ()), jobs, tolerant, is_changed
+    )
     return _with_unread(package, unread)
 
 
@@ -187,7 +193,7 @@ def _of_archive(
     unread = Unreadable(archive, excluded)
     if is_changed:
         unread.refuse()
-    return _with_unread(_filled(package, excluded, jobs, tolerant), unread)
+    return _with_unread(_filled(package, excluded, jobs, tolerant, is_changed), unread)
 
 
 def _with_unread(package: Package, unread: Unreadable) -> Package:
@@ -196,7 +202,9 @@ def _with_unread(package: Package, unread: Unreadable) -> Package:
     )
 
 
-def _filled(package: Package, excluded: Exclusions, jobs: int | None, tolerant: bool) -> Package:
+def _filled(
+    package: Package, excluded: Exclusions, jobs: int | None, tolerant: bool, is_changed: bool
+) -> Package:
     from fatpack.scan.members import scan_members
 
     assert package.members
@@ -204,6 +212,10 @@ def _filled(package: Package, excluded: Exclusions, jobs: int | None, tolerant: 
     for error in unreadable:
         if isinstance(error, StrippedError):
             notes += () if tolerant else (error.problem,)
-        elif not tolerant or error.code != "unsupported":
+        elif error.code == "unsupported" and not is_changed:
+            notes += () if tolerant else (Problem("not-examined", f"{error}, so it was not examined"),)
+        else:
             raise InputError(f"{error}; --exclude leaves it out", error.code)
-    return replace(package, inputs=inputs, notes=notes, unreadable=unreadable, excluded=excluded)
+    return kpack.linked(
+        [replace(package, inputs=inputs, notes=notes, unreadable=unreadable, excluded=excluded)]
+    )[0]

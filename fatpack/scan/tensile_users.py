@@ -43,7 +43,7 @@ def is_of_another_user(path: str) -> bool:
 def is_rocblas(input: Input) -> bool:
     """Or a library that has it linked in."""
     file = input.files[0] if input.members is None else None
-    may_be = bool(file and (file.pe or (file.host and file.host.hip)))
+    may_be = bool(file and (file.pe or (file.host and file.host.registers_hip_code)))
     return may_be and _has_constant(input, b"ROCBLAS_TENSILE_LIBPATH")
 
 

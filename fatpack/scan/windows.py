@@ -9,7 +9,7 @@ from fatpack.formats.host.wrappers import WRAPPER_SIGNATURE
 from fatpack.formats.pe.headers import read_headers
 from fatpack.formats.pe.reader import read_pe
 from fatpack.formats.source import Source
-from fatpack.scan.host import KpackError, own_carrier, read_sections
+from fatpack.scan.host import own_carrier, read_sections
 from fatpack.scan.model import FileKind, ScannedFile
 
 
@@ -18,11 +18,9 @@ def scan_pe(source: Source) -> ScannedFile | None:
     if headers is None:
         return None
     image = read_pe(headers)
-    if image.kpack:
-        raise KpackError.of(source, headers.sections_offset)
     fatbins, carrier = read_sections(image.sections)
     carrier = carrier if image.sections else own_carrier(headers)
-    for data in () if fatbins else image.host_data:
+    for data in () if fatbins or image.marker else image.host_data:
         if contains(data, WRAPPER_SIGNATURE) and any(contains(it, REGISTER) for it in image.host_data):
             problem = "HIP code is registered, and has no section of its own"
             raise source.error(data.offset, problem, "unsupported")

@@ -28,6 +28,7 @@ class Format(StrEnum):
     SECTIONS = "sections"  # An object with a section for each image, as clang's old driver writes it.
     OFFLOAD = "offload"  # The offload binaries of a .llvm.offloading section.
     EMBEDDED = "embedded"  # Code objects that lie in a program's own data.
+    KPACK = "kpack"  # One key's code objects, from all of a library's kpack archives.
 
 
 class ImageKind(StrEnum):
@@ -94,7 +95,7 @@ class Fatbin:
 
     @property
     def name(self) -> str:
-        return fatbin_name(self.stored)
+        return self.stored.source.name if self.format is Format.KPACK else fatbin_name(self.stored)
 
     @property
     def vendors(self) -> set[Vendor]:
@@ -169,6 +170,7 @@ class Contents:
     def source(self, image: Image) -> Source:
         where = f"at {self.plain.offset + image.payload.offset:#x}"
         where += ", decompressed" if self.fatbin.compression or image.payload.codec else ""
+        where = f"in {image.entry.id}" if self.fatbin.format is Format.KPACK else where
         return window(f"{self.fatbin.name}: {image.label.name} ({where})", self.content(image))
 
 
@@ -176,9 +178,13 @@ def plain_image(fatbin: Extent, entry: Entry, label: Label, payload: Payload | N
     """An image that is not compressed by itself, and shows its kind. By default it fills its entry."""
     payload = payload or Payload.plain(entry.offset, entry.size)
     head = part(fatbin, payload.offset, min(payload.size, elf.Header.LAYOUT.size)).read()
-    kind = _KIND_OF_MAGIC.get(head[:_MAGIC_SIZE], ImageKind.UNKNOWN)
+    kind = kind_of_image(head)
     is_cubin = kind is ImageKind.CODE_OBJECT and label.target and label.target.vendor is Vendor.NVIDIA
     return Image(entry, label, ImageKind.CUBIN if is_cubin else kind, payload, head)
+
+
+def kind_of_image(head: bytes) -> ImageKind:
+    return _KIND_OF_MAGIC.get(head[:_MAGIC_SIZE], ImageKind.UNKNOWN)
 
 
 def fatbin_name(stored: Extent) -> str:

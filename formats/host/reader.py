@@ -30,6 +30,7 @@ from fatpack.formats.source import Extent, Source
 
 if TYPE_CHECKING:
     from fatpack.formats.host.references import References
+    from fatpack.formats.kpack.marker import Marker
 
 _SECTIONS_OF_WRAPPERS = {
     WRAPPER_SECTION: (FATBIN_SECTION,),
@@ -77,7 +78,7 @@ class HostElf:
     source: Source
     tables: ElfTables | None = None  # None for a 32-bit or big-endian file.
     sections: Mapping[str, FatbinSection] = field(default_factory=dict)
-    kpack: bool = False  # A wrapper says that its kernels are in other files.
+    marker: Marker | None = None  # If its kernels are in kpack archives. It then has no sections.
     unsupported: str | None = None  # Why the file cannot be rewritten.
 
     @property
@@ -87,6 +88,10 @@ class HostElf:
     @property
     def hip(self) -> FatbinSection | None:
         return self.sections.get(FATBIN_SECTION)
+
+    @property
+    def registers_hip_code(self) -> bool:
+        return bool(self.hip or self.marker)
 
     @cached_property
     def anchor(self) -> FatbinSection:
@@ -123,20 +128,32 @@ def read_host(source: Source) -> HostElf:
         check_loader_tables(tables)
 
     wrappers = {name: read_wrappers(tables, name) for name in present}
+    if any(it.kpack for it in wrappers.get(WRAPPER_SECTION, ())):
+        marker = _marker(tables, [it for each in wrappers.values() for it in each])
+        return HostElf(source, tables, {}, marker, _unsupported_kind(tables.header))
     sections = {
         name: it for kind in present for name, it in _fatbin_sections(tables, kind, wrappers[kind]).items()
     }
-    kpack = any(wrapper.kpack for wrapper in wrappers.get(WRAPPER_SECTION, ()))
     unsupported = _unsupported_kind(tables.header)
-    if kpack:
-        unsupported = "its kernels are kept in separate kpack files"
-    elif FATBIN_SECTION in sections and not sections[FATBIN_SECTION].wrappers:
+    if FATBIN_SECTION in sections and not sections[FATBIN_SECTION].wrappers:
         unsupported = f"no wrapper in {WRAPPER_SECTION} points into its {FATBIN_SECTION}"
-    return HostElf(source, tables, sections, kpack, unsupported)
+    return HostElf(source, tables, sections, None, unsupported)
+
+
+def _marker(tables: ElfTables, wrappers: list[Wrapper]) -> Marker:
+    from fatpack.formats.kpack.marker import read_marker
+
+    if tables.header.type == elf.ET_REL:
+        raise tables.source.error(
+            wrappers[0].offset, "an unlinked object names kpack archives", "unsupported"
+        )
+    return read_marker(
+        tables.source, wrappers, ((it.address, tables.content(it)) for it in tables.loaded_data())
+    )
 
 
 def _fatbin_sections(tables: ElfTables, kind: str, wrappers: tuple[Wrapper, ...]) -> dict[str, FatbinSection]:
-    own = [wrapper for wrapper in wrappers if not wrapper.kpack and not wrapper.is_imported]
+    own = [wrapper for wrapper in wrappers if not wrapper.is_imported]
     sections = {}
     for name in _SECTIONS_OF_WRAPPERS[kind]:
         for index in tables.indices_named(name):

@@ -20,7 +20,7 @@ KPACK_MAGIC = 0x4B504948
 CUDA_MAGIC = 0x466243B1
 _MAGICS = {WRAPPER_SECTION: (HIP_MAGIC, KPACK_MAGIC), CUDA_WRAPPER_SECTION: (CUDA_MAGIC,)}
 _DEVICE_LINKED = 2  # The version of a CUDA wrapper that also lists the relocatable fat binaries.
-_WRAPPER = struct.Struct("<IIQQ")  # Magic, version, pointer, unused.
+_WRAPPER = struct.Struct("<IIQQ")  # Magic, version, pointer, and a word that only kpack uses.
 _POINTER_OFFSET = 8
 WRAPPER_SIGNATURE = struct.pack("<II", HIP_MAGIC, 1)
 
@@ -36,6 +36,7 @@ class Wrapper:
     addend: int
     stored_at: tuple[int, ...]  # The file offsets of the words that hold the addend.
     symbol: elf.Symbol | None = None
+    number: int = 0  # Of its fat binary, by which a kpack archive knows that.
 
     @property
     def target(self) -> int:
@@ -90,12 +91,13 @@ def parse_wrappers(section: Extent, start: int, name: str) -> list[Wrapper]:
             continue
         if position + _WRAPPER.size > len(data):
             raise source.error(at, f"{name} ends in the middle of a wrapper")
-        magic, version, pointer, _unused = _WRAPPER.unpack_from(data, position)
+        magic, version, pointer, spare = _WRAPPER.unpack_from(data, position)
         if magic not in _MAGICS[name]:
             raise source.error(at, f"a fat binary wrapper has the unknown magic {magic:#010x}")
         address = start + position + _POINTER_OFFSET
         kinds = magic == KPACK_MAGIC, magic == CUDA_MAGIC and version == _DEVICE_LINKED
-        wrappers.append(Wrapper(at, address, *kinds, signed(pointer), (at + _POINTER_OFFSET,)))
+        number = spare % (1 << 32) if magic == KPACK_MAGIC else 0
+        wrappers.append(Wrapper(at, address, *kinds, signed(pointer), (at + _POINTER_OFFSET,), number=number))
         position += _WRAPPER.size
     return wrappers
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from fatpack.formats import elf
 from fatpack.formats.host import x86
@@ -21,6 +22,9 @@ from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.pe.headers import AMD64, CERTIFICATES, EXECUTABLE, Headers, Section, short_name
 from fatpack.formats.pe.linkage import Linkage, read_linkage
 from fatpack.formats.source import Extent, Piece
+
+if TYPE_CHECKING:
+    from fatpack.formats.kpack.marker import Marker
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class PeSection:
 class PeFile:
     headers: Headers
     sections: Mapping[str, PeSection]  # By their names in ELF.
-    kpack: bool
+    marker: Marker | None = None  # If its kernels are in kpack archives. It then has no sections.
 
     @property
     def unsupported(self) -> str | None:
@@ -104,7 +108,12 @@ def read_pe(headers: Headers) -> PeFile:
         for section in map(headers.sections.__getitem__, headers.indices_named(short_name(name)))
         for wrapper in parse_wrappers(headers.content(section), base + section.address, name)
     ]
-    own, sections = [wrapper for wrapper in wrappers if not wrapper.kpack], {}
+    if any(it.kpack for it in wrappers):
+        from fatpack.formats.kpack.marker import read_marker
+
+        places = ((base + it.address, headers.content(it)) for it in headers.sections)
+        return PeFile(headers, {}, read_marker(source, wrappers, places))
+    sections = {}
     for name in FATBIN_SECTIONS:
         for index in headers.indices_named(short_name(name)):
             if name in sections:
@@ -112,10 +121,10 @@ def read_pe(headers: Headers) -> PeFile:
                     headers.sections_offset, f"there is more than one {name} section", "unsupported"
                 )
             content, start = headers.content(headers.sections[index]), base + headers.sections[index].address
-            inside = tuple(wrapper for wrapper in own if start <= wrapper.target < start + content.size)
+            inside = tuple(wrapper for wrapper in wrappers if start <= wrapper.target < start + content.size)
             sections[name] = PeSection(index, content, start, inside)
-    for wrapper in set(own).difference(*(section.wrappers for section in sections.values())):
+    for wrapper in set(wrappers).difference(*(section.wrappers for section in sections.values())):
         raise source.error(
             wrapper.offset, f"a wrapper points at {wrapper.target:#x}, outside any fat binary section"
         )
-    return PeFile(headers, sections, len(own) < len(wrappers))
+    return PeFile(headers, sections)

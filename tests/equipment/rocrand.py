@@ -41,7 +41,7 @@ def generate(library, gpu, requests, **options):
         library,
         json.dumps(list(map(asdict, requests))),
     ]
-    result = mock_gpu.run(command, gpu, environment=mock_gpu.dependencies(library), **options)
+    result = mock_gpu.run(command, gpu, **{"environment": mock_gpu.dependencies(library), **options})
     assert result.status == 0, result.stderr
     lines = map(str.split, result.stdout.splitlines())
     return [Reply(int(status), bytes.fromhex(output)) for status, output in lines], result.dispatches

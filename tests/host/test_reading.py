@@ -30,7 +30,7 @@ def test_every_kind_of_pointer_is_followed(workshop, options):
         assert host.hip.bundle_offsets == (0, SECOND)
         content = host.fatbin.read()
         assert content.startswith(b"first\0") and content[SECOND:].startswith(b"second\0")
-        assert not host.kpack and list(host.sections) == [".hip_fatbin"] and host.unsupported is None
+        assert not host.marker and list(host.sections) == [".hip_fatbin"] and host.unsupported is None
 
 
 def test_only_a_linked_file_of_a_known_processor_is_laid_out(workshop):
@@ -41,11 +41,6 @@ def test_only_a_linked_file_of_a_known_processor_is_laid_out(workshop):
         with opened(binary.path) as host, pytest.raises(RefusedError, match=reason):
             assert host.fatbin.read().startswith(b"first\0")
             plan_rewrite(host, 1 << 20, {offset: offset for offset in host.hip.bundle_offsets})
-
-
-def test_kpack_is_recognised(workshop):
-    with opened(workshop.bare("x86_64", "-DMAGIC=0x4B504948").path) as host:
-        assert host.kpack and not (host.hip and host.hip.bundle_offsets) and "kpack" in host.unsupported
 
 
 @pytest.mark.parametrize("processor", ["x86_64", *FOREIGN])

@@ -2,11 +2,10 @@
 
 import os
 import shutil
-import struct
 
 import pytest
 
-from tests.equipment import bundles, corpus, cuda_builds, judges, snippet, views
+from tests.equipment import bundles, corpus, cuda_builds, judges, snippet
 from tests.equipment.command import fatpack, problems, report
 
 
@@ -56,17 +55,6 @@ def test_a_label_is_not_coverage(tmp_path):
 
 def test_no_code_is_no(tmp_path):
     assert blocked(tmp_path) == {"no-code"}
-
-
-def test_kpack(tree):
-    path = views.build(tree / "lib/a.so", "-shared")
-    path.write_bytes(
-        path.read_bytes().replace(struct.pack("<II", 0x48495046, 1), struct.pack("<II", 0x4B504948, 1))
-    )
-    assert blocked(path) == blocked(tree) == {"kpack"}
-    path.unlink()
-    put(tree, ".kpack/blas_gfx1103.kpack", b"KPAK")
-    assert blocked(tree) == {"kpack"}
 
 
 def test_hipblaslt(tree):

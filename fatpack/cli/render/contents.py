@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fatpack.operations.manifest import ManifestFile
 
 _FILES_SHOWN = 3
+_NO_ARCHIVE = "its GPU code is in kpack archives that are not here"
 _SIZES = ("Size", "Compressed")
 
 
@@ -65,7 +66,14 @@ def inspect_files(report: Report[InspectedFile], verbose: bool) -> Iterator[Bloc
             for name, vendor in sorted(counts, key=lambda pair: target_order(pair[0]))
         ]
         size = size_text(sum(image.size for image in images))
-        rows.append((file.path, str(len(file.fatbins)), size, " ".join(listed) or NO_CODE))
+        rows.append(
+            (
+                file.path,
+                str(len(file.fatbins)),
+                size,
+                " ".join(listed) or (NO_CODE if file.kpack is None else _NO_ARCHIVE),
+            )
+        )
     yield Table(("File", "Fat binaries", "GPU code", "Targets"), rows, ("Fat binaries", "GPU code"))
 
 
@@ -104,7 +112,7 @@ def manifest(report: Report[ManifestFile], verbose: bool) -> Iterator[Block]:
 
 def _summary(file: InspectedFile) -> Line:
     if not file.fatbins:
-        return Line(f"{file.path}: {NO_CODE}")
+        return Line(f"{file.path}: {NO_CODE if file.kpack is None else _NO_ARCHIVE}")
     formats = ", ".join(dict.fromkeys(fatbin.compression or "uncompressed" for fatbin in file.fatbins))
     stored = size_text(sum(fatbin.size for fatbin in file.fatbins))
     kinds = " and ".join(dict.fromkeys(fatbin.kind.upper() for fatbin in file.fatbins))
@@ -113,7 +121,8 @@ def _summary(file: InspectedFile) -> Line:
         formats += "; a runtime's own, which says nothing about the package"
     elif any(fatbin.format == "embedded" for fatbin in file.fatbins):
         formats += "; one is of bare code objects, and cannot be rewritten"
-    return Line(f"{file.path}: {fatbins} ({formats}), {stored} of {size_text(file.size)}", "bold")
+    where = f"in {counted(len(file.kpack), 'kpack archive')}" if file.kpack else f"of {size_text(file.size)}"
+    return Line(f"{file.path}: {fatbins} ({formats}), {stored} {where}", "bold")
 
 
 def _image_table(file: InspectedFile) -> Table:

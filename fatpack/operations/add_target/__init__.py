@@ -140,6 +140,10 @@ def add_target(
         if validator and not dry_run:
             draft.problems += validator.problems if validator.runs else [_NOTHING_RUN]
         is_changed = any(item.repacking.version or item.files for item in draft.items)
+        if any(item.package.kpack_parts for item in draft.items):
+            from fatpack.drafting.kpack.outputs import set_device_wheels_apart
+
+            set_device_wheels_apart(draft)
         has_work = is_changed or any(file.added or file.host_view for file in files)
         return Additions(**vars(draft.finish(files, has_work=has_work)), blockers=left)
 
@@ -325,13 +329,17 @@ def _compose(
         for plan in each.made:
             if plan.makes_files:
                 add_new_files(item, made[plan])
-            else:
+            elif not plan.input.split:
                 item.change(plan.input, dict(_with_images(draft, plan, iter(made[plan]), histories)))
         created = [(posixpath.dirname(plan.input.path or ""), plan.created) for plan in each.made]
         created += ((it.supply.folder.path, it.manifest.created) for it in each.folders)
         for place, copies in created:  # Last, since they say that the rest is there.
             for names in copies.items():
                 item.copy(*(posixpath.join(place, it) for it in names))
+    if any(plan.input.split for plan in made):
+        from fatpack.drafting.kpack.additions import add_to_archives
+
+        add_to_archives(draft, made, histories)
     return made
 
 

@@ -25,7 +25,7 @@ def send_apart(item: Item, wanted: Sequence[Target], *, separate: bool) -> bool:
     Unasked, that is for a compressed file with a GPU's name: only a program that goes by names can load it.
     """
     package, name = item.package, name_in(item.package.path.name)
-    if package.members or not package.inputs:
+    if package.members or not package.inputs or package.kpack_parts:
         return False
     (input,), gpu = package.inputs, wanted[0]
     if not (separate or (input.wrapping and name and gpu.vendor in input.vendors)):

@@ -20,6 +20,7 @@ from fatpack.formats.patchwork import whole
 from fatpack.formats.source import Source
 from fatpack.names import parse_target
 from fatpack.operations.check.findings import Finding, blocked
+from fatpack.planning.known_faults import ADVICE
 from fatpack.planning.runtimes import Need, brought_runtimes, is_dropped, needs
 from fatpack.runtime import HIDDEN_SPIRV_FLOOR, HIP_NAME, HSA_NAME, Floor, oldest_runtime
 from fatpack.scan import aotriton
@@ -45,11 +46,7 @@ def blockers(package: Package, gpu: Target, gaining: Container[str] = ()) -> Ite
             yield blocked(
                 path, gpu, "allow-list", "it accepts only a list of GPUs, and this one is not in it"
             )
-    if (members := package.members) is None:
-        return
-    if kpack := [it for it in members.sizes if it.endswith(".kpack") and it not in package.excluded]:
-        detail = "kpack keeps kernels outside their libraries, and fatpack can neither read nor change them"
-        yield blocked(members.title(kpack[0]), gpu, "kpack", detail)
+    yield from _kpack(package, gpu, gaining) if package.kpack_parts else ()
     yield from _aotriton(package, gpu)
 
 
@@ -96,6 +93,19 @@ def _runtimes(package: Package, gpu: Target, gaining: Container[str]) -> Iterato
             yield blocked(source.name, gpu, "runtime", f"this runtime {objection}")
         elif (source.name in loadable or HSA_NAME.fullmatch(name)) and _omits(source, gpu):
             yield blocked(source.name, gpu, "runtime", "this runtime does not know the GPU")
+
+
+def _kpack(package: Package, gpu: Target, gaining: Container[str]) -> Iterator[Finding]:
+    from fatpack.scan.kpack import CODE, faults
+
+    for input, split in ((it, it.split) for it in package.own_inputs if it.split):
+        if not split.keys:
+            yield blocked(input.name, gpu, CODE, "none of its kpack archives is here")
+        for fault in faults.stale_additions(input.files[0], split, gpu.processor):
+            yield blocked(input.name, gpu, faults.STALE, f"{fault}; {ADVICE}")
+        if input.name not in gaining and (pack := faults.hiding_archive(input.files[0], split, gpu)):
+            detail = f"{pack.file_name} lacks some of its kernels, and ROCm 7.14 looks in no other archive"
+            yield blocked(input.name, gpu, CODE, detail)
 
 
 def _omits(runtime: Source, gpu: Target) -> bool:

@@ -26,7 +26,6 @@ from fatpack.recompile.recipe import Policy
 from fatpack.runtime import SPIRV_FLOOR, Floor
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.halves import Group, folders_of, is_named_rocblas
-from fatpack.scan.host import KpackError
 from fatpack.scan.inputs import Input
 from fatpack.scan.loose import folder_support, is_kernel_file
 from fatpack.scan.model import ScannedFile
@@ -66,9 +65,8 @@ def _examined(
     for error in package.unreadable:
         if isinstance(error, StrippedError):
             yield from [blocked(error.path, gpu, error.code, error.detail)] * (error.vendor is gpu.vendor)
-        elif is_amd or not isinstance(error, KpackError):
-            code = "kpack" if isinstance(error, KpackError) else error.code
-            yield blocked(package.name, gpu, code, error.message)
+        else:
+            yield blocked(package.name, gpu, error.code, error.message)
     omissions, in_folders = Omissions(package), {it for folder in folders for it in folder.code}
     has_rocblas_files = any(it.user is User.ROCBLAS for it in folders)
     for input in package.own_inputs:

@@ -109,11 +109,21 @@ def prune_item(
             draft.problems.append(bar)
             continue
         draft.problems += () if input in known else losses.warnings(input, own, selection)
-        _rewrite(draft, item, input, own, waivers, _unshown(input, selection))
+        if not input.split:
+            _rewrite(draft, item, input, own, waivers, _unshown(input, selection))
         kept = tuple(dict.fromkeys(losses.name_of(image) for cut in own for image in cut.kept))
         files.append(
             PrunedFile(input.name, item.output_of(input.name), _removals(own), kept, *losses.gpus(own))
         )
+    if package.kpack_parts and not draft.dry_run:
+        from fatpack.drafting.kpack.reductions import remove_images
+
+        gone = {
+            it: [{image.entry for image in cut.removed} for cut in own]
+            for it, own in cuts.items()
+            if it.split
+        }
+        remove_images(draft, item, gone, {it: _unshown(it, selection) for it in gone})
     return files or [PrunedFile(package.name, str(item.destination), (), (), (), ())]
 
 
@@ -190,7 +200,7 @@ def _cuts(input: Input, selection: Selection) -> list[Cut]:
 def _cut(file: ScannedFile, fatbin: Fatbin, selection: Selection) -> Cut:
     wanted = selection.kept(fatbin.images)
     # A group's images share one entry, and no runtime is given an empty fat binary.
-    entries = {image.entry for image in wanted} or _smallest(fatbin.images)
+    entries = {image.entry for image in wanted} or (set() if file.split else _smallest(fatbin.images))
     is_fixed = obstacles.why_fixed(file, fatbin) is not None
     return Cut(
         fatbin,

@@ -91,7 +91,7 @@ def _check(
     with open_runner(jobs) as runner, open_survey() as survey:
         for package in open_packages(named, exclude, jobs, lists_damage=True):
             faults = list(_package_faults(package, jobs))
-            if faults or not package.inputs:
+            if faults or not (package.inputs or package.kpack_parts):
                 files.append(VerifiedFile(package.name, not faults, False, 0, 0))
             problems += [*faults, *package.notes]
             problems += (it for folder in find_folders(package) for it in lost_kernels.warnings(folder))
@@ -158,7 +158,11 @@ def _faults(file: ScannedFile, runner: Runner, tick: Callable[[], None]) -> list
             try:
                 source = contents.source(image)
                 change = changes[index, image.label.name] if image.entry in file.added[index] else None
-                found += _load_faults(source, image) if contents.fatbin.format is Format.BUNDLE else ()
+                found += (
+                    _load_faults(source, image, contents.fatbin.format)
+                    if contents.fatbin.format in (Format.BUNDLE, Format.KPACK)
+                    else ()
+                )
                 found += _image_faults(source, image, change, runner)
             except InputError as error:
                 if not mismatches:
@@ -174,9 +178,12 @@ def _faults(file: ScannedFile, runner: Runner, tick: Callable[[], None]) -> list
     return [*mismatches, *(fault for index in sorted(faults) for fault in faults[index])]
 
 
-def _load_faults(source: Source, image: Image) -> Iterator[Problem]:
+def _load_faults(source: Source, image: Image, format: Format) -> Iterator[Problem]:
     header = code_header(image)
-    if not image.is_listed:
+    if not image.is_listed and format is Format.KPACK:
+        if image.kind is ImageKind.CODE_OBJECT:
+            yield Problem("not-loadable", f"{source.name}: the runtime does not look for it in that archive")
+    elif not image.is_listed:
         yield Problem("not-loadable", f"{source.name}: the runtime reads too little of the table to find it")
     elif image.label.target and not loadable_target(image) and image.kind is not ImageKind.BITCODE:
         actual = f"code for {header.target}" if header and header.is_loadable else "no linked code object"

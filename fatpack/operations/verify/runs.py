@@ -21,6 +21,7 @@ from fatpack.running.orders import Orders
 from fatpack.running.replayed import Replay
 from fatpack.running.selection import select
 from fatpack.running.subjects import Subject, added_to
+from fatpack.scan import kpack
 from fatpack.scan.exclusions import Patterns
 from fatpack.scan.inputs import Input
 from fatpack.scan.kernel_sets import is_made, sets_of
@@ -83,9 +84,13 @@ def open_runs(paths: Sequence[Path], exclude: Patterns, orders: Orders, jobs: in
                 it for package in opened for it in package.inputs if is_device_code(it) and it.has_gpu_code
             ]
 
+        held = []
         for path in paths:
             own, used = stack.enter_context(ExitStack()), spool.size
             package = own.enter_context(open_package(path, exclude, jobs, spool=spool, lists_damage=True))
+            if package.kpack_parts:
+                held.append(package)
+                continue
             known = {subject.file for subject in subjects}  # A file may be named, and its directory too.
             new = (input for input in package.inputs if input.name not in known)
             found = [it for input in new for it in added_to(input, _neighbours(package, input, lone))]
@@ -93,5 +98,8 @@ def open_runs(paths: Sequence[Path], exclude: Patterns, orders: Orders, jobs: in
             if not found:
                 own.close()
                 spool.truncate(used)
+        joined = {it.name: it for package in kpack.linked(held) for it in package.inputs}
+        known = {subject.file for subject in subjects}
+        subjects += (it for name, input in joined.items() if name not in known for it in added_to(input))
         subjects = select(subjects, orders.patterns)
         yield Runs(subjects, orders.seconds, jobs, Replay(card, gpus, subjects) if card else None)

@@ -1,0 +1,56 @@
+"""Which kpack archive takes a new image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fatpack.core.errors import RefusedError
+from fatpack.core.target import Target
+from fatpack.formats.archives.package import folders_above
+from fatpack.formats.archives.tree import Tree
+from fatpack.formats.fatbin.model import Image
+from fatpack.scan.kpack import CODE
+from fatpack.scan.kpack.model import Pack, Split
+from fatpack.scan.kpack.places import Place, is_asked_for
+
+
+@dataclass(frozen=True)
+class Home:
+    pack: Pack  # The archive itself, or the one that a new archive takes after.
+    place: Place
+    member: str | None = None  # A new archive's path in the package of `pack`, or its name beside a lone one.
+
+
+def home_of(split: Split, index: int, donor: Image, target: Target) -> Home:
+    """One archive serves all settings of a processor, under the bare name, which Windows can spell too."""
+    if not is_asked_for(target):
+        problem = (
+            f"its donor gives only {target} code, and ROCm 7.14 loads only code for plain {target.processor}"
+        )
+        raise RefusedError(f"{split.own.name}: {problem}; use a donor without an xnack setting", CODE)
+    pack, (key, _) = split.origins[index][donor.entry]
+    pattern = next(it for it in split.patterns if it.leads_to(pack.place))
+    place = pattern.filled(target.processor)
+    if existing := next((it for it in split.packs if it.place == place), None):
+        name = key, str(target)
+        if name in existing.archive.slots and name not in existing.copies:
+            problem = f"{existing.input.name} has an entry for {target} that the runtime cannot load"
+            raise RefusedError(f"{split.own.name}: {problem}; start from an unedited copy", "shadowed")
+        return Home(existing, place)
+    member, ending = pack.input.path or pack.file_name, pack.place.path.removeprefix(pattern.before)
+    if not member.endswith(ending):
+        problem = f"its {target.processor} archive belongs outside {pack.package.name}"
+        raise RefusedError(f"{split.own.name}: {problem}; name the folder above it", CODE)
+    member = member.removesuffix(ending) + place.path.removeprefix(pattern.before)
+    if _is_taken(pack, member):
+        problem = f"{member} is in the way of its new archive: it is excluded, a link or no kpack archive"
+        raise RefusedError(f"{split.own.name}: {problem}", CODE)
+    return Home(pack, place, member)
+
+
+def _is_taken(model: Pack, member: str) -> bool:
+    members = model.package.members
+    if members is None:
+        return False
+    links = members.links if isinstance(members, Tree) else ()
+    return member in members.names or any(it in members.sizes or it in links for it in folders_above(member))
