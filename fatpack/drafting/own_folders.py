@@ -6,6 +6,7 @@ A table cannot tell an added GPU from its donor, so that is the only way to keep
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -288,7 +289,7 @@ def _base(path: str | None) -> str:
 
 
 def _renamed(supply: Supply, name: str) -> str:
-    return name.replace(supply.source, supply.own_name or "")
+    return re.sub(supply.source, supply.own_name or "", name, flags=re.IGNORECASE)
 
 
 def _new_names(supply: Supply, paths: Iterable[str | None]) -> list[str]:

@@ -26,6 +26,7 @@ from fatpack.planning.binaries import InputPlan, Task, plan_input
 from fatpack.planning.host_views import Barred, seen_name, shown_names
 from fatpack.recompile.recipe import Policy
 from fatpack.recompile.routes import routes_to
+from fatpack.runtime import linking_of
 from fatpack.scan.inputs import Input
 from fatpack.scan.kernel_sets import in_sets
 from fatpack.scan.loose import kernel_folders
@@ -35,6 +36,7 @@ from fatpack.scan.tensile import Folder, processors_in
 CODE = "kernel-files"
 _KINDS_SHOWN = 6
 _ALWAYS_FINDS_FOLDERS = (4, 1)  # librocblas.so.4.1, of ROCm 6.1.
+_HIP_THAT_FINDS_FOLDERS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,17 +148,18 @@ def plan_supplies(supplies: Sequence[Supply], policy: Policy) -> Iterator[InputP
 def master_for_ollama(supply: Supply) -> dict[str, str]:
     """Its name, and what it is a copy of. ollama takes the name for proof that the GPU is supported."""
     folder = supply.folder
-    master, name = f"TensileLibrary_lazy_{supply.source}.dat", f"TensileLibrary_lazy_{supply.gpu}.dat"
-    is_due = (
-        posixpath.join(folder.path, master) in folder.members.sizes
-        and posixpath.join(folder.path, name) not in folder.names
+    master, own = (
+        folder.file_at(posixpath.join(folder.path, f"TensileLibrary_lazy_{it}.dat"))
+        for it in (supply.source, supply.gpu)
     )
-    return {name: master} if is_due else {}
+    if master is None or master not in folder.members.sizes or own:
+        return {}
+    return {f"TensileLibrary_lazy_{supply.gpu}.dat": posixpath.basename(master)}
 
 
 def folder_warnings(title: str, manifest: FolderManifest, libraries: Sequence[Input]) -> Iterator[Problem]:
     """On a folder that fatpack made."""
-    if any(_version(it) < _ALWAYS_FINDS_FOLDERS for it in libraries):
+    if not all(map(_always_finds_folders, libraries)):
         problem = "before ROCm 6.1, rocBLAS misses this folder if ROCBLAS_TENSILE_LIBPATH is set"
         advice = f"on {manifest.gpu}, unset that or set it to this folder, or else no GEMM is run"
         yield Problem("library-path", f"{title}: {problem}; {advice}")
@@ -217,19 +220,20 @@ def _file_name(library: Input) -> str:
     return PurePath(library.path or library.name).name
 
 
-def _version(library: Input) -> tuple[int, ...]:
-    """As far as its file's name gives it."""
-    return tuple(map(int, re.findall(r"\.(\d+)", _file_name(library))))
+def _always_finds_folders(library: Input) -> bool:
+    """As far as its file's name tells. A DLL's has no version, but that of its runtime does."""
+    if dll := library.files[0].pe:
+        return (linking_of(dll).hip_major or 0) >= _HIP_THAT_FINDS_FOLDERS
+    return tuple(map(int, re.findall(r"\.(\d+)", _file_name(library)))) >= _ALWAYS_FINDS_FOLDERS
 
 
 def _is_only_rocblas(library: Input) -> bool:
-    host = library.files[0].host
-    is_named = "rocblas" in _file_name(library)
-    return bool(is_named and host and host.hip and not device_queries.has_ggml(host.hip.tables))
+    tables = library.files[0].tables
+    return bool("rocblas" in _file_name(library).lower() and tables and not device_queries.has_ggml(tables))
 
 
 def _has_editable_master(folder: Folder, name: str) -> bool:
-    return ".yaml" not in (folder.master_for(name) or ".yaml")
+    return ".yaml" not in (folder.master_for(name) or ".yaml").lower()
 
 
 def _bound(supplies: Mapping[str, Supply], task: Task) -> Task:
@@ -240,8 +244,8 @@ def _bound(supplies: Mapping[str, Supply], task: Task) -> Task:
 def settings_for(input: Input, gpus: Sequence[Target]) -> Iterator[Target]:
     """Its library skips a file that is named for the other xnack setting."""
     for gpu in gpus:
-        is_on = "xnack+" in (input.path or "")
-        if not is_on and "xnack-" not in (input.path or ""):
+        is_on = "xnack+" in (name := (input.path or "").lower())
+        if not is_on and "xnack-" not in name:
             yield gpu
         elif "xnack" not in processors()[gpu.processor].features:
             yield from () if is_on else [gpu]

@@ -11,7 +11,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -53,6 +53,7 @@ class Folder:
     names: tuple[str, ...]  # Of all its files, and those of its folders for one GPU.
     code: tuple[Input, ...]
     libraries: tuple[Input, ...]  # Those of the package that are nearest to it.
+    spelled: Callable[[str], str] = str  # Names that its system takes for one are spelled alike.
 
     @property
     def title(self) -> str:
@@ -89,12 +90,21 @@ class Folder:
         return self.members.title(posixpath.join(self.path, name))
 
     def gpu_of(self, member: str) -> str | None:
-        names = _GPU.findall(member.removeprefix(self.path))
+        names = _GPU.findall(self.spelled(member.removeprefix(self.path)))
         return names[-1] if names else None
 
     def inside(self, name: str) -> list[str]:
         """The files of its folder `name`."""
-        return [it for it in self.names if posixpath.dirname(it) == posixpath.join(self.path, name)]
+        wanted = self.spelled(posixpath.join(self.path, name))
+        return [it for it in self.names if self.spelled(posixpath.dirname(it)) == wanted]
+
+    def file_at(self, path: str) -> str | None:
+        """The one that opening `path` leads to."""
+        return self._by_spelling.get(self.spelled(path))
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, str]:
+        return {self.spelled(it): it for it in self.names}
 
     def code_for(self, name: str) -> list[Input]:
         # Some releases of hipBLASLt keep only a part of a GPU's files in its folder.
@@ -112,19 +122,24 @@ class Folder:
 
     def master_for(self, name: str) -> str | None:
         """The one that its library would open."""
-        masters = [it for it in self._seen_by(name) if _MASTER.fullmatch(posixpath.basename(it))]
-        masters.sort(key=lambda it: ("_lazy_" not in it, ".yaml" in it, not it.endswith(".zlib")))
+        spelling = {it: self.spelled(posixpath.basename(it)) for it in self._seen_by(name)}
+        order = {
+            path: ("_lazy_" not in it, ".yaml" in it, not it.endswith(".zlib"))
+            for path, it in spelling.items()
+            if _MASTER.fullmatch(it)
+        }
+        masters = sorted(order, key=order.__getitem__)
         own = (it for it in masters if self.gpu_of(it) == name)
         return next(iter([*own, *(it for it in masters if self.gpu_of(it) is None)]), None)
 
     def shard_file(self, master: str, shard: str) -> str | None:
         stem = posixpath.join(posixpath.dirname(master), shard)
-        return next((it for it in (f"{stem}.dat.zlib", f"{stem}.dat") if it in self.names), None)
+        return self.file_at(f"{stem}.dat.zlib") or self.file_at(f"{stem}.dat")
 
     def lack(self, name: str, gpu: Target) -> str | None:
         """What is missing for a library that runs on `gpu` and takes it for `name`."""
         master, files = self.master_for(name), self.code_opened_as(name)
-        files = [it for it in files if ("xnack-" if gpu.xnack else "xnack+") not in (it.path or "")]
+        files = [it for it in files if ("xnack-" if gpu.xnack else "xnack+") not in (it.path or "").lower()]
         if master is None or not self.code_for(name) or not files:
             return f"it has no {'kernel files' if master else 'master file'} for {name}"
         for input in files:
@@ -134,7 +149,9 @@ class Folder:
             return f"{HELPERS}-000-{name}.hsaco is missing"
         if name in self.made:
             return next(self.damage(name), None)
-        is_worth_reading = "_lazy_" in master or all(map(is_of_helpers, files))  # It may have 100 MB.
+        is_worth_reading = "_lazy_" in self.spelled(master) or all(
+            map(is_of_helpers, files)
+        )  # It may have 100 MB.
         return self._broken_reference(master, name) if is_worth_reading else None
 
     def damage(self, name: str) -> Iterator[str]:
@@ -161,15 +178,17 @@ class Folder:
             raise
         except InputError as error:
             return error.message
-        if "_lazy_" not in master:
+        if "_lazy_" not in self.spelled(master):
             is_broken = table.has_choices_for(name)
             return f"{title} refers to TensileLibrary_{name}.co, which is missing" if is_broken else None
         named = set(_GPU.findall(table.content.decode("latin-1")))
         if named and name not in named:
             return f"{title} is made for {min(named)}"
-        code = {posixpath.basename(input.path or "").partition(".")[0] for input in self.code_for(name)}
+        code = {
+            self.spelled(posixpath.basename(it.path or "")).partition(".")[0] for it in self.code_for(name)
+        }
         for shard in sorted(table.shards):
-            stems = shard, f"{shard}_{name}"
+            stems = self.spelled(shard), self.spelled(f"{shard}_{name}")
             if not self.shard_file(master, shard) or not any(it.startswith(stems) for it in code):
                 return f"{title} refers to {shard}, which is missing"
         return None
@@ -181,38 +200,46 @@ def find_folders(package: Package) -> list[Folder]:
         return []
     links = members.links if isinstance(members, Tree) else ()
     unwritten = [it.path for it in package.inputs if it.path and it.path not in members.sizes]
+    spelled = _in_usual_case if package.is_for_windows or os.name == "nt" else str
 
     def names(is_wanted: Callable[[str], bool]) -> dict[str, list[str]]:
         owned = defaultdict[str, list[str]](list)
         for name in filter(is_wanted, (*members.sizes, *links, *unwritten)):
             if name not in package.excluded and (name not in links or os.path.isfile(members.title(name))):
-                owned[_folder_of(name)].append(name)
+                owned[_folder_of(name, spelled)].append(name)
         return owned
 
-    tensiles = names(lambda it: "TensileLibrary" in it or HELPERS in it)
+    tensiles = names(lambda it: "TensileLibrary" in spelled(it) or HELPERS in spelled(it))
     paths = [
-        path for path, own in tensiles.items() if any(map(_MASTER.fullmatch, map(posixpath.basename, own)))
+        path
+        for path, own in tensiles.items()
+        if any(_MASTER.fullmatch(spelled(posixpath.basename(it))) for it in own)
     ]
     everything = names(lambda it: it.startswith(tuple(paths))) if paths else {}
     folders = []
     for path in sorted(paths):
         if user := user_of(members.title(path), map(posixpath.basename, everything[path])):
             own = tensiles[path] if user is User.ROCBLAS else everything[path]
-            folders.append(_folder(package, members, user, path, own))
+            folders.append(replace(_folder(package, members, user, path, own), spelled=spelled))
     return [it for it in folders if it.gpus or (it.code and it.user is User.ROCBLAS)]
 
 
 def is_of_helpers(input: Input) -> bool:
-    return posixpath.basename(input.path or "").startswith(HELPERS)
+    return posixpath.basename(input.path or "").lower().startswith(HELPERS.lower())
 
 
 def processors_in(input: Input) -> set[str]:
     return {it.label.name.partition(":")[0] for fatbin in input.files[0].fatbins for it in fatbin.images}
 
 
-def _folder_of(member: str) -> str:
+def _in_usual_case(name: str) -> str:
+    """Windows opens a file by its name in any case."""
+    return name.lower().replace("tensilelibrary", "TensileLibrary").replace(HELPERS.lower(), HELPERS)
+
+
+def _folder_of(member: str, spelled: Callable[[str], str]) -> str:
     folder = posixpath.dirname(member)
-    return posixpath.dirname(folder) if _GPU.fullmatch(posixpath.basename(folder)) else folder
+    return posixpath.dirname(folder) if _GPU.fullmatch(spelled(posixpath.basename(folder))) else folder
 
 
 def _folder(package: Package, members: Members, user: User, path: str, names: list[str]) -> Folder:

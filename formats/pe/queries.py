@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
 from fatpack.formats.host import device_queries, x86
 from fatpack.formats.host.device_queries import QUERY, Call, Query
-from fatpack.formats.host.search import contains, find_all
+from fatpack.formats.host.search import find_all
 from fatpack.formats.host.view.source import PROPERTIES
 from fatpack.formats.pe.headers import AMD64
 from fatpack.formats.pe.linkage import Imported
@@ -16,6 +17,7 @@ from fatpack.formats.pe.program import JUMP_THROUGH, REX_W, PeProgram
 from fatpack.formats.pe.reader import PeFile
 
 RUNTIME = "amdhip64"
+MAX_STUBS = 16  # Of one import. Each takes a search through all the code.
 _CALL, _CALL_THROUGH = b"\xe8", b"\xff\x15"
 _LOOKS_IN_THE_RUNTIME = ("hipGetProcAddress", "hipGetDriverEntryPoint")
 _LONGEST_PROLOGUE, _MAX_MENTIONS = 64, 16
@@ -30,8 +32,10 @@ def imported_queries(file: PeFile) -> list[Query]:
     if not file.linkage.imports:
         return []
     program = PeProgram(file)
-    named = (it for it in file.linkage.imports if it.name.startswith(QUERY.decode()))
-    queries = [Query(device_queries.plain_name(it.name), _calls(program, it)) for it in named]
+    slots = defaultdict[str, list[Imported]](list)
+    for imported in (it for it in file.linkage.imports if it.name.startswith(QUERY.decode())):
+        slots[device_queries.plain_name(imported.name)].append(imported)
+    queries = [Query(name, _calls(program, it[0]) if len(it) == 1 else None) for name, it in slots.items()]
     if imports_by_number(file):
         queries.append(Query("HIP's functions by number", None))
     return queries + [Query(name, None) for name in looked_up(program)]
@@ -53,10 +57,15 @@ def looked_up(program: PeProgram) -> list[str]:
     names = [name for name in PROPERTIES if _uses_text(program, f"{name}\0".encode())]
     if not names or imports.isdisjoint(PROPERTIES) or not imports.isdisjoint(_LOOKS_IN_THE_RUNTIME):
         return names
-    wide = RUNTIME.encode("utf-16-le")
-    data = program.file.host_data
-    has_a_way = _uses_text(program, RUNTIME.encode()) or any(contains(it, wide) for it in data)
-    return names if has_a_way else []
+    return names if _names_the_runtime(program.file) else []
+
+
+def _names_the_runtime(file: PeFile) -> bool:
+    """More often than it takes to import from it."""
+    libraries = {(it.library, it.is_delayed) for it in file.linkage.imports if it.library.startswith(RUNTIME)}
+    spellings = (RUNTIME.encode(it) for it in ("ascii", "utf-16-le"))
+    mentions = (at for text in spellings for data in file.host_data for at in find_all(data, text))
+    return any(True for _ in islice(mentions, len(libraries), None))
 
 
 def _uses_text(program: PeProgram, text: bytes) -> bool:
@@ -78,13 +87,14 @@ def _calls(program: PeProgram, imported: Imported) -> Iterator[Call] | None:
         return None
     if imported.slot in program.pointers.values():
         return None
-    calls, filler = [], program.filler_of(imported)
+    calls, stubs, filler = [], 0, program.filler_of(imported)
     for address, opcode in program.distances_to(imported.slot):
         start = address - len(opcode)
         start -= program.before(start, 1) == REX_W
         if opcode == _CALL_THROUGH:
             calls.append(start)
-        elif opcode == JUMP_THROUGH and program.is_stub(start):
+        elif opcode == JUMP_THROUGH and stubs < MAX_STUBS and program.is_stub(start):
+            stubs += 1
             uses = list(program.distances_to(start))
             if start in program.pointers.values() or any(not it.endswith(_CALL) for _, it in uses):
                 return None

@@ -62,22 +62,24 @@ def _uses(program: PeProgram, imported: Imported) -> tuple[Use, ...]:
     if slot in program.pointers.values():
         raise no_view(f"it keeps the address of its pointer to {name}, so not all its calls can be found")
     filler = program.filler_of(imported)
-    uses = []
+    uses, reader = [], Reader(program)
     for address, opcode in program.distances_to(slot):
         if address + x86.DISTANCE.size - _LEA_SIZE != filler and (
             use := use_of_slot(name, slot, address, opcode)
         ):
-            uses.append(_whole_jump(program, use) if opcode == JUMP_THROUGH else use)
+            uses.append(_whole_jump(program, reader, use) if opcode == JUMP_THROUGH else use)
     if not uses:
         raise no_view(f"no code that calls {name} can be found")
+    if sum(use.is_in_plt for use in uses) > queries.MAX_STUBS:
+        raise no_view(f"it has too many stubs for {name}")
     return tuple(uses)
 
 
-def _whole_jump(program: PeProgram, use: Use) -> Use:
+def _whole_jump(program: PeProgram, reader: Reader, use: Use) -> Use:
     """With its prefix: Windows knows the end of a function by its bytes, and a direct jump has none there."""
     start, function = use.address - len(REX_W), program.functions.at(use.address)
     if program.before(use.address, len(REX_W)) == REX_W and (
-        start in Reader(program).body(function).instructions if function else program.is_stub(start)
+        start in reader.body(function).instructions if function else program.is_stub(start)
     ):
         use = Use(start, REX_W + use.text)
     return Use(use.address, use.text, program.is_stub(use.address))

@@ -215,6 +215,8 @@ def test_a_dll_is_rated_by_what_its_code_reads(tmp_path, style, option, level, s
     path = askers.build(tmp_path / "a.dll", *f"{style} {option}".split(), source=windows.HERE / "unusual.cpp")
     rating = dispatch.rate(scan(Source.of_bytes("a.dll", path.read_bytes())).pe, [])
     assert rating.level == level and sign in "".join(rating.reasons)
+    views_made = [api.add_target(path, gpu).files[0].host_view for gpu in ("gfx1031", "gfx1032")]
+    assert [gpu in it for gpu, it in zip(("gfx1031", "gfx1032"), views_made, strict=True)] == [bool(sign)] * 2
 
 
 @pytest.mark.slow

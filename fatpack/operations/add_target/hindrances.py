@@ -12,7 +12,7 @@ from fatpack.drafting.draft import Item
 from fatpack.operations.add_target.summary import Addition, runtime_floor
 from fatpack.operations.check import Finding, lasting_blockers, lasting_warnings
 from fatpack.planning.runtimes import Need, RuntimeSurvey
-from fatpack.runtime import Floor
+from fatpack.runtime import Floor, Linking
 
 Added = Mapping[str, Sequence[Addition]]  # By the file's name.
 
@@ -33,10 +33,11 @@ def hindrances(
     runtimes, floors = RuntimeSurvey(), {gpu: _floors(added, gpu) for gpu in wanted}
     for item in items:
         runtimes.note(item.package, wanted, floors)
+    linking = Linking(is_for_windows=all(item.package.is_for_windows for item in items))
     old = {input.name for item in items for input in item.package.inputs}
     for gpu in wanted:
         for name in sorted(floors[gpu].keys() - old):
-            runtimes.note_need(Need(gpu, floors[gpu][name]))
+            runtimes.note_need(Need(gpu, floors[gpu][name], linking))
     for gpu in (gpu for gpu in wanted if gpu.vendor is Vendor.AMD):
         left = [finding for finding in blockers if finding.target == str(gpu)]
         yield from (finding.problem for finding in left)
