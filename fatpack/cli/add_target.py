@@ -37,7 +37,8 @@ def command(
 
     TARGETS are such as gfx1100, gfx90a:xnack-, gfx120X, sm_90, RX 6700 XT, or native.
 
-    CUDA code cannot hold an AMD GPU's: with -o, its PTX becomes bundles for HIP's module API.
+    CUDA code cannot hold an AMD GPU's: with -o, its PTX becomes bundles for HIP's module API. To run a CUDA
+    library itself there, see `fatpack port`.
     """
     options.need_targets(paths, settings, "add-target lib.so gfx1100")
     with output.progress() as progress:

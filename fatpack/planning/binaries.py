@@ -151,6 +151,9 @@ def _plan_file(file: ScannedFile, wanted: Sequence[Target], policy: Policy, spar
         served.update(targets)
         if not targets or obstacles.is_linked_by_the_driver(file, fatbin):
             continue
+        if file.manifest and file.manifest.port and not all(support(fatbin.images, it) for it in targets):
+            problem = "a port no longer has its PTX, so run `fatpack port` on the original, for all the GPUs"
+            raise RefusedError(f"{file.name}: {problem}", "ported-already")
         if obstacle := obstacles.why_fixed(file, fatbin):
             notes += _fixed_notes(
                 file, fatbin, [it for it in targets if not spared(file, fatbin, it)], obstacle

@@ -112,11 +112,15 @@ def relinked(tables: ElfTables, libraries: Mapping[str, str], symbols: Mapping[i
     ]
     if old_path is None:
         entries = [*_with_room(grown, entries), (tag, offsets[path])]
+    unused = {} if needs else _unused_tables(grown)
+    entries = [it for it in entries if it[0] not in unused.values() and (needs or it[0] != _DT_VERNEEDNUM)]
+    dynamic = b"".join(DYNAMIC_ENTRY.pack(*it) for it in entries)
     patches = [
         Piece(grown.sections[index].offset + len(strings), bytes(added)),
-        Piece(grown.dynamic[0].offset, b"".join(DYNAMIC_ENTRY.pack(*it) for it in entries)),
+        Piece(grown.dynamic[0].offset, dynamic.ljust(len(grown.dynamic) * DYNAMIC_ENTRY.size, b"\0")),
         *_renamed(grown, {at: offsets[name.encode()] for at, name in symbols.items()}),
         *_needing_only(grown, needs),
+        *_as_plain_data(grown, unused),
     ]
     return patched(grown, patches).resolved(grown.source, content)
 
@@ -167,6 +171,21 @@ def _version_needs(tables: ElfTables) -> Iterator[tuple[_Need, list[_Version]]]:
             at += need.next
 
 
+def _unused_tables(tables: ElfTables) -> dict[int, int]:
+    """Their tags by their types, once no version is needed. The loader takes no empty table."""
+    defines_some = tables.dynamic_value(elf.DT_VERDEF) is not None
+    return {elf.SHT_GNU_verneed: elf.DT_VERNEED} | (
+        {} if defines_some else {elf.SHT_GNU_versym: elf.DT_VERSYM}
+    )
+
+
+def _as_plain_data(tables: ElfTables, types: Collection[int]) -> Iterator[Piece]:
+    for index, section in enumerate(tables.sections):
+        if section.type in types:
+            header = replace(section, type=elf.SHT_PROGBITS, link=0, info=0, entry_size=0)
+            yield Piece(tables.section_header_offset(index), header.pack())
+
+
 def _with_room(tables: ElfTables, entries: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """For one more entry. GNU's linkers leave spare ones, and lld does not."""
     size = next(it.file_size for it in tables.segments if it.type == elf.PT_DYNAMIC)
@@ -195,8 +214,6 @@ def _needing_only(tables: ElfTables, needs: Sequence[tuple[_Need, list[_Version]
         records += (replace(it, next=step * (n < len(versions))) for n, it in enumerate(versions, 1))
     for index, section in enumerate(tables.sections):
         if section.type == elf.SHT_GNU_verneed and section.size:
-            if not needs:
-                raise refusal(tables.source, "it needs no version of the C library, as glibc's programs do")
             table = elf.pack_table(records)
             yield Piece(section.offset, table.ljust(section.size, b"\0"))
             header = replace(section, size=len(table), info=len(needs))

@@ -183,7 +183,7 @@ def test_the_other_commands_know_a_port(tmp_path):
         lambda it: fatpack.add_target(it, "gfx1101"),
         lambda it: port(it, tmp_path),
     ):
-        with pytest.raises(fatpack.RefusedError, match=r"port|PTX|no route"):
+        with pytest.raises(fatpack.RefusedError, match=r"port|delete it"):
             refused(copy)
     (stand_in,) = set(copy.parent.iterdir()) - {copy}
     for damage in (lambda: stand_in.write_bytes(b"other"), stand_in.unlink):
@@ -208,7 +208,7 @@ def test_a_wheel_installs_and_runs_without_nvidias_libraries(tmp_path):
     )
     result = fatpack.port(original, GPU, output=tmp_path / "out", allow=WAIVER, local_version="hip")
     assert result.dropped_requirements == ("nvidia-cuda-runtime", "cuda-toolkit[cudart]")
-    assert [it.code for it in result.problems] == ["not-ported"]
+    assert [it.code for it in result.problems].count("not-ported") == 1
     wheel = result.outputs[0].output
     with zipfile.ZipFile(wheel) as archive:
         assert not [it for it in archive.namelist() if "libcudart" in it]

@@ -32,20 +32,22 @@ def port(report: Ports, verbose: bool) -> Iterator[Block]:
     names = FileNames(it.path for it in files).of(it.path for it in files)
     yield Line(f"{gpus}: {'would port' if is_planned else 'ported'} {names}", "bold green")
     yield from _compiled(files)
-    replaced = listed(sorted({name for file in files for name in file.replaced}), "more")
+    replaced = listed(sorted({name for file in files for name in file.replaced}), "other")
     yield Line(f"  stand-ins that call HIP replace {replaced}")
     if report.left_out:
         yield Line(f"  left out, as NVIDIA's own: {FileNames(report.left_out).of(report.left_out)}")
     if report.dropped_requirements:
-        yield Line(f"  no longer requires {listed(report.dropped_requirements, 'more')}")
+        yield Line(f"  no longer requires {listed(report.dropped_requirements, 'other')}")
     yield from _gaps(files, verbose)
     yield from outputs(report)
     if is_planned:
         yield Line("Next: run it again without --dry-run. Only a real run compiles the kernels")
         return
     written = {it.output for it in report.outputs}
-    if beside := sorted({name for it in files if it.output in written for name in it.stand_ins}):
-        yield Line(f"  keep with it: {listed(beside, 'more file')}")
+    if beside := {name for it in files if it.output in written for name in it.stand_ins}:
+        yield Line(
+            f"  with {counted(len(beside), 'stand-in')} (libfatpack-*.so), which must stay in the same folder"
+        )
     yield Line("Next: the copy has not run on a GPU, so compare its results before you rely on it")
 
 
@@ -60,7 +62,7 @@ def _compiled(files: Sequence[PortedFile]) -> Iterator[Block]:
         return
     counts = [it.kernels for it in added if it.target == added[0].target]
     kernels = "its kernels" if None in counts else counted(sum(filter(None, counts)), "kernel")
-    sources = listed(list(dict.fromkeys(image_name(it.source, "ptx") for it in added)), "more")
+    sources = listed(list(dict.fromkeys(image_name(it.source, "ptx") for it in added)), "other")
     neediest = max(added, key=lambda it: [float(part) for part in (it.min_runtime or "inf").split(".")])
     yield Line(f"  {kernels} from {sources} PTX; {runtime_need(neediest)}")
 

@@ -27,7 +27,7 @@ from fatpack.scan.packages import Package
 _OF_ANOTHER_BUILD = ("no-ptx", "cuda-release")
 _MAKERS = {
     Origin.NVIDIA: "NVIDIA's compiler made its PTX",
-    Origin.UNKNOWN: "its PTX does not say which compiler made it, so it may be NVIDIA's",
+    Origin.UNKNOWN: "its PTX does not say which compiler made it, so NVIDIA's may have",
 }
 
 
@@ -124,6 +124,7 @@ def _linked_files(package: Package, skipped: Sequence[str | None]) -> Iterator[t
         source = members.open(path) if members and path and path not in scanned else scanned[path]
         try:
             tables = read_tables(source) if source.read(0, 6) == elf.ELF64_LITTLE_ENDIAN else None
+            _ = tables and tables.dynamic
         except InputError:  # Packages hold all sorts of odd files, and the scan has judged this one.
             continue
         is_gpus = tables and tables.header.machine in (elf.EM_CUDA, elf.EM_AMDGPU)
@@ -143,6 +144,10 @@ def _subject(
     except RefusedError as error:
         reason = error.message.removeprefix(f"{subject.name}: ")
         return replace(subject, obstacles=(Obstacle(error.code, reason),))
+    except InputError:
+        if file or any(map(nvidia_stem, tables.dynamic_strings(elf.DT_NEEDED))):
+            raise
+        return None
     if usage is None:
         return None
     return replace(subject, usage=usage, obstacles=(*subject.obstacles, *_gaps(usage)))
@@ -161,7 +166,7 @@ def _with_kernels(subject: Subject, file: ScannedFile, donor: Target | None) -> 
     origin = ptx_origin(file, ((it.fatbin, image) for it in modules for image in it.ptx.values()))
     if origin in _MAKERS:
         obstacles.insert(
-            0, Obstacle("vendor-licensed", f"{_MAKERS[origin]}, and {RESTRICTION}", Waiver.VENDOR_LICENSED)
+            0, Obstacle("vendor-licensed", f"{_MAKERS[origin]}. {RESTRICTION}", Waiver.VENDOR_LICENSED)
         )
     return replace(subject, capabilities=tuple(shown), origin=origin, obstacles=tuple(obstacles))
 

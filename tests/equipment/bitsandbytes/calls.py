@@ -20,16 +20,8 @@ from tests.equipment.bitsandbytes.cases import FP4, GENERAL_8BIT, NF4, Case, Inp
 ELEMENTS = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 KINDS = {"": GENERAL_8BIT, "_fp4": FP4, "_nf4": NF4}
 OPTIMIZERS = ("adam", "momentum", "rmsprop", "adagrad", "lion", "ademamix")
-# Rows, columns and depth. The library gives the last four to tensor cores, each in tiles of another size.
-PRODUCTS = (
-    (1, 5, 1216),
-    (3, 5, 192),
-    (8, 2, 128),
-    (33, 70, 128),
-    (33, 70, 192),
-    (64, 64, 128),
-    (130, 40, 64),
-)
+_PLAIN_PRODUCTS = ((1, 5, 1216), (3, 5, 192), (8, 2, 128))  # Rows, columns and depth.
+_ON_TENSOR_CORES = ((33, 70, 128), (33, 70, 192), (64, 64, 128), (130, 40, 64))
 USES_BLAS = r"igemm"
 _TO_DEVICE, _TO_HOST = 1, 2
 _OF_32_BITS = (
@@ -116,7 +108,7 @@ def _products():
         parameters = (
             "A B absmax absmax_8bit absmax_code absmax_offset C bias M N K blocksize quant_type stream"
         )
-        for shape in PRODUCTS[:3] if name == "fp32" else PRODUCTS:
+        for shape in _PLAIN_PRODUCTS + _ON_TENSOR_CORES * (name != "fp32"):
             make = partial(_four_bit_product, shape=shape)
             yield f"cgemm_4bit_{name}", element, make, parameters, "x".join(map(str, shape))
     parameters = "context transposes_a transposes_b m n k A B C lda ldb ldc"
@@ -128,11 +120,13 @@ def _products():
         f"{parameters} stride_a stride_b stride_c batch",
     )
     for suffix in ("32", "8", "8_rowscale"):
-        parameters = "context k m n A B C scales lda ldb ldc stream"
+        parameters = "context k n m A B C scales lda ldb ldc stream"
         yield f"cigemmlt_{suffix}", "", partial(_light_product, suffix=suffix), parameters
 
 
 def _four_bit_product(inputs, shape):
+    if shape in _ON_TENSOR_CORES:
+        return products.tiled_matrix_matrix(inputs, 1, 1, 1, shape)
     case = products.matrix_matrix(inputs, 1, shape)
     return Case(0, 0, case.arguments, partial(case.check, truncates=False))
 

@@ -96,11 +96,11 @@ def matrix_matrix(inputs, row_tile, shape=None):
     return Case((-(-columns // _WAVES), -(-rows // row_tile)), _WAVES * _WAVE, arguments, check)
 
 
-def tiled_matrix_matrix(inputs, row_tile, column_tile, chunk):
+def tiled_matrix_matrix(inputs, row_tile, column_tile, chunk, shape=None):
     """On tensor cores. A plain launch ends in partial tiles, and comes back to the first of two buffers."""
     is_plain = inputs.variant is Variant.PLAIN
     rows, columns = (row_tile + 3, column_tile - 5) if is_plain else (row_tile - 1, column_tile + 9)
-    arguments, terms = _product(inputs, rows, columns, chunk * (3 if is_plain else 1), 1)
+    arguments, terms = _product(inputs, *(shape or (rows, columns, chunk * (3 if is_plain else 1))), 1)
 
     def check(buffers):
         each, bias = terms()

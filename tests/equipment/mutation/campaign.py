@@ -72,6 +72,8 @@ def draw(seeds, number):
     reading, writing = chance.choice(READING), chance.choice(WRITING)
     if format == "settings":
         reading, writing = "check", "apply --no-cache"
+    if seed.is_cuda:
+        writing = "port -t GPU --no-cache --allow vendor-licensed,partial"
     places = [*["-n -o out"] * 6, "-o out", _in_place(writing)]
     place = _in_place(writing) if format == "journal" else chance.choice(places)  # Only that settles one.
     style = chance.choice(["--json"] * 7 + ["-v"])
@@ -80,7 +82,9 @@ def draw(seeds, number):
 
 
 def _in_place(writing):
-    return {"prune": "--in-place", "compress": "--in-place", "extract": "-o out"}.get(writing.split()[0], "")
+    return {"prune": "--in-place", "compress": "--in-place", "extract": "-o out", "port": "-o out"}.get(
+        writing.split()[0], ""
+    )
 
 
 def run(seeds, numbers, folder, on_fault=lambda fault: None):

@@ -22,6 +22,7 @@ from tests.equipment import (
 from tests.equipment.hipblaslt import installs as hipblaslt
 from tests.equipment.host_fixtures import LLD
 from tests.equipment.views import installs
+from tests.port import building as ports
 
 SETTINGS = b"""[tool.fatpack]
 targets = ["gfx1031", "gfx1032"]
@@ -46,6 +47,7 @@ class Seed:
     gpu: str  # One that can be added.
     weight: float  # Slow ones have less.
     spoiled: tuple[str, ...]  # Those of its files that may be damaged.
+    is_cuda: bool = False  # Whether it is for `port`.
 
     @property
     def path(self):
@@ -57,10 +59,10 @@ def seeds(folder):
     """By name. They are built in `folder`."""
     found = {}
 
-    def add(name, path, gpu="gfx1031", weight=1.0, spoiled="", changed_for=None):
+    def add(name, path, gpu="gfx1031", weight=1.0, spoiled="", changed_for=None, is_cuda=False):
         paths = sorted(it for it in path.rglob("*") if it.is_file()) if path.is_dir() else [path]
         files = {str(it.relative_to(path.parent)): it.read_bytes() for it in paths}
-        found[name] = Seed(files, gpu, weight, tuple(it for it in files if spoiled in it))
+        found[name] = Seed(files, gpu, weight, tuple(it for it in files if spoiled in it), is_cuda)
         if changed_for:
             fatpack.add_target(path, changed_for, cache=False)
             add(f"changed {name}", path, gpu, weight, spoiled)
@@ -72,6 +74,7 @@ def seeds(folder):
     _bare_amd(add, written)
     _nvidia(add, written)
     _hosts(add, written, folder)
+    _ports(add, folder)
     _packages(add, folder)
     _trees(add, folder)
     files = {"k.hipfb": bundles.small_bundle("gfx1030"), "pyproject.toml": SETTINGS}
@@ -144,6 +147,12 @@ def _hosts(add, written, folder):
         )
         add(f"object of {driver}", written("k.o", built.read_bytes()), weight=0.4)
     add("offload binary 2", offload.rdc_object(folder, "gfx1030", "gfx1100"), weight=0.6)
+
+
+def _ports(add, folder):
+    library = ports.library()
+    add("CUDA library", library, "gfx1100", 0.4, is_cuda=True)
+    add("port", ports.port(library, folder / "port", cache=False).parent, "gfx1100", 0.3, "libpart")
 
 
 def _packages(add, folder):
