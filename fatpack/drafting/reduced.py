@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+from msgspec import UNSET
+
 from fatpack import integrity
 from fatpack.core.model import Problem
 from fatpack.core.pool import map_in_order
@@ -59,6 +61,7 @@ def reduced(
         reductions=(*(old.reductions if old else ()), reduction),
         host_view=viewed.record,
         created=old.created if old else {},
+        port=old.port if old else UNSET,
     )
 
     def check(written: Source) -> list[Problem]:

@@ -21,6 +21,7 @@ _INPUTS = {
     "librocrand1_5.3.3-4_amd64.deb": lambda: corpus.archive("librocrand1"),
     "libgafime_rocm.so": lambda: corpus.file("gafime-rocm", "libgafime_rocm.so"),
     "libbitsandbytes_cuda118.so": lambda: corpus.file("bitsandbytes", "libbitsandbytes_cuda118.so"),
+    "libbitsandbytes_cuda132.so": lambda: corpus.file("bitsandbytes", "libbitsandbytes_cuda132.so"),
     "_C_stable.so": lambda: corpus.file("torchvision", "_C_stable.so"),
     "hip_quantize.dll": lambda: corpus.file("hip-quant", "hip_quantize.dll"),
 }

@@ -185,6 +185,7 @@ def test_the_other_commands_know_a_port(tmp_path):
     ):
         with pytest.raises(fatpack.RefusedError, match=r"port|delete it"):
             refused(copy)
+    fatpack.compress(copy, in_place=True)
     (stand_in,) = set(copy.parent.iterdir()) - {copy}
     for damage in (lambda: stand_in.write_bytes(b"other"), stand_in.unlink):
         damage()
