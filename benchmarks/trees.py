@@ -29,7 +29,7 @@ def files(root):
 
 
 def fill(root):
-    for name in corpus.PACKAGES:
+    for name in (it for it in corpus.PACKAGES if it not in corpus.names("programs")):
         shutil.copytree(corpus.tree(name), root / name, symlinks=True)
     for number in itertools.count():
         found = files(root)

@@ -77,7 +77,12 @@ def rocsparse():
 
 
 def _download_wheel(name, package, directory):
-    options = ["--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.12"]
+    options = [
+        "--quiet",
+        "--no-deps",
+        "--only-binary=:all:",
+        f"--python-version={package.get('python', '3.12')}",
+    ]
     options += [f"--platform={package['platform']}", f"--dest={directory}"]
     subprocess.run(
         [sys.executable, "-m", "pip", "download", *options, f"{name}=={package['version']}"], check=True

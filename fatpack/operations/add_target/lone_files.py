@@ -44,8 +44,8 @@ def send_apart(item: Item, wanted: Sequence[Target], *, separate: bool) -> bool:
         is_there = item.is_in_place and os.path.lexists(new)
         item.destination = new
         return is_there and _check_serves(new, gpu)
-    if item.is_in_place:
-        raise UsageError(f"the name of {package.name} does not tell what to call the new file; give -o")
+    if item.is_in_place or input.kind is FileKind.PTX:
+        raise UsageError(f"the name of {package.name} does not tell what to call the new file; give -o FILE")
     return False
 
 

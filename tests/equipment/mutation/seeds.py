@@ -184,6 +184,11 @@ def _trees(add, folder):
     fatpack.add_target(root, "gfx1150", cache=False)
     add("library with only a view", root / hipblaslt.LIBRARY, weight=0.3)
 
+    (root := folder / "by name" / "tree").mkdir(parents=True)
+    (root / "k_gfx1030.fatbin.zst").write_bytes(bundles.zstd.compress(bundles.small_bundle("gfx1030")))
+    (root / "k-gfx1030.hsaco").write_bytes(snippet.build("gfx1030", "s_nop 0"))
+    add("kernel files", root, changed_for="gfx1032")
+
     root = folder / "site" / "tree"
     shutil.unpack_archive(packages.wheel(folder, [("k.hipfb", bundles.small_bundle("gfx1030"))]), root, "zip")
     add("installed wheel", root, weight=0.3, spoiled="RECORD")
