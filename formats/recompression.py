@@ -57,12 +57,15 @@ class Model:
         return cls(codec, stored.read(0, min(stored.size, _HEAD_SIZE)))
 
     def compress(self, content: Patchwork, spool: Spool, jobs: int | None, past: Trace | None) -> Patchwork:
-        """With the bytes that left the trace `past`, if one of the usual encoders makes them."""
+        """With the bytes that left the trace `past`, if one of the usual encoders makes them.
+
+        The result is known to expand to `content`.
+        """
         if past and past.plain_size == content.size:
             for attempt in self._usual_ways(content, jobs):
-                if stored := _if_traced(attempt, past, spool):
+                if stored := _if_traced(streams.checked(attempt, self.codec, content), past, spool):
                     return stored
-        return spool.keep_all(self._quickest_way(content, jobs))
+        return spool.keep_all(streams.checked(self._quickest_way(content, jobs), self.codec, content))
 
     def _quickest_way(self, content: Patchwork, jobs: int | None) -> Iterator[bytes]:
         if self.codec is Codec.GZIP:

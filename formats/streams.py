@@ -16,7 +16,7 @@ from enum import StrEnum
 from types import ModuleType
 from typing import Any
 
-from fatpack.core.errors import InputError
+from fatpack.core.errors import InputError, ToolError
 from fatpack.formats.fatbin.walk import skip_zeros
 from fatpack.formats.patchwork import Patchwork, part, whole
 from fatpack.formats.source import CHUNK_SIZE, Extent, Source
@@ -131,10 +131,9 @@ def expand(
                 if not block:
                     raise EOFError("it is cut short")
                 at += len(block)
-                while not decoder.eof and (output := decoder.decompress(block, CHUNK_SIZE)):
+                for output in _outputs(decoder, block):
                     made += len(output)
                     yield output
-                    block = getattr(decoder, "unconsumed_tail", b"")  # Only zlib hands it back.
                 at -= len(decoder.unused_data or b"") if decoder.eof else 0
                 profile.mark(made, at)
         except (errors, EOFError) as error:
@@ -162,6 +161,23 @@ def compress(content: Patchwork, codec: Codec, jobs: int | None) -> Iterator[byt
         yield from run(_encoder(codec), content)
 
 
+def checked(chunks: Iterator[bytes], codec: Codec, content: Patchwork) -> Iterator[bytes]:
+    """Those of one stream. They are expanded as they pass, while the encoder's threads work ahead."""
+    (decoder, errors), at = _decoder(codec, is_sized=False), 0
+    fault = ToolError(f"nothing was changed, because a new {codec} stream is faulty", "staged-check")
+    for chunk in filter(None, chunks):  # zstd gives up after a few calls with no input.
+        try:
+            for output in _outputs(decoder, chunk):
+                if output != content.read(at, min(at + len(output), content.size)):
+                    raise fault
+                at += len(output)
+        except errors:
+            raise fault from None
+        yield chunk
+    if not decoder.eof or at != content.size:
+        raise fault
+
+
 def gzip(content: Patchwork, deflated: Iterator[bytes], header: bytes = GZIP_HEADER) -> Iterator[bytes]:
     yield header
     yield from deflated
@@ -177,6 +193,12 @@ def crc32(chunks: Iterator[bytes], start: int = 0) -> int:
     for chunk in chunks:
         start = zlib.crc32(chunk, start)
     return start
+
+
+def _outputs(decoder: Any, block: bytes) -> Iterator[bytes]:
+    while not decoder.eof and (output := decoder.decompress(block, CHUNK_SIZE)):
+        yield output
+        block = getattr(decoder, "unconsumed_tail", b"")  # Only zlib hands it back.
 
 
 def _decoder(codec: Codec, *, is_sized: bool) -> tuple[Any, type[Exception]]:

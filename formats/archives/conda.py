@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,9 +13,9 @@ from fatpack.formats.archives import conda_records, zip
 from fatpack.formats.archives.names import Name, check_names
 from fatpack.formats.archives.origin import Origin, new_note, repack_tar, wanted_trace
 from fatpack.formats.archives.package import Archive, MemberEdits, Repacked, Repacking
-from fatpack.formats.archives.packed_tar import PackedTar, expands_to, unpack
+from fatpack.formats.archives.packed_tar import PackedTar, unpack
 from fatpack.formats.budget import Budget
-from fatpack.formats.patchwork import Patchwork, whole, window
+from fatpack.formats.patchwork import window
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
 from fatpack.formats.streams import Codec
@@ -64,25 +64,14 @@ class Conda(Archive):
         return conda_records.stale(self, jobs)
 
     def repack(self, edits: MemberEdits, how: Repacking) -> Repacked:
-        members, tars = {it.name: it for it in self.directory.members}, {}
+        members, replaced = {it.name: it for it in self.directory.members}, []
         for name, part in self.parts.items():
             if own := edits.within(part.tar.members):
-                past = wanted_trace(self._origin, name, how)
-                tars[name], stream = repack_tar(part, own, self.spool, how, past, None)
+                stream = repack_tar(part, own, self.spool, how, wanted_trace(self._origin, name, how), None)
+                replaced.append((name, members[name].stored, part.tar.source.size))
                 members[name] = members[name].holding(stream, stream)
-        old = [
-            (it, Patchwork.of(whole(self.parts[it].stream)), self.parts[it].tar.source.size) for it in tars
-        ]
-        noted = zip.with_note(members.values(), new_note(self.source, self._origin, old, how))
-
-        def damaged(written: Source) -> Iterator[str]:
-            for member in zip.read_archive(written, Budget(written.size)).members:
-                if member.name in tars and not expands_to(
-                    _stream(written, member), Codec.ZSTD, tars[member.name]
-                ):
-                    yield member.name
-
-        return Repacked(zip.lay_out(noted, self.directory.comment), damaged, (), self._name_warnings(how))
+        noted = zip.with_note(members.values(), new_note(self.source, self._origin, replaced, how))
+        return Repacked(zip.lay_out(noted, self.directory.comment), warnings=self._name_warnings(how))
 
     @cached_property
     def _origin(self) -> Origin | None:

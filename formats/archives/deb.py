@@ -14,13 +14,13 @@ from fatpack.formats import streams
 from fatpack.formats.archives import ar
 from fatpack.formats.archives.names import normal
 from fatpack.formats.archives.package import Archive, MemberEdits, Repacked, Repacking
-from fatpack.formats.archives.packed_tar import PackedTar, expands_to, unpack
+from fatpack.formats.archives.packed_tar import PackedTar, expanded, unpack
 from fatpack.formats.archives.tar_layout import lay_out
 from fatpack.formats.budget import Budget
 from fatpack.formats.patchwork import Patchwork, part, window
-from fatpack.formats.source import Source, align_up
+from fatpack.formats.source import Source, align_up, sha256
 from fatpack.formats.spool import Spool
-from fatpack.formats.streams import Codec
+from fatpack.formats.streams import Codec, Profile
 
 _CODECS = {"": None, ".gz": Codec.GZIP, ".xz": Codec.XZ, ".zst": Codec.ZSTD}
 _CODECS |= {".bz2": Codec.BZIP2, ".lzma": Codec.LZMA}
@@ -119,7 +119,8 @@ def _codec(member: ar.Member) -> Codec | None:
 
 def _damaged(tars: Mapping[str, Patchwork], written: Source) -> Iterator[str]:
     for member in (it for it in ar.read_members(written) if it.name in tars):
-        if not expands_to(_stream(written, member), _codec(member), tars[member.name]):
+        chunks = expanded(_stream(written, member), _codec(member), Profile())
+        if sha256(chunks) != sha256(tars[member.name].chunks()):
             yield member.name
 
 

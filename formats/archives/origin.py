@@ -48,9 +48,9 @@ def wanted_trace(origin: Origin | None, name: str, how: Repacking) -> Trace | No
 
 def repack_tar(
     old: PackedTar, edits: MemberEdits, spool: Spool, how: Repacking, past: Trace | None, note: bytes | None
-) -> tuple[Patchwork, Patchwork]:
-    """The new tar, plain and as it is stored."""
+) -> Patchwork:
+    """The new tar, as it is stored."""
     plain = lay_out(old.tar, edits, note, past.plain_size if past else None)
     if old.codec is None:
-        return plain, plain
-    return plain, Model.of(old.codec, Patchwork.of(whole(old.stream))).compress(plain, spool, how.jobs, past)
+        return plain
+    return Model.of(old.codec, Patchwork.of(whole(old.stream))).compress(plain, spool, how.jobs, past)

@@ -102,8 +102,9 @@ class Repacking:
 class Repacked:
     content: Patchwork
     # Given what was written, the parts that were compressed anew and do not expand to what went in.
-    damaged: Callable[[Source], Iterable[str]]
-    signatures: tuple[str, ...]  # They were dropped.
+    # `Model.compress` has checked its own already.
+    damaged: Callable[[Source], Iterable[str]] = field(default=lambda _: ())
+    signatures: tuple[str, ...] = ()  # They were dropped.
     warnings: tuple[Problem, ...] = ()
 
 

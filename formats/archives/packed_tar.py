@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fatpack.formats import streams
 from fatpack.formats.archives import tar
 from fatpack.formats.budget import Budget, Quantity, over_budget
-from fatpack.formats.patchwork import Patchwork, whole
+from fatpack.formats.patchwork import whole
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
 from fatpack.formats.streams import Codec, Profile
@@ -53,12 +53,3 @@ def expanded(stream: Source, codec: Codec | None, profile: Profile) -> Iterator[
         if size > Quantity.EXPANDED.limit(read):
             raise over_budget(stream, 0, f"the start of the tar {Quantity.EXPANDED.excess(read)}")
         yield chunk
-
-
-def expands_to(stream: Source, codec: Codec | None, content: Patchwork) -> bool:
-    at = 0
-    for chunk in expanded(stream, codec, Profile()):
-        if chunk != content.read(at, min(at + len(chunk), content.size)):
-            return False
-        at += len(chunk)
-    return at == content.size

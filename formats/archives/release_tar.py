@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from tarfile import BLOCKSIZE
@@ -13,7 +13,7 @@ from fatpack.formats.archives import conda_records
 from fatpack.formats.archives.kinds import is_tar_header
 from fatpack.formats.archives.origin import Origin, new_note, repack_tar, wanted_trace
 from fatpack.formats.archives.package import Archive, MemberEdits, Repacked, Repacking
-from fatpack.formats.archives.packed_tar import PackedTar, expands_to, unpack
+from fatpack.formats.archives.packed_tar import PackedTar, unpack
 from fatpack.formats.budget import Budget
 from fatpack.formats.patchwork import Patchwork, whole, window
 from fatpack.formats.source import Source
@@ -63,15 +63,8 @@ class ReleaseTar(Archive):
         old, codec = self.packed, self.packed.codec
         compressed = Patchwork.of(whole(self.source) if codec else b"")
         note = new_note(self.source, self._origin, [(_STREAM, compressed, old.tar.source.size)], how)
-        plain, stored = repack_tar(
-            old, edits, self.spool, how, wanted_trace(self._origin, _STREAM, how), note
-        )
-
-        def damaged(written: Source) -> Iterator[str]:
-            if codec and not expands_to(written, codec, plain):
-                yield _STREAM
-
-        return Repacked(stored, damaged, ())
+        past = wanted_trace(self._origin, _STREAM, how)
+        return Repacked(repack_tar(old, edits, self.spool, how, past, note))
 
     @cached_property
     def _origin(self) -> Origin | None:

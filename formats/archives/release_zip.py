@@ -41,22 +41,15 @@ class ReleaseZip(zip.Zipped):
     def repack(self, edits: MemberEdits, how: Repacking) -> Repacked:
         unread = self.sizes.keys() - edits.removed - self._opened.keys()
         _check_sums(self.source, (it for name, it in self.members.items() if name in unread), how.jobs)
-        members, made = [], set()
+        members = []
         for name, member in self._in_order(edits):
             if (content := edits.contents.get(name)) is not None:
                 member = member.holding(content, self._stored(name, member, content, how))
-                made.add(member.name)
             members.append(member)
         changed = ((name, self.members[name]) for name in edits.contents if name in self.sizes)
         streams = [(name, it.stored, it.size) for name, it in changed if it.codec]
         members = zip.with_note(members, new_note(self.source, self._origin, streams, how))
-
-        def damaged(written: Source) -> list[str]:
-            found = zip.read_archive(written, Budget(written.size), is_root=True).members
-            _check_sums(written, (it for it in found if it.name in made), how.jobs)
-            return []
-
-        return Repacked(zip.lay_out(members, self.directory.comment), damaged, ())
+        return Repacked(zip.lay_out(members, self.directory.comment))
 
     @cached_property
     def _origin(self) -> Origin | None:

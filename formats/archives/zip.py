@@ -67,6 +67,7 @@ class Member:
     extras: tuple[bytes, bytes]  # In its own header and in the directory.
     # Its header and its data descriptor, to be copied. Without them, it gets a new header.
     frame: tuple[Extent, bytes] | None = None
+    is_wide: bool = False  # Its own header has ZIP64 sizes, whether it needs them or not.
 
     @property
     def why_closed(self) -> str | None:
@@ -86,7 +87,7 @@ class Member:
     def unframed(self) -> Member:
         """It may then be renamed, and so loses its second name too."""
         local, central = (_without(extra, [_UNICODE_NAME]) for extra in self.extras)
-        return replace(self, extras=(local, central), frame=None)
+        return replace(self, extras=(local, central), frame=None, is_wide=False)
 
     def holding(self, content: Patchwork, stored: Patchwork) -> Member:
         return replace(
@@ -252,7 +253,7 @@ def _read_member(source: Source, info: zipfile.ZipInfo) -> tuple[Member, Extent]
             raise source.error(at, f"the member {second!r} lies outside the package", "unsafe-name")
     frame = Extent(source, at, stored.offset - at), _descriptor(stored, info)
     fields = _packed_time(info.date_time), info.CRC, info.file_size, Patchwork.of(stored), (own, listed)
-    return Member(name, info, *fields, frame), stored
+    return Member(name, info, *fields, frame, local.size == _WIDE), stored
 
 
 def _descriptor(stored: Extent, info: zipfile.ZipInfo) -> bytes:
@@ -302,9 +303,9 @@ def _wide_fields(values: Sequence[int]) -> bytes:
     return _EXTRA.pack(_ZIP64, 8 * len(values)) + struct.pack(f"<{len(values)}Q", *values) if values else b""
 
 
-def _sizes(member: Member) -> tuple[tuple[int, int], list[int]]:
+def _sizes(member: Member, is_wide: bool = False) -> tuple[tuple[int, int], list[int]]:
     """The stored and the plain size as a header gives them, and what its ZIP64 record must hold."""
-    if max(member.size, member.stored.size) > _NARROW_LIMIT:
+    if is_wide or max(member.size, member.stored.size) > _NARROW_LIMIT:
         return (_WIDE, _WIDE), [member.size, member.stored.size]
     return (member.stored.size, member.size), []
 
@@ -317,7 +318,7 @@ def _common_fields(member: Member, is_wide: bool) -> tuple[int, int, int, int, i
 
 
 def _local_header(member: Member) -> bytes:
-    sizes, wide = _sizes(member)
+    sizes, wide = _sizes(member, member.is_wide)
     name, extra = _encoded(member.name, member.info), member.extras[0] + _wide_fields(wide)
     return (
         _Local(MAGIC, *_common_fields(member, bool(wide)), *sizes, len(name), len(extra)).pack()

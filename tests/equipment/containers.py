@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import zipfile
 
 from tests.equipment import judges, packages
 
@@ -32,6 +33,14 @@ def write_tree(root, files):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content)
     return root
+
+
+def zipped(path, members):
+    """`members` are (name or ZipInfo, content)."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members:
+            archive.writestr(packages.zip_info(name) if isinstance(name, str) else name, content)
+    return path
 
 
 def pack(tree, path, *options):
@@ -100,6 +109,12 @@ def rpm(tree, folder, payload="w3.zstdio"):
     folder.mkdir(exist_ok=True)
     (folder / "demo.spec").write_text(_SPEC.format(tree=tree))
     macros = {"_topdir": folder, "_rpmdir": folder, "_binary_payload": payload, "_build_id_links": "none"}
-    judges.run("rpmbuild", "-bb", *(f"--define={it} {macros[it]}" for it in macros), folder / "demo.spec")
+    macros |= {
+        "_buildhost": "host",
+        "use_source_date_epoch_as_buildtime": 1,
+        "clamp_mtime_to_source_date_epoch": 1,
+    }
+    options = [f"--define={name} {value}" for name, value in macros.items()]
+    judges.run("rpmbuild", "-bb", *options, folder / "demo.spec", env=os.environ | {"SOURCE_DATE_EPOCH": "1"})
     (built,) = folder.glob("*/demo-*.rpm")
     return built

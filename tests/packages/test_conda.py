@@ -61,7 +61,7 @@ def rocblas(tmp_path):
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_its_lists_stay_true_and_it_comes_back(tmp_path, rocblas, suffix):
     package = packed(rocblas, suffix)
-    original, files = package.read_bytes(), snapshot(containers.unpack(package, tmp_path / "first"))
+    original = package.read_bytes()
     assert "prefix" not in [it.code for it in fatpack.add_target(package, "gfx1100").problems]
     assert fatpack.verify(package).status == "ok"
 
@@ -74,9 +74,7 @@ def test_its_lists_stay_true_and_it_comes_back(tmp_path, rocblas, suffix):
     assert f"{prefix}/lib\0".encode() in (prefix / installs.LIBRARY).read_bytes()
     assert fatpack.check(prefix, "gfx1100").status == fatpack.verify(prefix).status == "ok"
 
-    warnings = [it.code for it in fatpack.restore(package).problems]
-    assert snapshot(containers.unpack(package, tmp_path / "restored")) == files
-    assert warnings == ["repacked"] * (package.read_bytes() != original)
+    assert not fatpack.restore(package).problems and package.read_bytes() == original
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

@@ -24,7 +24,7 @@ class Plain(package.Archive):
     def stored_size(self, member, span):
         return len(span)
     def repack(self, edits, how):
-        return package.Repacked(tar_layout.lay_out(self.tar, edits), lambda written: (), ())
+        return package.Repacked(tar_layout.lay_out(self.tar, edits))
     def stale_records(self, jobs):
         return Problem("stale-list", "it is stale") if "stale" in self.sizes else None
 

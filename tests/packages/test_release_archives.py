@@ -20,6 +20,7 @@ from fatpack.formats.patchwork import Patchwork
 from tests.equipment import bundles, containers, judges, packages
 from tests.equipment.bundles import zstd
 from tests.equipment.command import problems, report
+from tests.equipment.containers import zipped
 from tests.equipment.packages import snapshot, tar_info, zip_info
 from tests.equipment.views import installs
 
@@ -33,13 +34,6 @@ def kernels():
 
 def codes(result):
     return [problem.code for problem in result.problems]
-
-
-def zipped(path, members, **options):
-    with zipfile.ZipFile(path, "w", **options) as archive:
-        for name, content in members:
-            archive.writestr(zip_info(name) if isinstance(name, str) else name, content)
-    return path
 
 
 @pytest.fixture
@@ -139,6 +133,15 @@ def test_bzip2_s_blocks_join_into_one_stream(content):
     stream = b"".join(bzip2.compress(Patchwork.of(content), 1, 2))
     decoder = bz2.BZ2Decompressor()
     assert decoder.decompress(stream) == content and decoder.eof and not decoder.unused_data
+
+
+@pytest.mark.parametrize("fault", [lambda it: bz2.compress(it[::-1]), lambda it: bz2.compress(it)[:-3]])
+def test_a_faulty_encoder_changes_nothing(tmp_path, tree, monkeypatch, fault):
+    original = (archive := containers.pack(tree, tmp_path / "a.tar.bz2")).read_bytes()
+    monkeypatch.setattr(bzip2, "compress", lambda content, *_: [fault(content.read(0, content.size))])
+    with pytest.raises(fatpack.ToolError, match="faulty"):
+        fatpack.add_target(archive, "gfx1031")
+    assert archive.read_bytes() == original
 
 
 def test_pax_headers_stay(tmp_path):

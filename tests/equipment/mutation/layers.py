@@ -6,9 +6,11 @@ So sizes, checksums and compression around the damage are right. Nothing here us
 import base64
 import bz2
 import gzip
+import hashlib
 import io
 import json
 import lzma
+import re
 import struct
 import tarfile
 import tomllib
@@ -72,6 +74,7 @@ class Mutation:
             b"MZ": ("PE", self._pe),
             b"!<arch>\ndebian": ("deb", self._ar),
             b"!<arch>\n": ("ar", self._ar),
+            b"\xed\xab\xee\xdb": ("RPM", self._rpm),
             b"PK": ("zip", self._zip),
             b"./": ("tar", self._tar),
             b"BC\xc0\xde": ("bitcode", self._bitcode),
@@ -84,6 +87,7 @@ class Mutation:
             "-journal": ("journal", self._json),
             ".fatpack.json": ("folder manifest", self._json),
             "/fatpack.json": ("wheel manifest", self._json),
+            "info/paths.json": ("conda's list of files", self._json),
             ".toml": ("settings", self._toml),
             "RECORD": ("RECORD", self._text),
         }
@@ -277,6 +281,15 @@ class Mutation:
             header[148:156] = b"%06o\0 " % sum(header)
             return data[:at] + header + data[at + 512 :]
         return packages.tar(members)
+
+    def _rpm(self, data):
+        first = 96
+        header, payload = data.index(data[first : first + 4], first + 4), data.index(b"070701")
+        entries = [range(it.start(), it.start() + 128) for it in re.finditer(b"070701", data)]
+        tags = range(header, header + 16 + 16 * int.from_bytes(data[header + 8 : header + 12]))
+        new = self._fields(data, range(first, first + 128), tags, tags, range(tags.stop, payload), *entries)
+        old_digest, digest = (hashlib.sha256(it[header:payload]).hexdigest().encode() for it in (data, new))
+        return new.replace(old_digest, digest)
 
     def _zip(self, data):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:

@@ -9,6 +9,7 @@ from unittest import mock
 import fatpack
 from tests.equipment import (
     bundles,
+    containers,
     cuda_builds,
     hip_builds,
     images,
@@ -168,6 +169,24 @@ def _packages(add, folder):
     with mock.patch("time.time", return_value=0):  # gzip records it.
         for suffix in ("", ".gz", ".xz", ".zst", ".bz2"):
             add(f"deb{suffix}", packages.deb(folder / "demo.deb", members, suffix), weight=0.5)
+        _containers(add, folder, members, [("demo/k.hipfb", kernels), link])
+
+
+def _containers(add, folder, in_tar, in_zip):
+    for suffix in ("", ".gz", ".xz", ".zst", ".bz2"):
+        (path := folder / f"demo.tar{suffix}").write_bytes(packages.COMPRESSORS[suffix](packages.tar(in_tar)))
+        add(f"tar{suffix}", path, weight=0.3, changed_for="gfx1032" * (suffix in ("", ".zst")))
+    add("zip", containers.zipped(folder / "demo.zip", in_zip), weight=0.5, changed_for="gfx1032")
+    tree = containers.write_tree(folder / "conda", {"lib/k.hipfb": bundles.small_bundle("gfx1030")})
+    add("RPM", containers.rpm(tree, folder / "rpm", "w0.ufdio"))
+    files = sorted(it for it in containers.describe_for_conda(tree).rglob("*") if it.is_file())
+    named = [(f"./{it.relative_to(tree)}", it.read_bytes()) for it in files]
+    parts = {"info": named[:-1], "pkg": named[-1:]}
+    tars = [
+        (packages.zip_info(f"{part}-demo.tar.zst", method=0), bundles.zstd.compress(packages.tar(own)))
+        for part, own in parts.items()
+    ]
+    add("conda", containers.zipped(folder / "demo.conda", tars), weight=0.7, changed_for="gfx1032")
 
 
 def _trees(add, folder):
