@@ -18,7 +18,7 @@ from fatpack.formats.source import Piece
 from tests.equipment import bundles, corpus, judges, packages, windows
 from tests.equipment.command import fatpack, problems, report
 from tests.equipment.packages import targets
-from tests.equipment.windows import assert_sound
+from tests.equipment.windows import askers, assert_sound
 
 
 def handed_over(path, tmp_path, name="wine"):
@@ -47,6 +47,10 @@ def test_hip_quant_s_whole_wheel(tmp_path):
     shutil.unpack_archive(wheel, tmp_path / "new", "zip")
     for path in (*(tmp_path / "new").rglob("*.dll"), *(tmp_path / "new").rglob("*.pyd")):
         assert_sound(path, corpus.file("hip-quant", path.name))
+    dlls = [*(tmp_path / "new").rglob("*.dll"), corpus.file("hip-quant", "hip_quantize.dll")]
+    for gpu, names in (("gfx1151", ["gfx1102", "gfx1102", "gfx1151"]), ("gfx1150", ["gfx1150"] * 3)):
+        told = askers.outputs(*((gpu, it, "get_arch_name") for it in dlls), idle=askers.lacking(dlls[0]))
+        assert told == [[name] for name in names]
     fatpack("restore", wheel)
     assert wheel.read_bytes() == original.read_bytes()
 

@@ -7,6 +7,8 @@ import hashlib
 import shutil
 from pathlib import Path
 
+import lief
+
 from tests.equipment import bundles, judges, views, windows
 from tests.equipment.cache import cached_directory
 
@@ -52,8 +54,8 @@ def _link(folder, tools, name, *arguments):
     )
 
 
-def _tools():
-    """A folder with the stand-in, its client, and all that a DLL is linked with."""
+def _tools(idle=()):
+    """A folder with the stand-in, its client, and what a DLL is linked with. `idle` functions do nothing."""
 
     def make(folder):
         windows.import_library(folder, "kernel32", "LoadLibraryA GetProcAddress")
@@ -62,12 +64,15 @@ def _tools():
         _compile(folder, windows.HERE / "startup.c")
         _compile(folder / "program", windows.HERE / "startup.c", "-DPROGRAM")
         exported = "-DHIP_API=__declspec(dllexport)"
-        _link(folder, folder, RUNTIME, _compile(folder, views.HERE / "runtime.c", exported))
+        units = [
+            _compile(folder, it, exported) for it in (views.HERE / "runtime.c", windows.HERE / "one_gpu.c")
+        ]
+        _link(folder, folder, RUNTIME, *units, *(f"/export:{name}=nothing" for name in idle))
         _link(
             folder, folder, "client.exe", _compile(folder, windows.HERE / "client.c"), _import_library(folder)
         )
 
-    return _cached(RUNTIME, (), make).parent
+    return _cached(RUNTIME, idle, make).parent
 
 
 def _import_library(tools):
@@ -88,10 +93,17 @@ def build(destination, *options, source=views.HERE / "asker.cpp", bundle=None):
     return Path(shutil.copy(_cached(name, (options, source.name, bundle, name), make), destination))
 
 
-def outputs(*calls):
+def lacking(path):
+    """The functions that a real DLL imports, and that the stand-in does not have."""
+    binary, runtime = lief.parse(path), lief.parse(_tools() / RUNTIME)
+    names = {it.name for it in binary.get_import(RUNTIME).entries}
+    return tuple(sorted(names.difference(it.name for it in runtime.exported_functions)))
+
+
+def outputs(*calls, idle=()):
     """The lines of each call, which is a GPU, a DLL and perhaps a function. All are made in one process."""
     words = [word for gpu, path, *function in calls for word in (gpu, f"Z:{path}", *(function or ["report"]))]
-    text = windows.wine(_tools() / "client.exe", *words)
+    text = windows.wine(_tools(idle) / "client.exe", *words)
     return [part.splitlines() for part in text.split("\n\n")[: len(calls)]]
 
 

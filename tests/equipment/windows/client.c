@@ -1,4 +1,5 @@
 // For each GPU, DLL and function on its command line, calls the function on that GPU. An empty line ends each.
+// A function may print, or write to the buffer that it is given.
 #include <stdio.h>
 
 #include "hip.h"
@@ -17,7 +18,9 @@ int main(void) {
         snprintf(setting, sizeof setting, "GPU=%s", words[0]);
         _putenv(setting);
         on_query = NULL;
-        ((void (*)(void))GetProcAddress(LoadLibraryA(words[1]), words[2]))();
+        char text[64] = "";
+        ((void (*)(char *, int))GetProcAddress(LoadLibraryA(words[1]), words[2]))(text, sizeof text);
+        if (*text) puts(text);
         puts("");
     }
     return 0;
