@@ -73,7 +73,8 @@ def without_sections(old: pe.Headers, gone: Collection[int]) -> Patchwork:
 
 def reread(content: Patchwork, old: pe.Headers) -> pe.Headers:
     headers = pe.read_headers(content.as_source(old.source.name))
-    assert headers
+    if headers is None:
+        raise old.source.error(old.offset, "the manifest is damaged: its host view would break the PE header")
     return headers
 
 

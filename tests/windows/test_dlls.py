@@ -18,7 +18,7 @@ from fatpack.formats.source import Piece
 from tests.equipment import bundles, corpus, judges, packages, windows
 from tests.equipment.command import fatpack, problems, report
 from tests.equipment.packages import targets
-from tests.equipment.windows import askers, assert_sound
+from tests.equipment.windows import askers, assert_sound, installs
 
 
 def handed_over(path, tmp_path, name="wine"):
@@ -148,13 +148,18 @@ def test_fatpack_installs_and_relabels_on_windows_python(tmp_path):
         (tmp_path / folder).mkdir()
         shutil.copy(corpus.file("hip-quant", "hip_quantize.dll"), tmp_path / folder)
         shutil.copy(corpus.archive("gafime-rocm"), tmp_path / folder / "a.whl")
+        installs.install(tmp_path / folder / "rocm", files=("gfx1031",))
     before = packages.snapshot(tmp_path / "on windows")
 
     def on_windows(*arguments, **options):
         start = "import sys; sys.path.insert(0, '../site'); from fatpack.cli import main; sys.exit(main())"
         return windows.wine(python, "-c", start, *arguments, cwd=tmp_path / "on windows", input="", **options)
 
-    for arguments in (["add-target", ".", "gfx1151"], ["add-target", "a.whl", "gfx1034"]):
+    for arguments in (
+        ["add-target", ".", "gfx1151", "--exclude=rocm"],
+        ["add-target", "a.whl", "gfx1034"],
+        ["add-target", "rocm", "gfx1031"],
+    ):
         on_windows(*arguments)
         report(*arguments, cwd=tmp_path / "on linux")
     for command in (["check", "-t", "gfx1151"], ["verify"]):
@@ -165,8 +170,14 @@ def test_fatpack_installs_and_relabels_on_windows_python(tmp_path):
     assert packages.snapshot(tmp_path / "images on windows") == packages.snapshot(
         tmp_path / "images on linux"
     )
+    on_windows("check", "rocm", "-t", "gfx1031")
+    (told,) = askers.outputs(("gfx1031", tmp_path / "on windows/rocm" / installs.DLL))
+    assert told[0].startswith("gfx10301031|") and told[-1] == "caught"
     refusal = on_windows("add-target", r".\hip_quantize.dll", "gfx1010", "--json", exit_code=5)
     command = f"cd '/mnt/z{tmp_path}/on windows' && fatpack add-target ./hip_quantize.dll gfx1010 --json"
     assert problems(json.loads(refusal))["missing-tool"].endswith(command)
     on_windows("restore", ".")
-    assert packages.snapshot(tmp_path / "on windows")["hip_quantize.dll"][1] == before["hip_quantize.dll"][1]
+    after = packages.snapshot(tmp_path / "on windows")
+    assert after.keys() == before.keys() and all(
+        after[it][1] == before[it][1] for it in after if it != "a.whl"
+    )
