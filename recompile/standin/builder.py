@@ -23,7 +23,7 @@ class Unit:
     def __init__(self, library: Library, major: int, capability: int) -> None:
         self.library, self.major, self.capability = library, major, capability
         self.module = ir.Module("stand-in")
-        self.foreign: dict[tuple[str, ...], Type] = {}  # What it calls of HIP's, for the tests to check.
+        self.hip_calls: list[tuple[tuple[str, ...], Type]] = []  # For tests to check against the headers.
 
     def variable(self, name: str, kind: Type = PTR) -> Value:
         """It starts as zero."""

@@ -13,7 +13,7 @@ def call(f: Body, names: str | tuple[str, ...], *arguments: Value, gives: Type =
     """Unless it `gives` a status, the caller must know that HIP is there."""
     names = (names,) if isinstance(names, str) else names
     values = [f.value(each) for each in arguments]
-    f.unit.foreign[names] = ir.FunctionType(gives, [each.type for each in values])
+    f.unit.hip_calls.append((names, ir.FunctionType(gives, [each.type for each in values])))
     return loading.call(f, loading.address_of(f, names), gives, values)
 
 

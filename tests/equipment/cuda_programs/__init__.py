@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.equipment import command, cuda_builds, judges, llama, mock_gpu
 from tests.equipment.cache import cached_directory
 from tests.equipment.cuda_programs import toolkit
-from tests.equipment.llama.programs import on_newer_hip
+from tests.equipment.llama.programs import LIBRARIES
 from tests.equipment.mock_gpu.emulation import emulate
 
 HERE = Path(__file__).parent
@@ -49,9 +49,14 @@ def port(program, gpus, directory, *options):
     return Path(directory, Path(program).name)
 
 
-def run(program, gpu, *arguments, hip=6, execute=emulate, **options):
-    """The options and the result are those of `mock_gpu.run`. HIP 7 is Debian's: no test may use it."""
-    if hip == 7:
-        options["environment"] = WITHOUT_VIRTUAL_MEMORY | options.get("environment", {})
-        return on_newer_hip(llama.newer_hip(), [program, *arguments], gpu, "", execute=execute, **options)
-    return mock_gpu.run([program, *arguments], gpu, execute=execute, **options)
+def run(program, gpu, *arguments, hip=6, tree=None, execute=emulate, environment=None, **options):
+    """The options and the result are those of `mock_gpu.run`.
+
+    `tree` has Debian's HIP and C library, in place of the pinned HIP 6. No test may use one, or HIP 7.
+    """
+    words = [Path(program).absolute(), *arguments]
+    if tree := tree or (hip == 7 and llama.newer_hip()):
+        words = [tree / LIBRARIES / "ld-linux-x86-64.so.2", "--library-path", tree / LIBRARIES, *words]
+        options["runtime"] = tree / LIBRARIES / f"libamdhip64.so.{hip}"
+    environment = WITHOUT_VIRTUAL_MEMORY | (environment or {})
+    return mock_gpu.run(words, gpu, execute=execute, environment=environment, **options)
