@@ -2,8 +2,9 @@
 
     .venv/bin/python -m benchmarks.launch [--hip 7]
 
-One ported program makes both, in alternating batches, on the mock GPU. A queued launch includes the mock driver's
-doorbell. One that is captured into a graph reaches no driver, and so is the least that HIP does for a launch.
+One ported program makes both, in alternating batches, on the mock GPU. A queued launch includes the mock
+driver's doorbell. One that is captured into a graph reaches no driver, and so is the least that HIP does.
+A time is the first decile of its batches, since other work only adds to it.
 The exit status is 1 if a goal is missed.
 """
 
@@ -31,10 +32,11 @@ def main():
         sys.exit(f"the program failed:\n{result.stderr}")
     batches, worst = defaultdict(list), 0
     for kind, shared, ours, theirs in map(str.split, result.stdout.splitlines()):
-        batches[kind, shared].append((float(ours), float(theirs), float(ours) / float(theirs)))
+        batches[kind, shared].append((float(ours), float(theirs)))
     print(f"{'launch':10}{'shared':>8}{'stand-in ns':>13}{'HIP ns':>9}{'ratio':>7}")
     for (kind, shared), rows in batches.items():
-        ours, theirs, ratio = map(statistics.median, zip(*rows, strict=True))
+        ours, theirs = (statistics.quantiles(times, n=10)[0] for times in zip(*rows, strict=True))
+        ratio = ours / theirs
         print(f"{kind:10}{shared:>8}{ours:13.0f}{theirs:9.0f}{ratio:7.2f}{', missed' * (ratio > MAX_RATIO)}")
         worst = max(worst, ratio)
     return int(worst > MAX_RATIO)

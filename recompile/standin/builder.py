@@ -91,6 +91,10 @@ class Body(ir.IRBuilder):  # type: ignore[misc]
         kind = ir.FunctionType(gives, [each.type for each in values])
         return self.call(self.unit.define(name or write.__name__.lstrip("_"), kind, write), values)
 
+    def pointer_to(self, function: Value) -> Value:
+        """llvmlite gives a function a typed pointer, which it lets nothing else stand for."""
+        return self.inttoptr(self.ptrtoint(function, SIZE), PTR)
+
     def say(self, message: str, *arguments: Value) -> None:
         self.c("dprintf", INT, _STANDARD_ERROR, f"fatpack: {message}\n", *arguments, fixed=2)
 

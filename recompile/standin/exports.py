@@ -11,12 +11,12 @@ from itertools import islice
 from llvmlite import ir
 
 from fatpack.recompile.standin import hip
-from fatpack.recompile.standin.builder import CHAR, INT, PTR, SIZE, VOID, Body, Type, Unit, Value, number
+from fatpack.recompile.standin.builder import INT, PTR, SIZE, VOID, Body, Type, Unit, Value, number
 from fatpack.recompile.standin.table import Function, in_hip, table
-from fatpack.recompile.standin.written import blas, errors
+from fatpack.recompile.standin.written import blas, errors, lifetime
 
-INITIALISER = "prepare"
-_RESULTS = {"status": INT, "int": INT, "char": CHAR, "ptr": PTR, "void": VOID}
+INITIALISER = "start"
+_RESULTS = {"status": INT, "int": INT, "ptr": PTR, "void": VOID}
 # As the System V ABI passes each kind. Any other is an int.
 _TYPES = {"dim3": (SIZE, INT)} | dict.fromkeys(("size", "location", "instantiation"), (SIZE,))
 _TYPES |= dict.fromkeys(("ptr", "stream", "blas"), (PTR,))
@@ -25,7 +25,7 @@ _CONVERSIONS = {"stream": hip.stream, "location": hip.device_at, "blas": blas.hi
 
 def write(unit: Unit, prefix: str, lacking: Iterable[str], foreign: Iterable[str]) -> None:
     """The `lacking` functions are this library's and the `foreign` ones another's. All of them only fail."""
-    unit.define(INITIALISER, ir.FunctionType(VOID, []), errors.prepare if _has_last_error(unit) else _nothing)
+    unit.define(INITIALISER, ir.FunctionType(VOID, []), lifetime.start if _is_runtime(unit) else _nothing)
     for name, row in unit.library.exports(unit.major).items():
         _export(unit, prefix, name, signature(row), partial(_body, name, row), row)
     for names, body in ((lacking, _lacking), (foreign, _foreign)):
@@ -41,7 +41,7 @@ def _types(kind: str) -> Sequence[Type]:
     return _TYPES.get(kind, (INT,))
 
 
-def _has_last_error(unit: Unit) -> bool:
+def _is_runtime(unit: Unit) -> bool:
     return unit.library is table().libraries["cudart"]
 
 
@@ -58,7 +58,7 @@ def _export(
         return status
 
     is_per_thread = bool(row.also and name.endswith(row.also))
-    records = _has_last_error(unit) and row.gives == "status"
+    records = _is_runtime(unit) and row.gives == "status"
     unit.define(prefix + name, kind, recording if records else body, is_per_thread).linkage = ""
 
 

@@ -1,4 +1,4 @@
-"""How a stand-in finds HIP and hipBLAS, each when it is first needed.
+"""How a stand-in finds HIP and hipBLAS.
 
 A process can have only one HIP, so one that is loaded already is used, whatever its name. Threads may race
 here, since the loader gives them all the same answers.
@@ -60,11 +60,7 @@ def _find(f: Body, library: Value, name: Value, other: Value, error: str) -> Val
 
 
 def _failing(f: Body, error: str) -> Value:
-    return _pointer_to(f, f.unit.define(error, ir.FunctionType(INT, []), lambda _: hip_number(error)))
-
-
-def _pointer_to(f: Body, function: Value) -> Value:
-    return f.inttoptr(f.ptrtoint(function, SIZE), PTR)
+    return f.pointer_to(f.unit.define(error, ir.FunctionType(INT, []), lambda _: hip_number(error)))
 
 
 def _handle(f: Body, open_library: Callable[[Body], Value]) -> Value:
@@ -77,8 +73,12 @@ def _handle(f: Body, open_library: Callable[[Body], Value]) -> Value:
     return f.select(f.test(handle, "==", absent), NULL, handle)
 
 
+def loaded_hip(f: Body) -> Value:
+    return _loaded(f, "libamdhip64")
+
+
 def _open_hip(f: Body) -> None:
-    loaded = _loaded(f, "libamdhip64")
+    loaded = loaded_hip(f)
     with f.if_then(f.is_set(loaded)):
         f.give_if(f.is_set(f.c("dlsym", PTR, loaded, _SINCE_HIP_6)), loaded)
         f.say("this process has loaded a HIP older than 6, and code that was ported from CUDA needs 6 or 7")
@@ -125,7 +125,7 @@ def _loaded(f: Body, stem: str) -> Value:
     """A handle of the library, if the process has it. In a wheel, a digest may follow the stem."""
     path = f.local(8)
     visit = f.unit.define(f"notice_{stem}", ir.FunctionType(INT, [PTR, SIZE, PTR]), partial(_notice, stem))
-    f.c("dl_iterate_phdr", INT, _pointer_to(f, visit), path)
+    f.c("dl_iterate_phdr", INT, f.pointer_to(visit), path)
     with f.if_then(f.is_set(f.read(path, PTR))):
         f.write(path, f.c("dlopen", PTR, f.read(path, PTR), _RTLD_LAZY))
     return f.read(path, PTR)

@@ -35,7 +35,7 @@ class Function(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     hip: tuple[str, ...] = ()
     written: str | None = None
     declined: str | None = None
-    gives: Literal["status", "int", "char", "ptr", "void"] = "status"
+    gives: Literal["status", "int", "ptr", "void"] = "status"
     also: Literal["_ptsz", "_ptds"] | None = None
 
 

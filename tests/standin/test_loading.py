@@ -53,6 +53,10 @@ def library(path, major):
     return path
 
 
+def loading(*paths):
+    return "import ctypes\n" + "".join(f"ctypes.CDLL('{path}')\n" for path in paths)
+
+
 def run(program, folder="", before=()):
     variables = os.environ | {"LD_LIBRARY_PATH": str(folder)}
     return subprocess.run(
@@ -86,13 +90,13 @@ def test_a_loaded_hip_is_shared_whatever_its_name_and_hipblas_is_found_beside_it
     own = library(tmp_path / "wheel" / "libamdhip64-0123abcd.so", 6)
     library(own.with_name("libhipblas.so.2"), 2)
     other = library(own.with_name("libhipblaslt.so.1"), 99)
-    result = run(f"{stand_ins}CDLL('{own}'); CDLL('{other}'); {CREATE}; {COUNT}", tmp_path)
+    result = run(f"{loading(own, other)}{stand_ins}{CREATE}; {COUNT}", tmp_path)
     assert result.stdout == "hipBLAS 2\n0\n0 6\n"
 
 
 def test_no_second_hip_is_loaded_beside_an_old_one(stand_ins, tmp_path):
     library(tmp_path / "libamdhip64.so.6", 6)
-    result = run(f"{stand_ins}CDLL('{library(tmp_path / 'libamdhip64.so.5', 5)}'); {COUNT}", tmp_path)
+    result = run(loading(library(tmp_path / "libamdhip64.so.5", 5)) + stand_ins + COUNT, tmp_path)
     assert result.stdout == "35 0\n" and "older than 6" in result.stderr
 
 
@@ -124,7 +128,8 @@ def test_what_the_installation_lacks_is_an_error_with_its_name(stand_ins, tmp_pa
 
 def test_a_function_that_the_stand_in_lacks_fails_loudly(stand_ins):
     result = run(
-        f"{stand_ins}print(cudart.cudaCreateTextureObject(), cudart.cudaGetLastError(), cublas.cublasSaxpy_v2())"
+        stand_ins + "print(cudart.cudaCreateTextureObject(), "
+        "cudart.cudaGetLastError(), cublas.cublasSaxpy_v2())"
     )
     assert result.stdout == "801 801 15\n"
     assert "cudaCreateTextureObject failed" in result.stderr and "cublasSaxpy_v2 failed" in result.stderr

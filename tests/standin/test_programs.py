@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -63,27 +64,40 @@ def test_cub_and_thrust(release, tmp_path):
 
 
 @pytest.mark.slow
-def test_hip_need_not_be_loaded_beforehand(tmp_path):
+def test_a_launch_that_ignores_a_denial_of_shared_memory_ends_the_program(tmp_path):
     program = cuda_programs.port(samples.runtime(13), ["gfx1100"], tmp_path)
-    search = {"LD_LIBRARY_PATH": judges.hip_runtime() / "lib"}
-    result = cuda_programs.run(
-        program, "gfx1100", "symbols", runtime=mock_gpu.build.driver(), environment=search
-    )
-    assert samples.faults(result, ["symbols"]) == []
+    result = cuda_programs.run(program, "gfx1100", "shared_memory", environment={"IGNORE_THAT": 1})
+    assert result.status == -signal.SIGABRT and "needs 65540 bytes of shared memory" in result.stderr
 
 
 @pytest.mark.slow
-def test_each_kernel_reports_the_architecture_of_its_own_ptx(tmp_path):
-    kernel = "__global__ void {0}() {{}}\nint of_{0}() {{ cudaFuncAttributes it; cudaFuncGetAttributes(&it, {0}); return it.ptxVersion; }}\n"
-    (tmp_path / "older.cu").write_text(kernel.format("older"))
-    main = '#include <cstdio>\nint of_older();\nint main() { printf("%d %d", of_older(), of_newer()); }'
-    (tmp_path / "newer.cu").write_text(kernel.format("newer") + main)
-    older = cuda_programs.build(tmp_path / "older.cu", architecture=75, name="older.so").with_name("unit.o")
-    program = cuda_programs.build(tmp_path / "newer.cu", architecture=86, libraries=[older])
-    assert (
-        cuda_programs.run(cuda_programs.port(program, ["gfx1100"], tmp_path / "out"), "gfx1100").stdout
-        == "75 86"
+@pytest.mark.parametrize("how", ["linked", "linked after HIP", "opened", "opened twice"])
+def test_a_library_ends_cleanly(how, tmp_path):
+    """Its destructor may call CUDA, unless HIP came earlier with the program."""
+    built = cuda_programs.build(cuda_programs.HERE / "library.cu", name="libcounter.so")
+    library = cuda_programs.port(built, ["gfx1100"], tmp_path)
+    once = f'{{ void *it = dlopen("{library}", RTLD_NOW); ((void (*)(int))dlsym(it, "count"))(1); CLOSE; }}'
+    body = {"opened": once, "opened twice": once * 2}.get(how, f"count({int(how == 'linked')});")
+    text = f"#include <dlfcn.h>\nvoid count(int);\nint main(void) {{ {body} }}"
+    libraries = [*mock_gpu.build.hip_link_options() * ("HIP" in how), *[library] * ("linked" in how)]
+    options = [f"-DCLOSE={'dlclose(it)' * ('twice' in how)}", "-Wl,--no-as-needed", *libraries]
+    judges.run("gcc", "-o", tmp_path / "user", "-xc", "-", "-xnone", *options, input=text)
+    result = cuda_programs.run(tmp_path / "user", "gfx1100")
+    wanted = "counted 1\n" + "freed with status 0\n" * ("HIP" not in how)
+    assert (result.status, result.stdout) == (0, wanted * (1 + ("twice" in how)))
+
+
+@pytest.mark.slow
+def test_two_files_keep_their_architectures_and_may_register_one_address(tmp_path):
+    nvcc, source = judges.nvidia_tool("nvcc"), cuda_programs.HERE / "two_files.cu"
+    judges.run(nvcc, "-c", "-arch=compute_75", "-o", tmp_path / "older.o", source)
+    judges.run(nvcc, "-c", "-arch=compute_86", "-DNEWER", "-o", tmp_path / "newer.o", source)
+    judges.run("g++", "-o", "program", "older.o", "newer.o", toolkit.runtime_library(13), cwd=tmp_path)
+    program = cuda_programs.port(
+        tmp_path / "program", ["gfx1100"], tmp_path / "out", "--allow=vendor-licensed"
     )
+    result = cuda_programs.run(program, "gfx1100")
+    assert (result.status, result.stdout) == (0, "75 86")
 
 
 @pytest.mark.parametrize(("result", "is_right"), [([11, 9], True), ([12, 9], False), ([11, 0], False)])

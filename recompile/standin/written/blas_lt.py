@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from llvmlite import ir
 
-from fatpack.recompile.standin import hip, lists, loading
+from fatpack.recompile.standin import hashing, hip, loading
 from fatpack.recompile.standin.builder import (
     CHAR,
     INT,
@@ -154,7 +154,7 @@ def _worker(f: Body, stream: Value) -> Value:
         _DEVICE: f.read(device, INT),
         _STREAM: f.ptrtoint(stream, SIZE),
     }
-    with lists.each(f, "workers") as worker:
+    with hashing.candidates(f, "workers", stream) as worker:
         thread, gpu, queue = (f.test(f.get(worker, field), "==", value) for field, value in key.items())
         with f.if_then(f.and_(thread, f.and_(gpu, queue))):
             f.write(found, f.get(worker, _HIP_HANDLE))
@@ -163,7 +163,7 @@ def _worker(f: Body, stream: Value) -> Value:
         worker = f.allocated(8 * len(_WORKER))
         for field, value in (key | {_HIP_HANDLE: made}).items():
             f.put(worker, field, value)
-        lists.add(f, "workers", worker)
+        hashing.add(f, "workers", stream, worker)
     hip.attempt(f, "hipblasSetStream", f.read(found, PTR), stream)
     return f.read(found, PTR)
 

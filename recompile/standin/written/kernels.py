@@ -5,9 +5,7 @@ from __future__ import annotations
 from fatpack.recompile.standin import hip
 from fatpack.recompile.standin.builder import INT, PTR, SIZE, Body, Value, hip_number, number
 from fatpack.recompile.standin.table import Field, table
-from fatpack.recompile.standin.written import registration
-
-_MOST_SHARED = 64 << 10  # For a block, on every GPU whose waves can be warps.
+from fatpack.recompile.standin.written import lifetime, registration, shared_memory
 
 
 def handle_of(f: Body, handle: Value, stub: Value) -> None:
@@ -16,31 +14,16 @@ def handle_of(f: Body, handle: Value, stub: Value) -> None:
 
 
 def launch(f: Body, *arguments: Value) -> None:
-    _require_room(f, arguments[0], arguments[-2])
+    lifetime.note_launch(f)
+    shared_memory.check_launch(f, arguments[0], arguments[-2])
     hip.attempt(f, "hipLaunchKernel", *arguments)
 
 
 def launch_together(f: Body, *arguments: Value) -> None:
     *others, shared, stream = arguments
-    _require_room(f, others[0], shared)
+    lifetime.note_launch(f)
+    shared_memory.check_launch(f, others[0], shared)
     hip.attempt(f, "hipLaunchCooperativeKernel", *others, f.trunc(shared, INT), stream)
-
-
-def _require_room(f: Body, stub: Value, dynamic: Value, is_launch: bool = True) -> None:
-    """HIP leaves a kernel's static shared memory out of its own checks, and then launches it."""
-    with f.if_then(f.is_set(dynamic)):
-        static = f.get(_hip_attributes(f, stub), table().records["hipFuncAttributes"]["sharedSizeBytes"])
-        with f.if_then(f.test(dynamic, ">", f.sub(SIZE(_MOST_SHARED), static))):
-            if is_launch:
-                reason = f"it needs %zu bytes of shared memory, and an AMD GPU has {_MOST_SHARED}"
-                f.say(f"a kernel was not launched, because {reason}", f.add(dynamic, static))
-            f.give(number("cudaErrorInvalidValue"))
-
-
-def _hip_attributes(f: Body, stub: Value) -> Value:
-    answer = f.local(table().records["hipFuncAttributes"].size)
-    hip.attempt(f, "hipFuncGetAttributes", answer, stub)
-    return answer
 
 
 def launch_as_configured(f: Body, configuration: Value, stub: Value, values: Value) -> None:
@@ -87,23 +70,20 @@ def attributes(f: Body, out: Value, stub: Value) -> None:
     """Libraries such as CUB choose their tuning by the versions, so those must be the PTX's."""
     ours, theirs = table().records["cudaFuncAttributes"], table().records["hipFuncAttributes"]
     f.require_pointers(out)
-    answer = _hip_attributes(f, stub)
+    answer = shared_memory.hip_attributes(f, stub)
     f.clear(out, ours.size)
     for name, field in theirs.fields.items():
         f.put(out, ours[name], f.get(answer, field))
-    most, allowed = (
-        f.trunc(f.sub(SIZE(_MOST_SHARED), f.get(out, ours["sharedSizeBytes"])), INT),
-        ours["maxDynamicSharedSizeBytes"],
-    )
+    most, allowed = f.trunc(shared_memory.most_dynamic(f, stub), INT), ours["maxDynamicSharedSizeBytes"]
     with f.if_then(f.test(f.get(out, allowed), ">", most)):
         f.put(out, allowed, most)
-    f.put(out, ours["ptxVersion"], registration.architecture_of(f, stub))
+    f.put(out, ours["ptxVersion"], f.shared(registration.architecture_of, INT, stub))
     f.put(out, ours["binaryVersion"], f.unit.capability)
 
 
 def set_attribute(f: Body, stub: Value, which: Value, value: Value) -> None:
     with f.if_then(f.test(which, "==", hip_number("cudaFuncAttributeMaxDynamicSharedMemorySize"))):
-        _require_room(f, stub, f.zext(value, SIZE), is_launch=False)
+        shared_memory.check_request(f, stub, f.zext(value, SIZE))
     hip.attempt(f, "hipFuncSetAttribute", stub, which, value)
 
 

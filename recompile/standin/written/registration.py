@@ -6,9 +6,10 @@ Records are never freed, as another thread may be reading them.
 
 from __future__ import annotations
 
-from fatpack.recompile.standin import hip, lists, loading
-from fatpack.recompile.standin.builder import CHAR, INT, NULL, PTR, VOID, Body, Value, fields
+from fatpack.recompile.standin import hashing, hip, loading
+from fatpack.recompile.standin.builder import INT, NULL, PTR, VOID, Body, Value, fields
 from fatpack.recompile.standin.table import Field
+from fatpack.recompile.standin.written import lifetime, shared_memory
 
 _ARCHITECTURE_IN_WRAPPER = Field(16, 4)
 _WRAPPER, _HIP_HANDLE, _ARCHITECTURE = _REGISTRATION = fields(8, 8, 4)
@@ -28,7 +29,10 @@ def end(f: Body, registration: Value) -> None:
 
 
 def withdraw(f: Body, registration: Value) -> None:
+    f.give_if(lifetime.hip_may_be_gone(f))
     f.put(registration, _WRAPPER, NULL)
+    shared_memory.forget(f)
+    lifetime.wait_for_kernels(f)
     _unload(f, registration)
 
 
@@ -42,42 +46,44 @@ def add_variable(f: Body, registration: Value, shadow: Value, _: Value, name: Va
 
 
 def is_usable(f: Body, registration: Value) -> Value:
-    return f.zext(loading.has_hip(f), CHAR)
+    return f.zext(loading.has_hip(f), INT)
 
 
 def reset_device(f: Body) -> None:
     """HIP's reset leaves variables as they are. They start afresh when their code is loaded again."""
-    hip.attempt(f, "hipDeviceSynchronize")
-    with lists.each(f, "symbols") as symbol:
+    lifetime.wait_for_kernels(f)
+    with hashing.each(f, "symbols") as symbol:
         _unload(f, f.get(symbol, _OWNER, PTR))
-    with lists.each(f, "symbols") as symbol, f.if_then(_is_current(f, symbol)):
+    with hashing.each(f, "symbols") as symbol, f.if_then(_is_current(f, symbol)):
         f.shared(_tell_hip, VOID, symbol)
     hip.attempt(f, "hipDeviceReset")
 
 
 def architecture_of(f: Body, stub: Value) -> Value:
-    """Of a kernel's PTX. Several files may register one template's stub, and then HIP keeps the first."""
-    found = f.local(4)
-    f.write(found, f.unit.capability)
-    with lists.each(f, "symbols") as symbol:
-        is_wanted = f.test(f.get(symbol, _ADDRESS, PTR), "==", stub)
-        with f.if_then(is_wanted), f.if_then(_is_current(f, symbol)):
-            f.write(found, f.get(f.get(symbol, _OWNER, PTR), _ARCHITECTURE))
-    return f.read(found, INT)
+    """Of a kernel's PTX. Another stand-in may have registered the kernel."""
+    symbol = f.shared(_symbol_at, PTR, stub)
+    f.give_if(f.is_unset(symbol), f.unit.capability)
+    return f.get(f.get(symbol, _OWNER, PTR), _ARCHITECTURE)
+
+
+def _symbol_at(f: Body, address: Value) -> None:
+    with hashing.candidates(f, "symbols", address) as symbol:
+        f.give_if(f.and_(f.test(f.get(symbol, _ADDRESS, PTR), "==", address), _is_current(f, symbol)), symbol)
 
 
 def _is_current(f: Body, symbol: Value) -> Value:
     return f.is_set(f.get(f.get(symbol, _OWNER, PTR), _WRAPPER))
 
 
-def _add(f: Body, *values: Value) -> None:
-    """Without HIP, the program learns of it from its next call."""
-    f.give_if(f.not_(loading.has_hip(f)))
+def _add(f: Body, owner: Value, address: Value, *others: Value) -> None:
+    """Each file that uses an inline variable or a template registers its one address. HIP allows only one."""
+    f.give_if(f.not_(loading.has_hip(f)))  # The program learns of it from its next call.
+    f.give_if(f.is_set(f.shared(_symbol_at, PTR, address)))
     symbol = f.allocated(8 * len(_SYMBOL))
-    for field, value in zip(_SYMBOL[1:], values, strict=True):
+    for field, value in zip(_SYMBOL[1:], (owner, address, *others), strict=True):
         f.put(symbol, field, value)
     f.shared(_tell_hip, VOID, symbol)
-    lists.add(f, "symbols", symbol)
+    hashing.add(f, "symbols", address, symbol)
 
 
 def _tell_hip(f: Body, symbol: Value) -> None:

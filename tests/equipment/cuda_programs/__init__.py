@@ -28,7 +28,7 @@ def build(source, release=13, architecture=75, options=(), libraries=(), name=No
     clang = ["-xcuda", "-std=c++17", "-O1", "-fPIC", "-Wno-unknown-cuda-version", f"--cuda-path={root}"]
     clang += [f"--cuda-gpu-arch=sm_{architecture}", *options, source]
     linker = [*libraries, toolkit.runtime_library(release), "-pthread", *["-shared"] * name.endswith(".so")]
-    linker.append("-static-libstdc++")  # Or the system's is loaded, which is too old for HIP.
+    linker.append("-static-libstdc++")  # The system's is too old for the pinned HIP.
     texts = [path.read_bytes() for path in (source, *sorted(source.parent.glob("*.h")))]
 
     def fill(directory):
@@ -50,13 +50,14 @@ def port(program, gpus, directory, *options):
 
 
 def run(program, gpu, *arguments, hip=6, tree=None, execute=emulate, environment=None, **options):
-    """The options and the result are those of `mock_gpu.run`.
+    """The options and the result are those of `mock_gpu.run`. The stand-in has to find HIP for itself.
 
     `tree` has Debian's HIP and C library, in place of the pinned HIP 6. No test may use one, or HIP 7.
     """
-    words = [Path(program).absolute(), *arguments]
+    words, folder = [Path(program).absolute(), *arguments], judges.hip_runtime() / "lib"
     if tree := tree or (hip == 7 and llama.newer_hip()):
-        words = [tree / LIBRARIES / "ld-linux-x86-64.so.2", "--library-path", tree / LIBRARIES, *words]
-        options["runtime"] = tree / LIBRARIES / f"libamdhip64.so.{hip}"
-    environment = WITHOUT_VIRTUAL_MEMORY | (environment or {})
+        folder = tree / LIBRARIES
+        words.insert(0, folder / "ld-linux-x86-64.so.2")
+    environment = WITHOUT_VIRTUAL_MEMORY | {"LD_LIBRARY_PATH": folder} | (environment or {})
+    options = {"runtime": mock_gpu.build.driver()} | options  # In place of a preloaded HIP.
     return mock_gpu.run(words, gpu, execute=execute, environment=environment, **options)

@@ -42,11 +42,11 @@ class Headers:
         ]
 
     def signatures(self, names):
-        """As LLVM writes their types, once the ABI has split or packed each record."""
+        """As LLVM writes their types, once the ABI has widened a char and split or packed each record."""
         text = self._compiled(f"void *all[] = {{{', '.join(sorted(names))}}};")
         return {
             name: f"{result} ({', '.join(each.split()[0] for each in parameters.split(', ') if each)})"
-            for result, name, parameters in _DECLARED.findall(text)
+            for result, name, parameters in _DECLARED.findall(text.replace("signext i8", "i32"))
         }
 
     def wrong_signatures(self, wanted):
@@ -57,7 +57,7 @@ class Headers:
         text = judges.run(
             "clang-22", "-fsyntax-only", "-Xclang", "-ast-dump", *self._options, input=self._text
         )
-        return dict(re.findall(rf"FunctionDecl .* ({pattern}) '(.*?) ?\(", text))
+        return dict(re.findall(rf"FunctionDecl .* ({pattern}) '(.*?) ?\(.*(?<! inline)$", text, re.MULTILINE))
 
 
 def of_cuda(release):
@@ -72,7 +72,10 @@ def of_cuda(release):
 
 
 def of_hip(include, with_blas=False):
-    text = "#include <hip/hip_runtime_api.h>\n" + "#include <hipblas/hipblas.h>\n" * with_blas
+    text = (
+        "#include <hip/hip_runtime_api.h>\n#include <hip/library_types.h>\n"
+        + "#include <hipblas/hipblas.h>\n" * with_blas
+    )
     return Headers(text, "-D__HIP_PLATFORM_AMD__", f"-I{include}")
 
 

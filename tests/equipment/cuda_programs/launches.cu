@@ -5,11 +5,13 @@
 #include <dlfcn.h>
 #include <initializer_list>
 
-constexpr int BATCHES = 100, LAUNCHES = 50;
+constexpr int BATCHES = 200, LAUNCHES = 50;
 
 __global__ void kernel(int *data, int value) { *data = value; }
 
-template <class Function> Function *of_hip(const char *name) { return (Function *)dlsym(RTLD_DEFAULT, name); }
+void *opened(const char *name) { return dlopen(name, RTLD_LAZY | RTLD_NOLOAD); }
+void *hip = opened("libamdhip64.so.7") ?: opened("libamdhip64.so.6");
+template <class Function> Function *of_hip(const char *name) { return (Function *)dlsym(hip, name); }
 
 auto push = of_hip<int(dim3, dim3, size_t, cudaStream_t)>("__hipPushCallConfiguration");
 auto pop = of_hip<int(dim3 *, dim3 *, size_t *, cudaStream_t *)>("__hipPopCallConfiguration");

@@ -93,11 +93,13 @@ void shared_memory() {
     OK(cudaFuncSetCacheConfig(reverse, cudaFuncCachePreferShared));
     reverse<<<1, N, rest>>>(data);
     OK(cudaGetLastError());
-    FAILS(cudaFuncSetAttribute(reverse, cudaFuncAttributeMaxDynamicSharedMemorySize, rest + 4), cudaErrorInvalidValue);
     for (size_t too_much : {size_t(rest + 4), size_t(72 << 10), (size_t(1) << 32) + BYTES}) {
         reverse<<<1, N, too_much>>>(data);
         EQUAL(cudaGetLastError(), cudaErrorInvalidValue);
     }
+    FAILS(cudaFuncSetAttribute(reverse, cudaFuncAttributeMaxDynamicSharedMemorySize, rest + 4), cudaErrorInvalidValue);
+    if (getenv("IGNORE_THAT"))
+        reverse<<<1, N, rest + 4>>>(data);
     TRUE(on_host(data, N) == counting(-1, N - 1));
 
     memset(&attributes, 0xff, sizeof attributes);

@@ -9,7 +9,14 @@
 #include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
-#define NEXT(function) ((__typeof__(&function))dlsym(RTLD_NEXT, #function))
+// RTLD_NEXT does not reach a runtime that the program opened for itself.
+#define OPENED_RUNTIME dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD)
+// The answer is kept, since a thread in dlclose holds the loader's lock while it waits for the runtime's threads.
+#define NEXT(function)                                                                                         \
+    ({                                                                                                         \
+        static __typeof__(&function) next;                                                                     \
+        next ?: (next = dlsym(RTLD_NEXT, #function) ?: dlsym(OPENED_RUNTIME, #function));                      \
+    })
 
 // devices.c
 const char *setting(const char *name);
