@@ -23,6 +23,7 @@ from tests.equipment import (
 from tests.equipment.hipblaslt import installs as hipblaslt
 from tests.equipment.host_fixtures import LLD
 from tests.equipment.views import installs
+from tests.equipment.windows import askers
 from tests.port import building as ports
 
 SETTINGS = b"""[tool.fatpack]
@@ -138,6 +139,8 @@ def _hosts(add, written, folder):
         views.build(folder / "program", "-pie", "-fPIE", *LLD.split(), "-Wl,-z,pack-relative-relocs"),
     )
     add("DLL", windows.small_dll(folder), changed_for="gfx1032")
+    guarded = "-DGGML", "-Xclang", "-cfguard", "/guard:cf", f"/delayload:{askers.RUNTIME}"
+    add("DLL with a view", askers.build(folder / "a.dll", *guarded), weight=0.6, changed_for="gfx1032")
     objects = [views.build(folder / name, "-c") for name in ("k.o", "a_name_that_needs_the_table.o")]
     judges.run("ar", "rcsD", folder / "lib.a", *objects)
     add("object", objects[0], changed_for="gfx1032")
