@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from fatpack.formats import streams
 from fatpack.formats.archives.wheel import Wheel
 from fatpack.formats.patchwork import Patchwork
 
@@ -26,8 +27,8 @@ def file_name_for(name: str, wheel: Wheel, gpu: str) -> str | None:
     return new + dash + rest if project.lower() in (_project(wheel).lower(), new.lower()) else None
 
 
-def blank_for(wheel: Wheel, gpu: str, *, needs_donor: bool) -> tuple[Wheel, dict[str, Patchwork]]:
-    """A wheel for `gpu` with nothing but metadata, and the contents that must replace the donor's."""
+def blank_for(wheel: Wheel, gpu: str, needed_version: str | None) -> Wheel:
+    """A wheel for `gpu` with nothing but metadata. It requires that version of the donor's, if any."""
     project = _project(wheel)
     dist_info = _GPU.sub(gpu, project) + wheel.dist_info.removeprefix(project)
     members = {
@@ -35,20 +36,22 @@ def blank_for(wheel: Wheel, gpu: str, *, needs_donor: bool) -> tuple[Wheel, dict
         for name, member in wheel.members.items()
         if name.startswith(f"{wheel.dist_info}/") and _KEPT.fullmatch(name.partition("/")[2])
     }
-    text = _metadata(wheel, gpu, needs_donor).encode("utf-8", "surrogateescape")
-    return Wheel(wheel.source, wheel.spool, members, b"", dist_info), {
-        f"{dist_info}/METADATA": Patchwork.of(text)
-    }
+    text = Patchwork.of(_metadata(wheel, gpu, needed_version).encode("utf-8", "surrogateescape"))
+    name = f"{dist_info}/METADATA"
+    codec = members[name].codec
+    stored = wheel.spool.keep_all(streams.compress(text, codec, 1)) if codec else text
+    return Wheel(
+        wheel.source, wheel.spool, members | {name: members[name].holding(text, stored)}, b"", dist_info
+    )
 
 
 def _project(wheel: Wheel) -> str:
     return wheel.dist_info.partition("-")[0]
 
 
-def _metadata(wheel: Wheel, gpu: str, needs_donor: bool) -> str:
+def _metadata(wheel: Wheel, gpu: str, needed_version: str | None) -> str:
     """The donor's headers. A requirement on another of its GPU's wheels becomes one on the new GPU's."""
-    version, source = wheel.version, wheel.open(f"{wheel.dist_info}/METADATA")
-    text = source.read(0, source.size).decode("utf-8", "surrogateescape").replace("\r\n", "\n")
+    text = wheel.metadata().decode("utf-8", "surrogateescape").replace("\r\n", "\n")
     headers, donor = [], gpu_of(wheel)
     for header in re.split(r"\n(?![ \t])", text.partition("\n\n")[0].rstrip("\n")):
         field, _, value = header.partition(":")
@@ -59,5 +62,7 @@ def _metadata(wheel: Wheel, gpu: str, needs_donor: bool) -> str:
         elif field.lower() != "summary":
             headers.append(header)
     headers.append(f"Summary: Kernels for {gpu}, which fatpack made from those for {donor}")
-    headers += [f"Requires-Dist: {_project(wheel).replace('_', '-')}=={version}"] * needs_donor
+    headers += [f"Requires-Dist: {_project(wheel).replace('_', '-')}=={needed_version}"] * bool(
+        needed_version
+    )
     return "\n".join(headers) + "\n"

@@ -1,5 +1,7 @@
 """A marked DLL, under Wine."""
 
+import pytest
+
 import fatpack
 from tests.equipment import kpack
 from tests.equipment.packages import snapshot
@@ -7,6 +9,7 @@ from tests.equipment.windows import askers
 from tests.views.test_host_view import seen
 
 
+@pytest.mark.slow
 def test_a_dispatching_dll_gets_its_archive_and_its_view(tmp_path):
     built = askers.build(tmp_path / "built.dll", askers.DIRECT, "-DGGML")
     files = {"bin/a.dll": kpack.marked(built.read_bytes(), kpack.marker("bin/a.dll"))}

@@ -132,6 +132,7 @@ def test_prune_compress_and_apply(tmp_path):
         fatpack.restore(tree)
 
 
+@pytest.mark.slow
 def test_added_kernels_are_run(tmp_path):
     body = "s_load_dwordx2 s[0:1], s[0:1], 0\ns_waitcnt lgkmcnt(0)\n"
     body += "v_mov_b32 v1, 0\nglobal_store_dword v1, v1, s[0:1]"
@@ -196,3 +197,15 @@ def test_gfx90c_gets_only_code_that_its_runtime_asks_for(tmp_path):
     (tree / ".kpack/demo_gfx900:xnack-.kpack").unlink()
     fatpack.add_target(tree, "gfx90c")
     assert names_in(tree / ".kpack/demo_gfx90c.kpack") == {(BOTH[0], "gfx90c")}
+
+
+def test_pruning_does_not_turn_a_no_into_a_yes(tmp_path):
+    code = [kpack.code("gfx1030", "gfx1031"), kpack.code("gfx1030")]
+    kpack.put(tmp_path, kpack.archives({"lib/libabsent.so": code}))
+    fatpack.prune(tmp_path, for_gpus="gfx1031", in_place=True)
+    assert verdicts(tmp_path, "gfx1031") == {("fixable", "not-covered")}
+
+
+def test_a_variable_that_hides_the_archives_is_a_blocker(tree, monkeypatch):
+    monkeypatch.setenv("ROCM_KPACK_PATH", "/opt/other.kpack")
+    assert ("blocked", "override") in verdicts(tree, "gfx1030")

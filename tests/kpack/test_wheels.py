@@ -3,6 +3,7 @@
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ import fatpack
 from fatpack.api.settings import Settings
 from fatpack.core.errors import UsageError
 from tests.equipment import judges, kpack, packages
+from tests.equipment.views import installs
 from tests.kpack.test_trees import name_seen
 
 NEW = "demo_device_gfx1031-1.0-py3-none-linux_x86_64.whl"
@@ -112,9 +114,31 @@ def test_apply_and_prune_reach_across_wheels(wheels, tmp_path):
     assert fatpack.verify(results).status == "ok"
 
 
+@pytest.mark.slow
 def test_batch_takes_each_wheel_alone(wheels, tmp_path):
     report = fatpack.batch(wheels[0].parent, Settings(targets=("gfx1031",)), output=tmp_path / "out", jobs=1)
     assert [[it.target for it in each.added] for each in report.files] == [[], ["gfx1031"]]
     assert [it.code for it in fatpack.check(sorted((tmp_path / "out").glob("*.whl")), "gfx1031").faults] == [
         "not-covered"
     ]
+
+
+def test_rocblas_and_its_kernel_files_gain_a_gpu_together(tmp_path):
+    installs.install(tree := tmp_path / "tree")
+    library = kpack.marked((tree / installs.LIBRARY).read_bytes(), kpack.marker(installs.LIBRARY))
+    files = {f"{installs.FOLDER}/{it.name}": it.read_bytes() for it in (tree / installs.FOLDER).iterdir()}
+    files |= kpack.archives({installs.LIBRARY: [kpack.code("gfx1030")]})
+    wheels = (
+        kpack.wheel(tmp_path, "demo", {installs.LIBRARY: library}),
+        kpack.wheel(tmp_path, "demo-device-gfx1030", files),
+    )
+    report = fatpack.add_target(wheels, "gfx1031", output=tmp_path / "out", local_version="mine")
+    *_, new = results = [Path(it.output) for it in report.outputs]
+    assert new.name == NEW.replace("1.0", "1.0+mine") and fatpack.check(results, "gfx1031").status == "ok"
+    expected = {
+        "Name: demo-device-gfx1031",
+        "Version: 1.0+mine",
+        "Requires-Dist: demo-device-gfx1030==1.0+mine",
+    }
+    assert expected <= set(metadata(new))
+    packages.validate_record(new)

@@ -88,11 +88,12 @@ def _make_wheel(
     # With a host view, a library opens the donor's other files.
     packs = {it.path for it in donor.package.kpack_parts}
     needs_donor = any(it not in packs and not it.startswith(f"{wheel.dist_info}/") for it in wheel.sizes)
-    blank, metadata = device_wheel.blank_for(wheel, gpu, needs_donor=needs_donor)
+    version = donor.repacking.version or wheel.version
+    blank = device_wheel.blank_for(wheel, gpu, version if needs_donor else None)
     for member, new in files.items():
         draft.transaction.check(new.check, new.content.as_source(f"{name}({member})"))
     contents = {member: new.content for member, new in files.items()}
-    edits = MemberEdits({**contents, **metadata}, dict.fromkeys(files, blank.landmark))
+    edits = MemberEdits(contents, dict.fromkeys(files, blank.landmark))
     manifests = {member: new.manifest for member, new in files.items()}
     packed, _ = archives.repack(blank, edits, manifests, donor.repacking)
     if donor.destination.name != name:

@@ -29,6 +29,7 @@ from fatpack.scan.loose import is_kernel_file, kernel_folders
 from fatpack.scan.packages import Package
 
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
+_KPACK_OVERRIDES = ("ROCM_KPACK_PATH", "ROCM_KPACK_DISABLE")
 _ANY_RUNTIME_KNOWS = b"gfx906"
 _AOTRITON_LIBRARY = re.compile("(?:libaotriton|aotriton_v).*")
 _ALLOW_LISTED = re.compile(r"(?:libtensorflow_\w+|_pywrap_tensorflow_internal|xla_rocm_plugin)\.so[.\d]*")
@@ -98,6 +99,11 @@ def _runtimes(package: Package, gpu: Target, gaining: Container[str]) -> Iterato
 def _kpack(package: Package, gpu: Target, gaining: Container[str]) -> Iterator[Finding]:
     from fatpack.scan.kpack import CODE, faults
 
+    for name in _KPACK_OVERRIDES:
+        if os.environ.get(name, "0")[:1] not in ("", "0"):
+            yield blocked(
+                "the environment", gpu, "override", f"{name} keeps the runtime from these archives; unset it"
+            )
     for input, split in ((it, it.split) for it in package.own_inputs if it.split):
         if not split.keys:
             yield blocked(input.name, gpu, CODE, "none of its kpack archives is here")

@@ -200,7 +200,7 @@ def _cuts(input: Input, selection: Selection) -> list[Cut]:
 def _cut(file: ScannedFile, fatbin: Fatbin, selection: Selection) -> Cut:
     wanted = selection.kept(fatbin.images)
     # A group's images share one entry, and no runtime is given an empty fat binary.
-    entries = {image.entry for image in wanted} or (set() if file.split else _smallest(fatbin.images))
+    entries = {image.entry for image in wanted} or _smallest(fatbin.images)
     is_fixed = obstacles.why_fixed(file, fatbin) is not None
     return Cut(
         fatbin,

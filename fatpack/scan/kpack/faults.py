@@ -34,17 +34,18 @@ def stale_additions(file: ScannedFile, split: Split, only: str | None = None) ->
     for gpu, donor in _outdated_copies(split):
         if only in (None, gpu):
             found[gpu] = f"its {gpu} archive repeats {donor} code that has been replaced since"
-    view = file.manifest.host_view if file.manifest else None
-    for gpu, donor in view.donors.items() if view else ():
-        own = (it.label.target for index in range(len(split.keys)) for it in file.originals(index))
-        has_gained = (
-            any(it.target.partition(":")[0] == gpu for it in file.manifest.changes)
-            if file.manifest
-            else False
-        )
-        if only in (None, gpu) and not has_gained and any(it and it.processor == gpu for it in own):
+    for gpu, donor in _outdated_views(file):
+        if only in (None, gpu):
             found[gpu] = f"it has the publisher's {gpu} code now, and its host view still shows it {donor}"
     return list(found.values())
+
+
+def _outdated_views(file: ScannedFile) -> Iterator[tuple[str, str]]:
+    if file.manifest and file.manifest.host_view:
+        originals = (it for index in range(len(file.fatbins)) for it in file.originals(index))
+        published = {it.label.name.partition(":")[0] for it in originals}
+        published -= {it.target.partition(":")[0] for it in file.manifest.changes}
+        yield from (it for it in file.manifest.host_view.donors.items() if it[0] in published)
 
 
 def _outdated_copies(split: Split) -> Iterator[tuple[str, str]]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from fatpack.core.errors import InputError, UsageError
 from fatpack.core.model import Problem
@@ -183,27 +183,20 @@ def _notes(package: Package, input: Input, split: Split) -> Iterator[Problem]:
     assert split.own.marker
     total = len(split.own.marker.numbers)
     if not split.keys:
-        yield Problem(
-            CODE, f"{input.name}: its kernels are in kpack archives, {_advice(package, input, split)}"
-        )
+        yield Problem(CODE, f"{input.name}: its kernels are in kpack archives, {_advice(package, split)}")
     elif missing := total - len(split.keys):
         what = f"{missing} of its {counted(total, 'fat binary', 'fat binaries')}"
         yield Problem(CODE, f"{input.name}: no kpack archive has {what}, so those load on no GPU")
 
 
-def _advice(package: Package, input: Input, split: Split) -> str:
+def _advice(package: Package, split: Split) -> str:
     pattern = split.patterns[0]
     sought = pattern.filled("*").path
     if split.packs:
         return f"and {sought} have none of them"
     if package.archive:
         return f"and {sought} is missing; name the package that has it too"
-    folder = posixpath.dirname(pattern.before)
-    if Place.of(package, None).path in (folder, *map(str, _parents(folder))):
+    folder = Path(posixpath.dirname(pattern.before))
+    if folder.is_relative_to(Place.of(package, None).path):
         return f"and {sought} is missing; install a GPU's device package"
-    return f"which were not named; name their folder too: {os.path.normpath(folder)}"
-
-
-def _parents(path: str) -> Iterator[str]:
-    while (parent := posixpath.dirname(path)) != path:
-        yield (path := parent)
+    return f"which were not named; name their folder too: {folder}"

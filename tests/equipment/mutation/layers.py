@@ -24,7 +24,7 @@ import lz4.block
 import msgspec
 from elftools.elf.elffile import ELFFile
 
-from tests.equipment import bundles, damage, packages
+from tests.equipment import bundles, damage, kpack, packages
 from tests.equipment.bundles import zstd
 
 _BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -36,7 +36,14 @@ _STREAMS = {
     b"\x78\x9c": ("zlib", zlib.decompress, zlib.compress),
 }
 _ELF_KINDS = {"EM_AMDGPU": "code object", "EM_CUDA": "cubin"}
-_HOLDERS = (".hip_fat", ".nv_fatb", ".llvm.offloading", ".fatpack.manifest", _BUNDLE.decode())
+_HOLDERS = (
+    ".hip_fat",
+    ".nv_fatb",
+    ".llvm.offloading",
+    ".fatpack.manifest",
+    ".rocm_kpack_ref",
+    _BUNDLE.decode(),
+)
 _OFFLOAD_DESCRIPTION_SIZE = 40
 _ATTRIBUTE_BLOCK = b"\x51\x18\0\0"  # Its size in words follows.
 
@@ -71,6 +78,8 @@ class Mutation:
             b"CCOB": ("compressed bundle", self._compressed_bundle),
             b"\x50\xed\x55\xba": ("CUDA fatbin", self._cuda),
             b"\x10\xff\x10\xad": ("offload binary", self._offload),
+            b"KPAK": ("kpack archive", self._kpack),
+            b"\x82\xb2kpack_search_paths": ("kpack marker", self._msgpack),
             b"MZ": ("PE", self._pe),
             b"!<arch>\ndebian": ("deb", self._ar),
             b"!<arch>\n": ("ar", self._ar),
@@ -164,6 +173,17 @@ class Mutation:
             self.format = "view table"
             return self._fields(data, span[:256], span)
         return self._within(data, span, self._note if name == ".note" else None)
+
+    def _kpack(self, data):
+        table = kpack.table_of(data)
+        if (span := table.get("fatpack_manifest")) and self._goes_in(0.4):
+            return self._within(data, range(span["offset"], span["offset"] + span["size"]))
+        if self._goes_in(0.5):
+            return kpack.with_table(data, damage.spoil_value(self.random, table))
+        if table["compression_scheme"] == "none" and self._goes_in(0.6):
+            blob = self.random.choice(table["blobs"])
+            return self._within(data, range(blob["offset"], blob["offset"] + blob["size"]))
+        return self._fields(data, range(16), range(64, 96), range(len(data)))
 
     def _note(self, data):
         self.format = "note"

@@ -14,6 +14,7 @@ from tests.equipment import (
     hip_builds,
     images,
     judges,
+    kpack,
     offload,
     packages,
     snippet,
@@ -79,6 +80,7 @@ def seeds(folder):
     _ports(add, folder)
     _packages(add, folder)
     _trees(add, folder)
+    _kpack(add, folder)
     files = {"k.hipfb": bundles.small_bundle("gfx1030"), "pyproject.toml": SETTINGS}
     return found | {"settings": Seed(files, "gfx1031", 1, ("pyproject.toml",))}
 
@@ -215,6 +217,17 @@ def _trees(add, folder):
     shutil.unpack_archive(packages.wheel(folder, [("k.hipfb", bundles.small_bundle("gfx1030"))]), root, "zip")
     add("installed wheel", root, weight=0.3, spoiled="RECORD")
     add("interrupted tree", _interrupted(root), spoiled="journal")
+
+
+def _kpack(add, folder):
+    code = {"lib/liba.so": kpack.code("gfx1030"), "lib/libb.so": kpack.code("gfx10-3-generic")}
+    for compressed in (True, False):
+        root = kpack.install(folder / f"kpack {compressed}" / "tree", code, compressed=compressed)
+        add(
+            f"kpack, {'compressed' if compressed else 'plain'}", root, spoiled=".kpack", changed_for="gfx1032"
+        )
+    root = kpack.install(folder / "marked" / "tree", {"lib/liba.so": kpack.code("gfx1030")}, "-DGGML")
+    add("marked library", root, weight=0.5, spoiled=".so", changed_for="gfx1032")
 
 
 def _interrupted(root):
