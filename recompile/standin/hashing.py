@@ -10,16 +10,11 @@ from llvmlite import ir
 from fatpack.recompile.standin.builder import PTR, SIZE, Body, Value
 
 _SLOTS = 1021
-SIZE_OF_SLOTS = 8 * _SLOTS
-
-
-def slots(f: Body, name: str) -> Value:
-    return f.unit.variable(name, ir.ArrayType(SIZE, _SLOTS))
 
 
 def slot(f: Body, name: str, key: Value) -> Value:
     index = f.urem(f.ptrtoint(key, SIZE) if key.type == PTR else key, SIZE(_SLOTS))
-    return f.at(slots(f, name), f.mul(index, SIZE(8)))
+    return f.at(f.unit.variable(name, ir.ArrayType(SIZE, _SLOTS)), f.mul(index, SIZE(8)))
 
 
 def read(f: Body, place: Value) -> Value:

@@ -71,20 +71,29 @@ def test_a_launch_that_ignores_a_denial_of_shared_memory_ends_the_program(tmp_pa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", ["linked", "linked after HIP", "opened", "opened twice"])
-def test_a_library_ends_cleanly(how, tmp_path):
-    """Its destructor may call CUDA, unless HIP came earlier with the program."""
+@pytest.mark.parametrize(
+    ("is_linked", "after_hip", "calls", "printed"),
+    [
+        (True, False, "count(1);", "counted 1\nfreed with status 0\n"),
+        (True, True, "count(0);", "counted 1\n"),  # There, its destructor could not call CUDA.
+        (False, False, "visit(1); visit(0);", "counted 1\ncounted 3\nfreed with status 0\n"),
+    ],
+)
+def test_a_library_ends_cleanly(is_linked, after_hip, calls, printed, tmp_path):
     built = cuda_programs.build(cuda_programs.HERE / "library.cu", name="libcounter.so")
     library = cuda_programs.port(built, ["gfx1100"], tmp_path)
-    once = f'{{ void *it = dlopen("{library}", RTLD_NOW); ((void (*)(int))dlsym(it, "count"))(1); CLOSE; }}'
-    body = {"opened": once, "opened twice": once * 2}.get(how, f"count({int(how == 'linked')});")
-    text = f"#include <dlfcn.h>\nvoid count(int);\nint main(void) {{ {body} }}"
-    libraries = [*mock_gpu.build.hip_link_options() * ("HIP" in how), *[library] * ("linked" in how)]
-    options = [f"-DCLOSE={'dlclose(it)' * ('twice' in how)}", "-Wl,--no-as-needed", *libraries]
-    judges.run("gcc", "-o", tmp_path / "user", "-xc", "-", "-xnone", *options, input=text)
+    text = f"""#include <dlfcn.h>
+        void count(int);
+        void visit(int keeps_memory) {{
+            void *it = dlopen("{library}", RTLD_NOW);
+            ((void (*)(int))dlsym(it, "count"))(keeps_memory);
+            dlclose(it);
+        }}
+        int main(void) {{ {calls} }}"""
+    libraries = ["-Wl,--no-as-needed", *mock_gpu.build.hip_link_options() * after_hip, *[library] * is_linked]
+    judges.run("gcc", "-o", tmp_path / "user", "-xc", "-", "-xnone", *libraries, input=text)
     result = cuda_programs.run(tmp_path / "user", "gfx1100")
-    wanted = "counted 1\n" + "freed with status 0\n" * ("HIP" not in how)
-    assert (result.status, result.stdout) == (0, wanted * (1 + ("twice" in how)))
+    assert (result.status, result.stdout) == (0, printed)
 
 
 @pytest.mark.slow

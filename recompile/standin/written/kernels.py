@@ -5,7 +5,7 @@ from __future__ import annotations
 from fatpack.recompile.standin import hip
 from fatpack.recompile.standin.builder import INT, PTR, SIZE, Body, Value, hip_number, number
 from fatpack.recompile.standin.table import Field, table
-from fatpack.recompile.standin.written import lifetime, registration, shared_memory
+from fatpack.recompile.standin.written import registration, shared_memory
 
 
 def handle_of(f: Body, handle: Value, stub: Value) -> None:
@@ -14,14 +14,12 @@ def handle_of(f: Body, handle: Value, stub: Value) -> None:
 
 
 def launch(f: Body, *arguments: Value) -> None:
-    lifetime.note_launch(f)
     shared_memory.check_launch(f, arguments[0], arguments[-2])
     hip.attempt(f, "hipLaunchKernel", *arguments)
 
 
 def launch_together(f: Body, *arguments: Value) -> None:
     *others, shared, stream = arguments
-    lifetime.note_launch(f)
     shared_memory.check_launch(f, others[0], shared)
     hip.attempt(f, "hipLaunchCooperativeKernel", *others, f.trunc(shared, INT), stream)
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from llvmlite import ir
 
-from fatpack.recompile.standin import hip, loading
+from fatpack.recompile.standin import loading
 from fatpack.recompile.standin.builder import INT, NULL, PTR, SIZE, VOID, Body, Value
 from fatpack.recompile.standin.written import errors
 
+_RTLD_LAZY, _RTLD_NOLOAD, _DL_INFO_SIZE = 1, 4, 32  # A Dl_info starts with the file's name.
 _GETTID = 186  # The system call, which glibc before 2.30 has no function for.
 
 
@@ -33,19 +34,12 @@ def hip_may_be_gone(f: Body) -> Value:
     return f.is_set(f.read(_is_ending(f), INT))
 
 
-def note_launch(f: Body) -> None:
-    with f.if_then(f.is_unset(f.read(_has_launched(f), INT)), likely=False):
-        f.write(_has_launched(f), 1)
-
-
-def wait_for_kernels(f: Body) -> None:
-    """Before their code is unloaded. HIP waits only the first time, and would start up if it had not."""
-    with f.if_then(f.is_set(f.read(_has_launched(f), INT))):
-        hip.call(f, "hipDeviceSynchronize")
-
-
-def _has_launched(f: Body) -> Value:
-    return f.unit.variable("has launched", INT)
+def keep_loaded(f: Body, address: Value) -> None:
+    """The file that holds it. In dlclose, HIP 6 may wait for a thread that needs the loader's lock."""
+    description = f.local(_DL_INFO_SIZE)
+    with f.if_then(f.is_set(f.c("dladdr", INT, address, description))):
+        f.c("dlopen", PTR, f.read(description, PTR), _RTLD_LAZY | _RTLD_NOLOAD)  # Never closed.
+        f.c("dlerror", PTR)  # A program is not found that way, and need not be.
 
 
 def _is_ending(f: Body) -> Value:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from fatpack.recompile.standin import hashing, hip, loading
 from fatpack.recompile.standin.builder import INT, NULL, PTR, VOID, Body, Value, fields
 from fatpack.recompile.standin.table import Field
-from fatpack.recompile.standin.written import lifetime, shared_memory
+from fatpack.recompile.standin.written import lifetime
 
 _ARCHITECTURE_IN_WRAPPER = Field(16, 4)
 _WRAPPER, _HIP_HANDLE, _ARCHITECTURE = _REGISTRATION = fields(8, 8, 4)
@@ -18,6 +18,7 @@ _, _OWNER, _ADDRESS, _NAME, _IS_VARIABLE, _SIZE = _SYMBOL = fields(8, 8, 8, 8, 4
 
 
 def begin(f: Body, wrapper: Value) -> Value:
+    lifetime.keep_loaded(f, wrapper)
     registration = f.allocated(8 * len(_REGISTRATION))
     f.put(registration, _WRAPPER, wrapper)
     f.put(registration, _ARCHITECTURE, f.get(wrapper, _ARCHITECTURE_IN_WRAPPER))
@@ -31,8 +32,6 @@ def end(f: Body, registration: Value) -> None:
 def withdraw(f: Body, registration: Value) -> None:
     f.give_if(lifetime.hip_may_be_gone(f))
     f.put(registration, _WRAPPER, NULL)
-    shared_memory.forget(f)
-    lifetime.wait_for_kernels(f)
     _unload(f, registration)
 
 
@@ -51,7 +50,7 @@ def is_usable(f: Body, registration: Value) -> Value:
 
 def reset_device(f: Body) -> None:
     """HIP's reset leaves variables as they are. They start afresh when their code is loaded again."""
-    lifetime.wait_for_kernels(f)
+    hip.attempt(f, "hipDeviceSynchronize")
     with hashing.each(f, "symbols") as symbol:
         _unload(f, f.get(symbol, _OWNER, PTR))
     with hashing.each(f, "symbols") as symbol, f.if_then(_is_current(f, symbol)):

@@ -27,11 +27,6 @@ def hip_attributes(f: Body, stub: Value) -> Value:
     return answer
 
 
-def forget(f: Body) -> None:
-    """Another library may be loaded where one was."""
-    f.clear(hashing.slots(f, "static sizes"), hashing.SIZE_OF_SLOTS)
-
-
 def _was_denied(f: Body) -> Value:
     return f.unit.variable("shared memory was denied", INT)
 
