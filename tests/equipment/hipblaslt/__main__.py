@@ -1,6 +1,6 @@
 """Prunes Debian's hipBLASLt for one GPU, adds its siblings, and calls the real library on the mock GPU.
 
-    .venv/bin/python -m tests.equipment.hipblaslt [--suite testing] [--pruned-to GPU] [--gpu GPU ...]
+    .venv/bin/python -m tests.equipment.hipblaslt [--suite unstable] [--pruned-to GPU] [--gpu GPU ...]
 
 Debian's suites move, so no test may depend on this. It exits with 1 if any check fails.
 """
@@ -58,9 +58,9 @@ def named_by_tables(folder, gpu):
 
 
 def computed(tree, gpu):
-    """What the calls give, and the GPUs whose code ran. Debian's runtime may fall back on a sibling's."""
+    """What the calls give, and whose code ran: Debian's runtime may fall back on a sibling's."""
     witness = Witness(goes_on=True)
-    return calls.run(tree, gpu, calls.every_call(), witness), witness.processors
+    return calls.run(tree, gpu, calls.every_call(), witness), witness
 
 
 def checks(shipped, tree, donor, gpus):
@@ -74,14 +74,14 @@ def checks(shipped, tree, donor, gpus):
         passed and kept == named,
         f"{len(kept)} of {total} files stay; the tables name {len(named)}",
     )
-    own, _ = computed(tree, donor)
-    is_same = (own.opened, own.launches) == (before.opened, before.launches)
+    own, witness = computed(tree, donor)
+    is_same = (own.opened, len(own.kernels)) == (before.opened, len(before.kernels))
     yield "opens", is_same and own.opened <= kept, f"the calls open {len(own.opened)} of them, as before"
-    yield (
-        donor,
-        bool(own.right) and not own.wrong,
-        f"{len(own.right)} calls equal numpy's, and {len(own.wrong)} do not",
+    unrun = sum(it in witness.errors for it in own.kernels)
+    seen = (
+        f"{len(own.right)} calls equal numpy's, and {len(own.wrong)} do not; the emulator cannot run {unrun}"
     )
+    yield donor, bool(own.right) and len(own.wrong) <= unrun, seen
 
     for gpu in gpus:
         control, _ = computed(tree, gpu)
@@ -95,7 +95,8 @@ def checks(shipped, tree, donor, gpus):
     )
 
     def as_on_donor(root, gpu):
-        outcome, processors = computed(root, gpu)
+        outcome, witness = computed(root, gpu)
+        processors = witness.processors
         seen = f"{len(outcome.right)} calls equal numpy's, with code for {', '.join(processors)}"
         return gpu, outcome == own and processors == {gpu}, seen
 
@@ -114,8 +115,8 @@ def main():
     parser.add_argument("--pruned-to", default="gfx1102", metavar="DONOR")
     parser.add_argument("--gpu", nargs="+", default=["gfx1103", "gfx1150"])
     options, failures = parser.parse_args(), 0
-    archives = debian.archives(options.suite, (PACKAGE,), completed_by={llama.SUITE} - {options.suite})
-    shipped = debian.unpacked([it for it in archives if it.name.startswith(PACKAGE)])
+    archives = debian.archives(options.suite, (PACKAGE,), alone=True)
+    shipped = debian.unpacked(archives)
     print(f"{PACKAGE} {debian.versions(archives)[PACKAGE]}; {llama.versions(of_newer_hip=True)}")
     with tempfile.TemporaryDirectory(dir=ROOT) as work:
         tree = shutil.copytree(shipped, Path(work, "tree"), symlinks=True, copy_function=os.link)

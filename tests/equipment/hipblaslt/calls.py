@@ -8,7 +8,7 @@ import struct
 import sys
 import tempfile
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +52,7 @@ class Outcome:
     right: set[str]
     wrong: set[str]  # They reported success.
     opened: set[str]  # Of the kernel files.
-    launches: int  # Which kernel it takes for f64 varies from run to run.
+    kernels: list[str] = field(compare=False)  # Which it takes for f64 varies from run to run.
 
 
 def every_call():
@@ -93,7 +93,7 @@ def run(tree, gpu, calls, execute=None):
         done = {name: (folder / name).read_bytes() for name in calls if (folder / name).exists()}
     assert result.status == 0 or not done, result.stderr[-4000:]
     right = {name for name, content in done.items() if calls[name].gives(content)}
-    return Outcome(right, done.keys() - right, opened, len(result.dispatches))
+    return Outcome(right, done.keys() - right, opened, [it.kernel for it in result.dispatches])
 
 
 def _product(generator, types, layouts, epilogue):
