@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
@@ -24,6 +25,8 @@ from fatpack.scan.packages import Package
 
 CODE = "kernel-files"
 _LOADS_MODULES = b"hipModuleLoad"
+# A search is a pass over a large file, and each of a thousand sets may ask.
+_searched = WeakKeyDictionary[Input, dict[bytes, bool]]()
 
 
 def own_list(gpu: Target) -> Problem:
@@ -43,19 +46,16 @@ def fallbacks(files: KernelSet, gpu: Target) -> list[KernelFile]:
     return [it for it in general if support(it.images, gpu)]
 
 
-def is_left_out(package: Package, files: KernelSet, gpu: Target) -> bool:
+def is_left_out(files: KernelSet, gpu: Target) -> bool:
     """Whether the publisher has other kernel files for the GPU, and meant these only for other GPUs."""
-    own = frozenset(it.name.gpu for it in files.published)
+    own = files.gpus
     if gpu.vendor is Vendor.NVIDIA:
         is_of_another_kind = needs_more(own, gpu)
     else:
         related = {gpu.processor, *(route.source for route in routes_to(gpu.processor))}
         is_of_another_kind = related.isdisjoint(it.processor for it in own)
-    return bool(own) and any(
-        is_of_another_kind or own.isdisjoint(it.name.gpu for it in other.published)
-        for other in sets_of(package)
-        if other.place == files.place and any(it.name.is_for(gpu) for it in other.published)
-    )
+    builds = (it for it in files.fellows if any(name.is_for(gpu) for name in it))
+    return bool(own) and any(is_of_another_kind or own.isdisjoint(it.gpu for it in each) for each in builds)
 
 
 def occupant(files: KernelSet, gpu: Target) -> str | None:
@@ -74,7 +74,7 @@ def plan_sets(
         for gpu in (it for it in wanted if it.vendor is files.vendor):
             if support_of(files.named_for(gpu), gpu) > Support.COMPILED_AT_LOAD:
                 continue
-            if is_left_out(package, files, gpu) and not policy.asks_for_code:
+            if is_left_out(files, gpu) and not policy.asks_for_code:
                 continue
             try:
                 plan = plan_file(files, gpu, policy)
@@ -133,8 +133,7 @@ def misled(files: KernelSet, views: Mapping[Input, Mapping[str, str]], gpu: Targ
     """The names that host views show on the GPU, to libraries that look as if they open these files."""
     suffix = posixpath.splitext(files.pattern)[1].encode() + b"\0"
     for library, shown in views.items():
-        signs = (contains(whole(library.source), it) for it in (_LOADS_MODULES, suffix))
-        if gpu.processor in shown and all(signs):
+        if gpu.processor in shown and _has(library, _LOADS_MODULES) and _has(library, suffix):
             yield Target(shown[gpu.processor], **gpu.features)
 
 
@@ -142,7 +141,8 @@ def plan_for_views(
     package: Package, plans: Sequence[InputPlan], gpus: Sequence[Target], policy: Policy
 ) -> Iterator[InputPlan]:
     """Such a library opens the donor's file, which must then serve both GPUs, as rocBLAS' do."""
-    views = {it: shown_names(it) for it in package.inputs} | {it.input: it.shown for it in plans if it.shown}
+    views = {it: shown for it in package.inputs if (shown := shown_names(it))}
+    views |= {it.input: it.shown for it in plans if it.shown}
     for files in (it for it in sets_of(package) if it.vendor is Vendor.AMD):
         opened = dict[Input, list[Target]]()
         for gpu in gpus:
@@ -150,6 +150,13 @@ def plan_for_views(
                 opened.setdefault(file.input, []).append(gpu)
         found = (plan_input(input, list(dict.fromkeys(own)), policy) for input, own in opened.items())
         yield from (plan for plan in found if plan.tasks)
+
+
+def _has(library: Input, text: bytes) -> bool:
+    known = _searched.setdefault(library, {})
+    if text not in known:
+        known[text] = contains(whole(library.source), text)
+    return known[text]
 
 
 def _distance(model: KernelFile, task: Task) -> tuple[int, bool]:

@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -57,6 +57,8 @@ class KernelSet:
     members: Members
     companions: Callable[[str], list[str]]  # The files below a folder that belong to no set.
     files: tuple[KernelFile, ...]
+    # For the sets in its place, the names of the publisher's files. Sets for the same GPUs count once.
+    fellows: Collection[Sequence[PathName]] = ()
 
     @property
     def vendor(self) -> Vendor:
@@ -81,6 +83,10 @@ class KernelSet:
         own = (it for it in self.files if it.path == it.input.path)
         return [it for it in own if it.has_true_name and not it.is_made]
 
+    @property
+    def gpus(self) -> frozenset[Target]:
+        return frozenset(it.name.gpu for it in self.published)
+
     @cached_property
     def donors(self) -> Input:
         return pooled(self.title, self.pattern, self.vendor, [it.input for it in self.published])
@@ -104,7 +110,11 @@ _known = WeakKeyDictionary[Package, list[KernelSet]]()
 
 def sets_of(package: Package) -> list[KernelSet]:
     if package not in _known:
-        _known[package] = list(_find_sets(package, package.members)) if package.members else []
+        found = list(_find_sets(package, package.members)) if package.members else []
+        places = defaultdict[tuple[str, Vendor], dict[frozenset[Target], list[PathName]]](dict)
+        for each in found:
+            places[each.place][each.gpus] = [file.name for file in each.published]
+        _known[package] = [replace(it, fellows=places[it.place].values()) for it in found]
     return _known[package]
 
 

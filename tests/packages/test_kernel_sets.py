@@ -228,6 +228,15 @@ def test_a_wheel_gains_the_files_and_is_restored_to_the_byte(tmp_path):
     assert wheel.read_bytes() == before
 
 
+def test_a_release_archive_gains_the_files(app, tmp_path):
+    for kind in ("zip", "gztar"):
+        archive = shutil.make_archive(tmp_path / "release", kind, app)
+        fatpack.add_target(archive, "gfx1031")
+        shutil.unpack_archive(archive, tmp_path / kind)
+        assert names(tmp_path / kind) == sorted(cycles("gfx1030", "gfx1031", "gfx1100"))
+        assert states(archive, "gfx1031") == ["covered"]
+
+
 def test_a_deb_gains_the_folders_too(tmp_path):
     folders = [(packages.tar_info(it, type=tarfile.DIRTYPE), b"") for it in ("./gfx1030", "./gfx1030/a")]
     deb = packages.deb(tmp_path / "demo.deb", [*folders, ("./gfx1030/a/k.co", image("gfx1030"))])
@@ -307,7 +316,7 @@ def test_a_lone_code_object_gives_a_lone_code_object(tmp_path):
 
 def test_a_lone_file_with_a_gpus_name_gives_its_neighbour(app, tmp_path):
     donor, old = app / "lib/kernel_gfx1030.fatbin.zst", names(app)
-    fatpack.add_target(donor, "gfx1031")
+    assert "own-list" in codes(fatpack.add_target(donor, "gfx1031"))
     assert names(app) == sorted([*old, "lib/kernel_gfx1031.fatbin.zst"])
     before = snapshot(app)
     assert fatpack.add_target(donor, "gfx1031").status == "nothing-to-do" and snapshot(app) == before

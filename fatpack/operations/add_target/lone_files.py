@@ -12,6 +12,7 @@ from fatpack.core.gpus import processors
 from fatpack.core.model import Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.drafting.draft import Item
+from fatpack.planning.kernel_sets import own_list
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.loose import is_device_code
 from fatpack.scan.model import FileKind
@@ -50,9 +51,11 @@ def send_apart(item: Item, wanted: Sequence[Target], *, separate: bool) -> bool:
 
 
 def unopened(package: Package, wanted: Sequence[Target]) -> Iterator[Problem]:
-    """For one that gains an image in itself."""
-    name = None if package.members or package.is_donor else name_in(package.path.name)
-    if name and all(map(is_device_code, package.inputs)) and not all(map(name.is_for, wanted)):
+    """Why a program that goes by a lone file's name may miss the new code."""
+    name = None if package.members else name_in(package.path.name)
+    if name and package.is_donor:
+        yield own_list(wanted[0])
+    elif name and all(map(is_device_code, package.inputs)) and not all(map(name.is_for, wanted)):
         problem = "a program that opens it by that name will not find the new code; see --separate"
         yield Problem("named-file", f"{package.name} is named for {name.gpu}, so {problem}")
 

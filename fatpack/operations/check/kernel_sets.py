@@ -25,7 +25,7 @@ def findings(package: Package, gpu: Target, survey: Survey) -> Iterator[Finding 
     sets = [it for it in sets_of(package) if it.vendor is gpu.vendor]
     views = {it: shown for it in package.inputs if sets and (shown := shown_names(it))}
     for files in sets:
-        yield _finding(package, files, gpu, survey)
+        yield _finding(files, gpu, survey)
         for donor in dict.fromkeys(kernel_sets.misled(files, views, gpu)):
             if (opened := files.named_for(donor)) and not support_of(opened, gpu):
                 detail = f"a host view sends its library to {_name(opened[0])}, which has no code for {gpu}"
@@ -37,7 +37,7 @@ def warnings(package: Package, gpu: Target) -> Iterator[Problem]:
         yield kernel_sets.own_list(gpu)
 
 
-def _finding(package: Package, files: KernelSet, gpu: Target, survey: Survey) -> Finding | Lack:
+def _finding(files: KernelSet, gpu: Target, survey: Survey) -> Finding | Lack:
     def covered(code: str, detail: str = "") -> Finding:
         return Finding(files.title, str(gpu), State.COVERED, code, detail)
 
@@ -53,7 +53,7 @@ def _finding(package: Package, files: KernelSet, gpu: Target, survey: Survey) ->
             level = support_of(general, gpu)
             fallback = f"the {_what(level)} in {_name(general[-1])}"
             return covered(_code(level), f"no file is named for it; the program must fall back on {fallback}")
-        if kernel_sets.is_left_out(package, files, gpu):
+        if kernel_sets.is_left_out(files, gpu):
             detail = "no file is named for it; the publisher built for this GPU, and these only for others"
             return covered(Omission.FOR_OTHER_GPUS.value, detail)
     detail = f"{_name(own[0])} holds no code for {gpu}" if own else f"no file for {gpu}"
