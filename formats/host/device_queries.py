@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias
@@ -101,10 +101,7 @@ def has_constant(tables: Tables, word: bytes) -> bool:
 
 def gpu_names(tables: Tables) -> list[str]:
     """The gfx and sm_ names in read-only data, the fat binaries aside."""
-    return gpu_names_in(_constants(tables))
-
-
-def gpu_names_in(data: Iterable[Extent]) -> list[str]:
+    data = _constants(tables)
     windows = (window for extent in data for _, window in search_windows(extent, _LONGEST_NAME))
     return sorted({name.decode() for it in windows for pattern in _GPU_NAMES for name in pattern.findall(it)})
 

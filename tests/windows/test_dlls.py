@@ -83,8 +83,9 @@ def test_repeated_rewrites_load(tmp_path, has_room):
     assert list(handed_over(path, tmp_path)) == ["gfx1030", "gfx1032"]
 
 
-def test_a_signature_is_reported_dropped_and_restored(tmp_path):
-    path = windows.small_dll(tmp_path)
+@pytest.mark.parametrize("text", ["", "ggml_cuda_init"], ids=["plain", "with a view"])
+def test_a_signature_is_reported_dropped_and_restored(tmp_path, text):
+    path = windows.small_dll(tmp_path, text)
     content, certificate = bytearray(path.read_bytes()), struct.pack("<IHH", 64, 0x200, 2).ljust(64, b"x")
     directory = windows.directory_offset(content, 4)
     struct.pack_into("<II", content, directory, len(content), len(certificate))
