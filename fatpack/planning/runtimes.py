@@ -33,11 +33,13 @@ from fatpack.runtime import (
 )
 from fatpack.scan.coverage import best_images
 from fatpack.scan.inputs import Input
-from fatpack.scan.model import code_header
+from fatpack.scan.kpack.places import is_asked_for
+from fatpack.scan.model import code_header, loadable_target
 from fatpack.scan.packages import Package
 
 _DROPPED_IN_7 = ("gfx7", "gfx8")
 _SAFE_FOR_GFX1151 = (7, 2)
+_FORGETS_A_SETTING = (7, 14)
 _PLAIN_CODE_OBJECT = 5  # Releases before its floor load it too, if that is what their compiler makes.
 
 
@@ -49,11 +51,14 @@ class Need:
     floor: Floor | None
     linking: Linking = field(default_factory=Linking)
     folder: Path | None = None  # Of the code, unless it is packed.
+    has_unknown_setting: bool = False  # Whether ROCm 7.14 would pass the code by, for its target's settings.
 
     def objection(self, runtime: Runtime) -> str | None:
         """Why the runtime cannot serve, to follow its name."""
         if is_dropped(self.gpu, runtime.version):
             return f"rejects {self.gpu.processor}, as every HIP from 7 on does"
+        if self.has_unknown_setting and runtime.version >= _FORGETS_A_SETTING:
+            return f"loads no {self.gpu.processor} code that has an xnack setting; use ROCm 7.2 or older"
         if self.floor and runtime.version < self.floor.version[: len(runtime.version)]:
             return f"is too old: the {self.gpu.processor} code needs ROCm {self.floor.release} or later"
         return None
@@ -122,7 +127,7 @@ def needs(package: Package, gpu: Target, gaining: Container[str] = ()) -> list[N
 
 
 def _need(package: Package, input: Input, gpu: Target, is_gaining: bool) -> Need:
-    fatbins = (it for file in input.files for it in file.fatbins if Vendor.AMD in it.vendors)
+    fatbins = [it for file in input.files for it in file.fatbins if Vendor.AMD in it.vendors]
     floors = [
         oldest_runtime(gpu.processor, 0, None),
         *(it for each in fatbins for it in _floors(each, gpu, is_gaining)),
@@ -130,7 +135,17 @@ def _need(package: Package, input: Input, gpu: Target, is_gaining: bool) -> Need
     hosts = (host for file in input.files if (host := file.host or file.pe))
     linking = next(map(linking_of, hosts), None) or Linking(is_for_windows=package.is_for_windows)
     folder = None if package.archive else Path(input.name).resolve().parent
-    return Need(gpu, max(filter(None, floors), default=None), linking, folder)
+    has_unknown_setting = any(_has_unknown_setting(it, gpu) for it in fatbins)
+    return Need(gpu, max(filter(None, floors), default=None), linking, folder, has_unknown_setting)
+
+
+def _has_unknown_setting(fatbin: Fatbin, gpu: Target) -> bool:
+    """Of the code that the GPU has. Without any, of its generation's, whose settings new code would keep."""
+    if is_asked_for(replace(gpu, xnack=False)):
+        return False
+    served = [it for it in map(loadable_target, best_images(fatbin.images, gpu)) if it]
+    donors = [it for it in map(loadable_target, fatbin.images) if it and it.processor.startswith("gfx90")]
+    return bool(targets := served or donors) and all(it.xnack is not None for it in targets)
 
 
 def brought_runtimes(package: Package) -> list[Runtime]:

@@ -110,3 +110,14 @@ def test_a_runtime_that_is_too_old_for_the_format_blocks(tmp_path):
     link(tmp_path / "libamdhip64.so.6.3.42134")
     said = problems(report("check", tmp_path, "-t", "gfx1030", exit_code=1))
     assert "6.4" in said["runtime"] and "old-runtime" not in said
+
+
+@pytest.mark.parametrize(
+    "target, release, is_blocked",
+    [("gfx90c:xnack-", "7.14.0", True), ("gfx90c:xnack-", "7.2.4", False), ("gfx90c", "7.14.0", False)],
+)
+def test_a_runtime_may_be_too_new_for_a_setting(tmp_path, target, release, is_blocked):
+    put(tmp_path / "k.hipfb", bundles.small_bundle(target))
+    link(tmp_path / f"libamdhip64.so.{release}")
+    answer = report("check", tmp_path, "-t", "gfx90c", exit_code=int(is_blocked))
+    assert ("loads no gfx90c code" in str(answer)) == is_blocked
