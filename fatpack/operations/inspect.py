@@ -64,7 +64,8 @@ def inspect(paths: Paths, *, kernels: bool = False, exclude: Words = ()) -> Repo
     """With `kernels`, each code object's metadata is read too, which takes longer."""
     files, notes, patterns = list[InspectedFile](), list[Problem](), Patterns(exclude)
     for package in open_packages(arguments.input_paths(paths, patterns), patterns):
-        found = [_inspect(package, input, kernels) for input in package.inputs]
+        inspected = (_inspect(package, input, kernels) for input in package.inputs)
+        found = [it for it in inspected if it.fatbins or it.kpack is not None or it.package is None]
         bare = (
             [] if package.kpack_parts else [InspectedFile(package.name, package.kind, package.size, (), None)]
         )

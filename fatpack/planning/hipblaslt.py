@@ -149,9 +149,9 @@ def _with_view(plan: InputPlan, donors: Mapping[str, str]) -> InputPlan:
 
 def _why_no_view(library: Input) -> str | None:
     view = Dispatcher(InputPlan(library, ()), Host(library)).installed
-    if view and not isinstance(view, str):
-        return "it also compiles at run time, which needs the real name" if view.sites else None
-    return view
+    if isinstance(view, str):
+        return view
+    return "it also compiles at run time, which needs the real name" if view and view.sites else None
 
 
 def _why_not(folder: Folder, donor: str, settings: Sequence[Target], policy: Policy) -> str | None:

@@ -24,14 +24,16 @@ class Family:
 
 
 def find_images(package: Package) -> Iterator[tuple[str, list[Family]]]:
-    """Each `aotriton.images`, by its title."""
+    """Each `aotriton.images`, by its title. What a prune has left of a family does not count."""
     if (members := package.members) is None:
         return
     is_itself = package.path.resolve().name == IMAGES
     found: dict[str, dict[str, Family]] = {}
     for name in (it for it in members.sizes if "amd-gfx" in it and it not in package.excluded):
-        if (match := _MEMBER.fullmatch(name)) and (match[1] or is_itself) and name.endswith(_OWN_FILES):
+        if (match := _MEMBER.fullmatch(name)) and (match[1] or is_itself):
             families = found.setdefault(match[1] or "", {})
-            families.setdefault(match[2], Family(match[2], [])).files.append(name)
+            family = families.setdefault(match[2], Family(match[2], []))
+            family.files.extend([name] if name.endswith(_OWN_FILES) else ())
     for folder, families in found.items():
-        yield members.title(folder), [families[it] for it in sorted(families)]
+        every = [families[it] for it in sorted(families)]
+        yield members.title(folder), [it for it in every if it.files] or every

@@ -6,7 +6,7 @@ import pytest
 
 import fatpack
 from fatpack.core.errors import RefusedError
-from tests.equipment import bundles, judges, packages, snippet, views
+from tests.equipment import bundles, judges, kpack, packages, snippet, views
 from tests.equipment.hipblaslt.installs import FOLDER, LAYOUTS, LIBRARY, SHARD, install, name_seen, opened
 from tests.equipment.host_fixtures import LLD, TOOLS, new_complaints
 from tests.equipment.packages import snapshot, targets
@@ -61,6 +61,7 @@ def test_siblings_get_the_donor_s_files_under_a_view(tmp_path, layout):
     for pair in (("gfx1103", "gfx1102"), ("gfx1150", "gfx1102"), ("gfx1201", "gfx1200"), ("gfx1100",) * 2):
         assert_runs(tmp_path, layout, *pair)
     assert fatpack.add_target(tmp_path, "gfx1103,gfx1100").status == "nothing-to-do"
+    assert all(it.fatbins for it in fatpack.inspect(tmp_path).files)
     fatpack.restore(tmp_path)
     assert snapshot(tmp_path) == before
 
@@ -160,6 +161,16 @@ def test_a_fat_binary_of_its_own_does_not_decide_the_view(tmp_path):
         assert_runs(tmp_path, "flat", gpu, "gfx1102")
 
 
+def test_a_library_whose_fat_binary_is_in_kpack_archives(tmp_path):
+    install(tmp_path)
+    kpack.install(tmp_path, {LIBRARY: kpack.code("gfx1102")}, "-DHIPBLASLT")
+    before = snapshot(tmp_path)
+    fatpack.add_target(tmp_path, "gfx1103")
+    assert_runs(tmp_path, "flat", "gfx1103", "gfx1102")
+    fatpack.restore(tmp_path)
+    assert snapshot(tmp_path) == before
+
+
 @pytest.mark.parametrize("style", ["-fuse-ld=bfd", "-fuse-ld=gold", LLD])
 @pytest.mark.parametrize("tool", TOOLS)
 @pytest.mark.quick_share(3)
@@ -240,3 +251,9 @@ def test_aotriton_loses_the_families_that_no_kept_gpu_is_in(tmp_path, request_, 
     assert before - files(images) == {f"amd-{family}/{it}" for family in gone for it in own}
     assert {it.target for file in report.files for it in file.removed} == gone
     assert (("blocked", "aotriton") in verdicts(tmp_path, "gfx942")) == ("gfx942" in gone)
+
+
+def test_aotriton_of_an_unknown_layout_stays_and_still_blocks(tmp_path):
+    images = kpack.put(tmp_path / "aotriton.images", {"amd-gfx942/a.new": b"", "amd-gfx90a/a.new": b""})
+    assert fatpack.prune(tmp_path, for_gpus="gfx942", in_place=True).status == "nothing-to-do"
+    assert len(files(images)) == 2 and ("blocked", "aotriton") in verdicts(images, "gfx1100")

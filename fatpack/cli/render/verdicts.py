@@ -49,9 +49,8 @@ def _verified(files: Sequence[VerifiedFile], name: str) -> Iterator[Line]:
     if not files[0].passed:
         yield Line(f"{name}: failed", "bold red")
         return
-    yield (
-        Line(f"{name}: ok", "bold green") if recorded or plain else Line(f"{name}: nothing to do: {NO_CODE}")
-    )
+    was_checked = plain or any(file.has_manifest for file in files)
+    yield Line(f"{name}: ok", "bold green") if was_checked else Line(f"{name}: nothing to do: {NO_CODE}")
     if recorded:
         added = f"{sum(file.added_images for file in files):,} added and checked statically"
         yield Line(f"  {counted(recorded, 'image')} match the manifest; {added}")

@@ -167,7 +167,7 @@ def _prune_aotriton(draft: Draft, item: Item, selection: Selection) -> Iterator[
     """A family's files serve all of its GPUs, so they stay or go together."""
     gpus = [it.processor for it in known_gpus(Vendor.AMD)]
     for title, families in aotriton.find_images(item.package):
-        served = {it.name: list(filter(it.takes_in, gpus)) for it in families}
+        served = {it.name: list(filter(it.takes_in, gpus if it.files else ())) for it in families}
         gone = [it for it in families if served[it.name] and not any(map(selection.keeps, served[it.name]))]
         if gone and len(gone) == sum(map(bool, served.values())):
             draft.problems.append(Problem("would-be-empty", f"{title} would be empty, and stays as it is"))
