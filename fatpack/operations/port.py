@@ -29,6 +29,7 @@ from fatpack.licences import nvidia_stem
 from fatpack.names import parse_target, parse_targets
 from fatpack.operations.add_target import Addition, notices, runtime_floor, said_once, sum_up
 from fatpack.planning.porting import refusals
+from fatpack.planning.porting.registrations import has_more_shared_memory
 from fatpack.planning.porting.subjects import Survey, survey
 from fatpack.planning.runtimes import Need, RuntimeSurvey
 from fatpack.progress import Progress, silent
@@ -137,6 +138,9 @@ def _put(draft: Draft, item: Item, compiled: Compiled, ported: Ported | None) ->
     if any(it.waiver is Waiver.HOST_DISPATCH for it in subject.obstacles):
         problem = "its host code may launch kernels that do nothing in the older PTX of some modules"
         draft.problems.append(Problem("host-dispatch", f"{subject.name}: {problem}"))
+    if made and usage.can_raise_shared_memory and has_more_shared_memory(compiled.capability):
+        problem = "it may ask for more shared memory than an AMD GPU's 64 KiB, and such a launch fails"
+        draft.problems.append(Problem("shared-memory", f"{subject.name}: {problem}"))
     hollow = dict.fromkeys(name for it in made for name in it.change.warnings.get(HOLLOW.code, ()))
     return PortedFile(
         path=subject.name,

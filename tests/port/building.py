@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 
 import fatpack
-from tests.equipment import judges, mock_gpu
+from tests.equipment import cuda_programs, judges
 from tests.equipment.cache import cached_directory
-from tests.equipment.mock_gpu.emulation import emulate
 
 HERE = Path(__file__).parent
 GPU, WAIVER = "gfx1100", "vendor-licensed"
@@ -65,10 +64,7 @@ def unit(source, *options, compiler="nvcc", codes="sm_75 compute_75"):
 
 
 def linked(name, *options, source=""):
-    """The tests' HIP needs a newer libstdc++ than the system's, so a program must not load that first."""
-    return made(
-        name, "gcc", *["source.c"] * bool(source), *options, runtime(), "-l:libstdc++.a", source=source
-    )
+    return made(name, "gcc", *["source.c"] * bool(source), *options, runtime(), "-lstdc++", source=source)
 
 
 def library(*options, name="libpart.so", **how):
@@ -88,12 +84,12 @@ def port(path, folder, allow=WAIVER, gpu=GPU, **options):
     return Path(fatpack.port(path, gpu, output=folder, allow=allow, **options).outputs[0].output)
 
 
-def run(*command, gpu=GPU, **options):
-    return mock_gpu.run(command, gpu, execute=emulate, **options)
+def run(program, *arguments, gpu=GPU):
+    return cuda_programs.run(program, gpu, *arguments)
 
 
-def calling(*words, python=sys.executable, **options):
-    return run(python, "-S", "-c", _CLIENT, *words, **options)
+def calling(*words):
+    return run(sys.executable, "-S", "-c", _CLIENT, *words)
 
 
 def numbers(result):

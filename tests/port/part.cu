@@ -35,6 +35,12 @@ __global__ void left_to_trap(int *out) {
 __global__ void meant_to_be_empty() {}
 #endif
 
+#ifdef GREEDY
+extern "C" int raise_limit(int size) {
+  return cudaFuncSetAttribute(fill, cudaFuncAttributeMaxDynamicSharedMemorySize, size);
+}
+#endif
+
 static int fetched(int *device, int index) {
   int value = -1;
   return cudaMemcpy(&value, device + index, sizeof value, cudaMemcpyDeviceToHost) ? -2 : value;

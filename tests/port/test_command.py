@@ -157,6 +157,15 @@ def test_the_capability_suits_every_module(tmp_path):
 
 
 @slow
+def test_code_that_can_ask_for_more_shared_memory_is_shown_a_gpu_with_as_much_as_amds(tmp_path):
+    original = library("-DGREEDY", codes="compute_75 compute_80")
+    for source, capability in ((None, 75), ("compute_80", 80)):
+        result = fatpack.port(original, GPU, output=tmp_path, allow=WAIVER, source=source)
+        assert result.files[0].capability == capability
+        assert ("shared-memory" in {it.code for it in result.problems}) == (capability == 80)
+
+
+@slow
 def test_hollow_kernels_are_reported(tmp_path):
     original, hollow = library("-DHOLLOW"), {"_Z10left_emptyPi", "_Z12left_to_trapPi"}
     assert set(fatpack.port(original, GPU, output=tmp_path, allow=WAIVER).files[0].hollow) == hollow

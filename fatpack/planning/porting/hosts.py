@@ -41,6 +41,11 @@ class Usage:
         return next((int(match[1]) for it in self.libraries if (match := _RELEASE.match(it))), None)
 
     @property
+    def can_raise_shared_memory(self) -> bool:
+        """Only this call lets a kernel have more than 48 KiB."""
+        return any(it.name == "cudaFuncSetAttribute" for it in self.served)
+
+    @property
     def stood_in(self) -> list[str]:
         """Some stand-in must hold the calls that fail."""
         return list(filter(standin.stands_in_for, self.libraries)) or [_ANY_RUNTIME]

@@ -82,6 +82,11 @@ def _modules_in(file: ScannedFile, name: str) -> Iterator[Module]:
         yield from (it for it in modules if not is_part or it.ptx or not is_stub(it.fatbin))
 
 
+def has_more_shared_memory(capability: int) -> bool:
+    """Whether such a GPU gives a block more than the 64 KiB that AMD's do."""
+    return capability >= 70 and capability != 75
+
+
 def capabilities(modules: Sequence[Module]) -> list[int]:
     """Those for which there is any PTX, the newest first."""
     return sorted({target.sm[0] for module in modules for target in module.ptx}, reverse=True)

@@ -18,7 +18,13 @@ from fatpack.formats.host.tables import ElfTables, read_tables
 from fatpack.formats.source import Source
 from fatpack.licences import RESTRICTION, Origin, nvidia_stem, ptx_origin
 from fatpack.planning.porting import hosts
-from fatpack.planning.porting.registrations import Module, Registration, capabilities, find_registrations
+from fatpack.planning.porting.registrations import (
+    Module,
+    Registration,
+    capabilities,
+    find_registrations,
+    has_more_shared_memory,
+)
 from fatpack.scan.inputs import Input
 from fatpack.scan.members import TEXT_SUFFIXES
 from fatpack.scan.model import FileKind, ScannedFile
@@ -48,7 +54,7 @@ class Subject:
     usage: hosts.Usage | None = None
     file: ScannedFile | None = None
     registrations: tuple[Registration, ...] = ()
-    capabilities: tuple[int, ...] = ()  # Those that it could be shown, the newest first.
+    capabilities: tuple[int, ...] = ()  # Those that it could be shown, the best first.
     origin: Origin | None = None
 
     @property
@@ -150,6 +156,10 @@ def _subject(
         return None
     if usage is None:
         return None
+    if usage.can_raise_shared_memory:
+        subject = replace(
+            subject, capabilities=tuple(sorted(subject.capabilities, key=has_more_shared_memory))
+        )
     return replace(subject, usage=usage, obstacles=(*subject.obstacles, *_gaps(usage)))
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
@@ -157,11 +158,13 @@ def _light_product(inputs, suffix):
 
 class Client:
     def __init__(self, path):
-        self.library, self.process = ctypes.CDLL(path), ctypes.CDLL(None)
+        self.library = ctypes.CDLL(path)
+        loaded = re.search(r"/\S*libamdhip64\S*", Path("/proc/self/maps").read_text())  # By its stand-in.
+        self.runtime = ctypes.CDLL(loaded[0])
         self.library.get_context.restype = self.library.cget_managed_ptr.restype = ctypes.c_void_p
 
     def hip(self, name, *arguments):
-        status = getattr(self.process, f"hip{name}")(*map(_typed, arguments))
+        status = getattr(self.runtime, f"hip{name}")(*map(_typed, arguments))
         assert status == 0, f"hip{name} gave {status}"
 
     def on_device(self, array):

@@ -49,6 +49,14 @@ def port(program, gpus, directory, *options):
     return Path(directory, Path(program).name)
 
 
+def with_hipblas(hip):
+    """A tree for `run`."""
+    if hip == 6:
+        return llama.tree()
+    archives = llama.debian.archives(llama.NEWER_SUITE, ("libhipblas3",), completed_by=(llama.SUITE,))
+    return llama.debian.unpacked(archives)
+
+
 def run(program, gpu, *arguments, hip=6, tree=None, execute=emulate, environment=None, **options):
     """The options and the result are those of `mock_gpu.run`. The stand-in has to find HIP for itself.
 

@@ -20,12 +20,6 @@ _SUITES = {6: llama.SUITE, 7: llama.NEWER_SUITE}
 _WITH_HEADERS = ("libamdhip64-dev", "libhipblas-dev", "libhipblas-common-dev")
 
 
-def _with_hipblas(hip):
-    if hip == 6:
-        return llama.tree()
-    return debian.unpacked(debian.archives(_SUITES[hip], ("libhipblas3",), completed_by=(llama.SUITE,)))
-
-
 def check_headers(hip, _):
     include = debian.unpacked(debian.archives(_SUITES[hip], _WITH_HEADERS, alone=True))
     yield "", headers.faults_against_hip(headers.of_hip(include / "usr" / "include", with_blas=True))
@@ -48,7 +42,7 @@ def check_runtime(hip, gpus):
 
 
 def check_products(hip, gpus):
-    tree = _with_hipblas(hip)
+    tree = cuda_programs.with_hipblas(hip)
     (kernels,) = (tree / LIBRARIES).glob("rocblas/*/library")
     built = [gpu for gpu in gpus if (kernels / f"TensileLibrary_lazy_{gpu}.dat").exists()]
     for gpu in sorted(set(gpus) - set(built)):
