@@ -68,7 +68,7 @@ def is_tar_header(head: bytes) -> bool:
 
 
 _REBUILD_RPM = (
-    "fatpack cannot write an RPM. Install it and run this command on its files, or unpack it with "
+    "fatpack cannot write an RPM. Change its files once it is installed, or once it is unpacked with "
     "`rpm2cpio FILE | cpio -idm`; to get an RPM, rebuild it with %fatpack_hook"
 )
 

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import rpm_rs
 
 import fatpack
 from tests.equipment import bundles, containers, packages
@@ -28,6 +29,21 @@ def test_it_is_read_as_its_files_are(tmp_path, tree, payload):
     fatpack.extract(rpm, tmp_path / "ours")
     fatpack.extract(tree, tmp_path / "theirs")
     assert packages.snapshot(tmp_path / "ours") == packages.snapshot(tmp_path / "theirs")
+
+
+def test_version_6_whose_archive_has_no_names(tmp_path, tree):
+    builder, options = rpm_rs.PackageBuilder("demo", "1", "MIT", "x86_64", "A test"), rpm_rs.FileOptions
+    builder.using_config(
+        rpm_rs.BuildConfig(format=rpm_rs.RpmFormat.V6, compression=rpm_rs.CompressionType.NONE)
+    )
+    builder.with_dir_entry(options.dir("/opt"))
+    builder.with_symlink(options.symlink("/opt/link", "k.hipfb"))
+    builder.with_file(str(tree / "opt/readme"), options.new("/opt/readme"))
+    for name in ("k.hipfb", "same.hipfb"):
+        builder.with_file(str(tree / "opt" / name), options.new(f"/opt/{name}", hardlink="one"))
+    builder.build().write_file(str(rpm := tmp_path / "demo.rpm"))
+    assert b"07070X" in rpm.read_bytes() and rpm.read_bytes().count(b"__CLANG_OFFLOAD_BUNDLE__") == 1
+    assert packages.targets(rpm) == [["gfx1030"]] * 2 and fatpack.verify(rpm).status == "ok"
 
 
 def test_check_and_add_target_both_say_what_to_do_instead(tmp_path, tree):
