@@ -77,6 +77,7 @@ def test_its_lists_stay_true_and_it_comes_back(tmp_path, rocblas, suffix):
     assert not fatpack.restore(package).problems and package.read_bytes() == original
 
 
+@pytest.mark.quick_share(1)
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_micromamba_and_verify_reject_a_wrong_digest(tmp_path, suffix):
     tree = containers.write_tree(

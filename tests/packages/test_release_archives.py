@@ -47,6 +47,7 @@ def tree(tmp_path):
     return root
 
 
+@pytest.mark.quick_share(4)
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_it_changes_as_its_directory_would_and_comes_back(tmp_path, tree, suffix):
     archive = containers.pack(tree, tmp_path / f"app{suffix}")
@@ -94,6 +95,7 @@ ENCODERS = {
 }
 
 
+@pytest.mark.quick_share(3)
 @pytest.mark.parametrize("encoder", ENCODERS)
 def test_a_tar_gets_its_own_bytes_back_after_two_changes(tmp_path, encoder):
     original = ENCODERS[encoder](packages.tar([("k.hipfb", kernels()), ("noise", noise(250_000))]))
@@ -142,6 +144,16 @@ def test_a_faulty_encoder_changes_nothing(tmp_path, tree, monkeypatch, fault):
     with pytest.raises(fatpack.ToolError, match="faulty"):
         fatpack.add_target(archive, "gfx1031")
     assert archive.read_bytes() == original
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", [".zst", ".gz"])
+def test_the_bytes_do_not_depend_on_the_number_of_jobs(tmp_path, suffix):
+    plain = packages.tar([("k.hipfb", kernels()), ("noise", noise(1 << 16) * 300)])
+    (archive := tmp_path / "a").write_bytes(packages.COMPRESSORS[suffix](plain))
+    for jobs in (1, 3):
+        fatpack.add_target(archive, "gfx1031", output=f"{tmp_path}/{jobs}/", jobs=jobs)
+    assert (tmp_path / "1/a").read_bytes() == (tmp_path / "3/a").read_bytes()
 
 
 def test_pax_headers_stay(tmp_path):
@@ -298,6 +310,7 @@ def test_an_output_is_not_named_for_another_compression(tmp_path, tree):
         assert packages.targets(tmp_path / written) == BOTH
 
 
+@pytest.mark.slow
 def test_a_batch_takes_every_kind_that_can_be_written(tmp_path, tree):
     (pool := tmp_path / "pool").mkdir()
     shutil.copy(containers.rpm(tree, tmp_path / "rpm"), pool)

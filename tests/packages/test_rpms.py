@@ -19,6 +19,7 @@ def tree(tmp_path):
     return root
 
 
+@pytest.mark.quick_share(2)
 @pytest.mark.parametrize("payload", ["w3.zstdio", "w6.gzdio", "w2.xzdio", "w9.bzdio", "w2.lzdio", "w0.ufdio"])
 def test_it_is_read_as_its_files_are(tmp_path, tree, payload):
     rpm = containers.rpm(tree, tmp_path / "rpm", payload)
