@@ -24,7 +24,7 @@ class Patchwork:
 
     @classmethod
     def of(cls, content: bytes | Extent) -> Patchwork:
-        return cls.stack([Piece(0, content)], len(content))
+        return cls((Piece(0, content),) if len(content) else (), len(content))
 
     @classmethod
     def stack(cls, pieces: Iterable[Piece], size: int) -> Patchwork:
@@ -37,6 +37,25 @@ class Patchwork:
                 after = [_clip(old, piece.end, old.end) for old in shown[hidden] if old.end > piece.end]
                 shown[hidden] = [*before, piece, *after]
         return cls(tuple(shown), size)
+
+    @classmethod
+    def joining(cls, pieces: Iterable[Piece], size: int) -> Patchwork:
+        """Pieces that are neighbours in their source too become one, which is then copied in one call."""
+        joined: list[Piece] = []
+        for piece in pieces:
+            last, new = (
+                joined[-1].content if joined and joined[-1].end == piece.offset else b"",
+                piece.content,
+            )
+            if (
+                isinstance(last, Extent)
+                and isinstance(new, Extent)
+                and part(last, last.size, new.size) == new
+            ):
+                joined[-1] = Piece(joined[-1].offset, part(last, 0, last.size + new.size))
+            else:
+                joined.append(piece)
+        return cls(tuple(joined), size)
 
     def at(self, offset: int) -> list[Piece]:
         """The pieces, for a larger patchwork that holds this one at `offset`."""
@@ -66,6 +85,9 @@ class Patchwork:
         return b"".join(self.chunks(start, end))
 
     def as_source(self, name: str) -> Source:
+        only = self.pieces[0].content if len(self.pieces) == 1 else None
+        if isinstance(only, Extent) and only.size == self.size:
+            return window(name, only)
         return Source(name, self.size, lambda at, size: self.read(at, at + size))
 
     def resolved(self, source: Source, content: Patchwork) -> Patchwork:

@@ -78,7 +78,7 @@ class MemberEdits:
         """Those that lose their last member. `names` are of all members, of whatever kind."""
         staying = (name for name in (*names, *self.contents) if name not in self.removed)
         emptied = {folder for name in self.removed for folder in folders_above(name)}
-        return emptied.difference(*(folders_above(name) for name in staying if name not in emptied))
+        return emptied and emptied.difference(*(folders_above(it) for it in staying if it not in emptied))
 
 
 def folders_above(member: str) -> Iterator[str]:

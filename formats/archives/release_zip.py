@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fatpack.core.model import Problem
-from fatpack.core.pool import map_in_order
+from fatpack.core.pool import map_in_order, stop_if_unwanted
 from fatpack.formats.archives import conda, wheel, zip
 from fatpack.formats.archives.names import normal
 from fatpack.formats.archives.origin import Origin, new_note, wanted_trace
@@ -19,6 +19,8 @@ from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.recompression import Model
 from fatpack.formats.source import Source
 from fatpack.formats.spool import Spool
+
+_SHARES = 64
 
 
 @dataclass(frozen=True)
@@ -86,4 +88,12 @@ def _named(model: zip.Member, name: str) -> zip.Member:
 
 
 def _check_sums(source: Source, members: Iterable[zip.Member], jobs: int | None) -> None:
-    deque(map_in_order(lambda it: deque(zip.content(source, it), 0), members, jobs), 0)
+    """A job for each of many small members would cost more than its work."""
+    listed = list(members)
+
+    def check(share: int) -> None:
+        for member in listed[share::_SHARES]:
+            stop_if_unwanted()
+            deque(zip.content(source, member), 0)
+
+    deque(map_in_order(check, range(min(_SHARES, len(listed))), jobs), 0)

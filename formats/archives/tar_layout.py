@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from fatpack.formats.archives.package import MemberEdits
 from fatpack.formats.archives.tar import CHECKSUM, END_SIZE, NOTE_LABEL, SIZE, Tar
-from fatpack.formats.patchwork import Patchwork, part
+from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Extent, Piece, align_up
 
 _OCTAL_LIMIT = 8**11
@@ -21,27 +21,16 @@ def lay_out(tar: Tar, edits: MemberEdits, note: bytes | None = None, size: int |
     """It is padded to `size` if that fits, and otherwise to whole records."""
     pieces, end = list[Piece](), 0
     for each in _Layout(tar, edits).parts():
-        for piece in each.at(end):
-            _append(pieces, piece)
+        pieces += each.at(end)
         end = align_up(end + each.size, tarfile.BLOCKSIZE)
     if size is not None and end <= size <= end + _MAX_PADDING:
-        return Patchwork(tuple(pieces), size)
+        return Patchwork.joining(pieces, size)
     end += END_SIZE
     if note:
         comment = tarfile.TarInfo.create_pax_global_header({"comment": NOTE_LABEL + note.decode()})
         pieces.append(Piece(end, comment))
         end += len(comment) + END_SIZE
-    return Patchwork(tuple(pieces), align_up(end, tarfile.RECORDSIZE))
-
-
-def _append(pieces: list[Piece], piece: Piece) -> None:
-    """A run of untouched members is one piece."""
-    if pieces and pieces[-1].end == piece.offset:
-        last, new = pieces[-1].content, piece.content
-        if isinstance(last, Extent) and isinstance(new, Extent) and part(last, last.size, new.size) == new:
-            pieces[-1] = Piece(pieces[-1].offset, part(last, 0, last.size + new.size))
-            return
-    pieces.append(piece)
+    return Patchwork.joining(pieces, align_up(end, tarfile.RECORDSIZE))
 
 
 class _Layout:

@@ -7,7 +7,7 @@ import struct
 import time
 import zipfile
 import zlib
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -221,9 +221,12 @@ def content(source: Source, member: Member, profile: Profile | None = None) -> G
         raise stored.source.error(size, "it does not have the size and checksum that the zip directory gives")
 
 
-def with_note(members: Iterable[Member], note: bytes | None) -> list[Member]:
+def with_note(members: Collection[Member], note: bytes | None) -> list[Member]:
     """The first one carries it."""
-    return [member.with_note(None if index else note) for index, member in enumerate(members)]
+    if not members:
+        return []
+    first, *others = members
+    return [first.with_note(note), *(it.with_note(None) if it.note else it for it in others)]
 
 
 def lay_out(members: Sequence[Member], comment: bytes) -> Patchwork:
@@ -236,7 +239,7 @@ def lay_out(members: Sequence[Member], comment: bytes) -> Patchwork:
         pieces += [Piece(end - len(descriptor), descriptor)] if descriptor else []
     table = b"".join(directory)
     pieces.append(Piece(end, table + _end_records(len(members), end, len(table), comment)))
-    return Patchwork(tuple(pieces), pieces[-1].end)
+    return Patchwork.joining(pieces, pieces[-1].end)
 
 
 def _read_member(source: Source, info: zipfile.ZipInfo) -> tuple[Member, Extent]:
