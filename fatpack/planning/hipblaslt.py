@@ -5,12 +5,14 @@ Its programs can do without it, so a GPU that it cannot gain holds up nothing el
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
 from fatpack.core.errors import InputError, RefusedError
+from fatpack.core.gpus import processors
 from fatpack.core.kernel_names import short_name
 from fatpack.core.model import Method, Problem
 from fatpack.core.target import Target
@@ -30,7 +32,10 @@ from fatpack.scan.tensile_users import User, is_hipblaslt
 CODE = "hipblaslt"
 OPTIONAL = "PyTorch can do without it; to accept that, --exclude hipblaslt"
 _LEFT_OUT = "not-rewritable"
-_CHECKS_OF_DESCRIPTORS = {"vgpr-budget", "user-sgpr-init16"}
+_FIT = "vgpr-budget"
+_CHECKS_OF_DESCRIPTORS = {_FIT, "user-sgpr-init16"}
+# Those that add up the parts of a split product allow 1,024 work-items, and are always launched with 256.
+_SUMMING_KERNEL, _SUMMING_WORKGROUP = re.compile(r"Cijk_\w+_PostGSU\d*(?:_VW\d+)?"), 256
 
 
 def with_additions(
@@ -170,12 +175,16 @@ def _why_not(folder: Folder, donor: str, settings: Sequence[Target], policy: Pol
 
 
 def _misfits(task: Task) -> Iterator[str]:
-    """No kernel may take a lower limit on its workgroups, since the tables would go on choosing it."""
+    """The tables would go on choosing a kernel whose workgroup limit is lowered, so that is a misfit too."""
     from fatpack.recompile.strategies.relabel import find_faults
+    from fatpack.recompile.strategies.workgroups import lower_limits
 
     recipe = replace(task.recipe, needs_llvm=False)
     route = find_route(recipe.source.processor, recipe.result.processor, Method.RELABEL)
     if route and not _CHECKS_OF_DESCRIPTORS.isdisjoint(route.checks):
         code = read_code_object(task.fatbin.open().source(task.donors[recipe.source]))
+        summing = (it for it in code.kernels if _SUMMING_KERNEL.fullmatch(it.name))
+        limits = lower_limits(summing, code, processors()[route.destination])
         for fault in find_faults(recipe, route, code):
-            yield f"kernel '{short_name(fault.function)}' does not fit: {fault.reason}"
+            if fault.code != _FIT or limits.get(fault.function, 0) < _SUMMING_WORKGROUP:
+                yield f"kernel '{short_name(fault.function)}' does not fit: {fault.reason}"

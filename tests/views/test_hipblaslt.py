@@ -118,6 +118,15 @@ def test_no_kernel_is_given_to_a_gpu_with_too_few_registers(tmp_path, file):
     assert_is_left_out(tmp_path / "a", "gfx1103", "192 VGPRs")
 
 
+def test_a_kernel_that_is_launched_with_a_small_workgroup_may_take_a_lower_limit(tmp_path):
+    kernels = {"Cijk_SH_PostGSU16_VW4": ("s_nop 0", {"next_free_vgpr": 152})}
+    helpers = install(tmp_path, "flat", ["gfx1100"]) / "Kernels.so-000-gfx1100.hsaco"
+    helpers.write_bytes(snippet.build_several("gfx1100", kernels, workgroup=1024))
+    assert messages(fatpack.add_target(tmp_path, "gfx1103"), "smaller-workgroups")
+    assert_runs(tmp_path, "flat", "gfx1103", "gfx1100")
+    assert not fatpack.verify(tmp_path).problems
+
+
 def test_the_library_and_its_files_may_be_two_packages(tmp_path):
     folder, library = install(tmp_path / "tree"), tmp_path / "tree" / LIBRARY
     data = [(f"./{FOLDER}/{it}", (folder / it).read_bytes()) for it in sorted(files(folder))]

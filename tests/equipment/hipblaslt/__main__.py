@@ -123,6 +123,8 @@ def main():
         for name, passed, seen in checks(shipped, tree, options.pruned_to, options.gpu):
             print(f"  {name:9}{'' if passed else 'FAILED: '}{seen}", flush=True)
             failures += not passed
+            if not passed and name in ("prune", "addition"):
+                break
     print(f"{failures} failed")
     return int(failures > 0)
 
