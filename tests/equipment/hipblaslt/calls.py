@@ -20,6 +20,7 @@ from tests.equipment.views.products import ALPHA, BETA, as_bytes, is_equal, smal
 
 FOLDER = LIBRARIES / "hipblaslt/library"
 SIZES = (37, 21, 40)  # No tile divides them.
+_SPLIT_SIZES = (64, 64, 1024)  # The tables for gfx11 split this product, so a helper kernel adds it up.
 _NUMBERS = {"f32": client.F32, "f64": client.F64, "f16": 2, "i8": 3, "i32": client.I32, "bf16": 14}
 # Of the inputs, of the result, and of the sums.
 _TYPES = (
@@ -64,6 +65,7 @@ def every_call():
         plain = _product(generator, (inputs, "f32", "f32"), layouts, client.PLAIN)
         alphas = as_bytes(np.full(SIZES[0], ALPHA), "f32")
         calls[f"{inputs}-{layouts}-alphas"] = replace(plain, inputs=[*plain.inputs, alphas])
+    calls["f16-split"] = _product(generator, _TYPES[0], "NN", client.PLAIN, _SPLIT_SIZES)
     a, b = (small_matrix(generator, SIZES[:2], "f32") for _ in range(2))
     stored, options = [as_bytes(it, "f32") for it in (a, b)], {"sizes": SIZES[:2]}
     total = as_bytes(ALPHA * a + BETA * b, "f32")
@@ -96,14 +98,14 @@ def run(tree, gpu, calls, execute=None):
     return Outcome(right, done.keys() - right, opened, [it.kernel for it in result.dispatches])
 
 
-def _product(generator, types, layouts, epilogue):
+def _product(generator, types, layouts, epilogue, sizes=SIZES):
     """The numbers are so small that no sum is rounded, even as a bf16."""
-    (m, n, k), (inputs, output, _) = SIZES, types
+    (m, n, k), (inputs, output, _) = sizes, types
     a, b, c, bias = (small_matrix(generator, it, inputs) for it in ((m, k), (k, n), (m, n), (m, 1)))
     expected = ALPHA * a @ b + BETA * c + bias * bool(epilogue & client.WITH_BIAS)
     expected = expected.clip(0, None) if epilogue & _RELU else expected
     stored = (as_bytes(x if how == "N" else x.T, inputs) for x, how in zip((a, b), layouts, strict=True))
-    options = {"types": [_NUMBERS[it] for it in types], "layouts": layouts, "sizes": SIZES}
+    options = {"types": [_NUMBERS[it] for it in types], "layouts": layouts, "sizes": sizes}
     return Call(
         "multiply",
         [*stored, *(as_bytes(it, output) for it in (c, bias, c))],
