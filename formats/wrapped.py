@@ -68,7 +68,8 @@ def codec_of(source: Source) -> Codec | None:
     from fatpack.formats.streams import Codec
 
     codec = Codec(next(name for magic, name in _CODEC_OF_MAGIC.items() if head.startswith(magic)))
-    if CODE_NAME.search(source.name):  # PTX has no magic, and damage may hide that of the others.
+    # PTX has no magic, and damage may hide that of the others. But text can start as these two codecs do.
+    if (named := CODE_NAME.search(source.name)) and (named[2] or codec not in (Codec.ZLIB, Codec.BZIP2)):
         return codec
     plain = _peek(source, codec)
     is_image = elf.machine_of(plain) in (elf.EM_AMDGPU, elf.EM_CUDA)

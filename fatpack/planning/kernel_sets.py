@@ -12,8 +12,10 @@ from fatpack.core.model import Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.formats.host.search import contains
 from fatpack.formats.patchwork import whole
+from fatpack.formats.source import sha256
 from fatpack.planning.binaries import FilePlan, InputPlan, NewFile, Task, plan_input
 from fatpack.planning.host_views import shown_names
+from fatpack.planning.known_faults import ADVICE
 from fatpack.planning.omissions import needs_more
 from fatpack.recompile.recipe import Policy
 from fatpack.recompile.routes import routes_to
@@ -23,7 +25,8 @@ from fatpack.scan.kernel_sets import KernelFile, KernelSet, pooled, sets_of
 from fatpack.scan.model import LONE_IMAGES, FileKind
 from fatpack.scan.packages import Package
 
-CODE = "kernel-files"
+CODE, STALE = "kernel-files", "stale-file"
+Views = Mapping[Input, Mapping[str, str]]  # For each library, the name that it sees on each added GPU.
 _LOADS_MODULES = b"hipModuleLoad"
 # A search is a pass over a large file, and each of a thousand sets may ask.
 _searched = WeakKeyDictionary[Input, dict[bytes, bool]]()
@@ -39,11 +42,21 @@ def support_of(files: Iterable[KernelFile], gpu: Target) -> Support:
 
 
 def fallbacks(files: KernelSet, gpu: Target) -> list[KernelFile]:
-    """Those that are shipped for the GPUs without a file of their own: generic code, and PTX."""
-    general = (
-        it for it in files.files if it.input.kind is FileKind.PTX or "generic" in it.name.gpu.processor
-    )
-    return [it for it in general if support(it.images, gpu)]
+    """Those that run on a GPU without a file of its own. Generic code and PTX are shipped for that."""
+    usable = [it for it in files.files if support(it.images, gpu)]
+    general = [it for it in usable if it.input.kind is FileKind.PTX or "generic" in it.name.gpu.processor]
+    return general or usable
+
+
+def stale(files: KernelSet) -> Iterator[tuple[KernelFile, str]]:
+    """The files of fatpack's that an upgrade has left behind, each with what is wrong."""
+    for file in (it for it in files.files if it.is_made and it.path == it.input.path):
+        manifest, pool = file.input.files[0].manifest, files.donors.files[0].fatbins[0]
+        for change in manifest.changes[:1] if manifest else ():
+            donors = (it for it in pool.images if str(it.label.target) == change.source)
+            digests = [sha256(pool.open().content(it).chunks()) for it in donors]
+            if digests and change.source_sha256 not in digests:
+                yield file, f"it was made from {change.source} code that has been replaced since; {ADVICE}"
 
 
 def is_left_out(files: KernelSet, gpu: Target) -> bool:
@@ -129,7 +142,13 @@ def plan_lone(input: Input, gpu: Target, policy: Policy) -> InputPlan:
     return replace(plan, files=(replace(plan.files[0], tasks=tuple(tasks)),))
 
 
-def misled(files: KernelSet, views: Mapping[Input, Mapping[str, str]], gpu: Target) -> Iterator[Target]:
+def views_in(group: Iterable[Package], plans: Iterable[InputPlan] = ()) -> Views:
+    """A library and the files that it opens need not be in one package."""
+    views = {it: shown for package in group for it in package.inputs if (shown := shown_names(it))}
+    return views | {it.input: it.shown for it in plans if it.shown}
+
+
+def misled(files: KernelSet, views: Views, gpu: Target) -> Iterator[Target]:
     """The names that host views show on the GPU, to libraries that look as if they open these files."""
     suffix = posixpath.splitext(files.pattern)[1].encode() + b"\0"
     for library, shown in views.items():
@@ -138,11 +157,9 @@ def misled(files: KernelSet, views: Mapping[Input, Mapping[str, str]], gpu: Targ
 
 
 def plan_for_views(
-    package: Package, plans: Sequence[InputPlan], gpus: Sequence[Target], policy: Policy
+    package: Package, views: Views, gpus: Sequence[Target], policy: Policy
 ) -> Iterator[InputPlan]:
     """Such a library opens the donor's file, which must then serve both GPUs, as rocBLAS' do."""
-    views = {it: shown for it in package.inputs if (shown := shown_names(it))}
-    views |= {it.input: it.shown for it in plans if it.shown}
     for files in (it for it in sets_of(package) if it.vendor is Vendor.AMD):
         opened = dict[Input, list[Target]]()
         for gpu in gpus:
@@ -191,9 +208,6 @@ def _lacking_companion(files: KernelSet, model: KernelFile, path: str) -> str | 
 
 
 def _without_donor(files: KernelSet, gpu: Target) -> str:
-    if usable := [it for it in files.files if support(it.images, gpu) is Support.NATIVE]:
-        name = posixpath.basename(usable[-1].path)
-        return f"{name} has code that runs on {gpu}; copy it to {usable[-1].name.path_for(gpu)}"
     if not files.published:
         return "none of these files holds a publisher's code for the GPU of its name"
     if files.donors.files[0].fatbins[0].images:

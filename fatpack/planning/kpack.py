@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.target import Target
@@ -22,7 +23,7 @@ class Home:
 
 
 def home_of(split: Split, index: int, donor: Image, target: Target) -> Home:
-    """One archive serves all settings of a processor, under the bare name, which Windows can spell too."""
+    """A new archive serves all settings of a processor, under the bare name, which Windows can spell too."""
     if not is_asked_for(target):
         problem = (
             f"its donor gives only {target} code, and ROCm 7.14 loads only code for plain {target.processor}"
@@ -31,12 +32,14 @@ def home_of(split: Split, index: int, donor: Image, target: Target) -> Home:
     pack, (key, _) = split.origins[index][donor.entry]
     pattern = next(it for it in split.patterns if it.leads_to(pack.place))
     place = pattern.filled(target.processor)
-    if existing := next((it for it in split.packs if it.place == place), None):
+    if existing := _first_opened(split, target) or next(
+        (it for it in split.packs if it.place == place), None
+    ):
         name = key, str(target)
         if name in existing.archive.slots and name not in existing.copies:
             problem = f"{existing.input.name} has an entry for {target} that the runtime cannot load"
             raise RefusedError(f"{split.own.name}: {problem}; start from an unedited copy", "shadowed")
-        return Home(existing, place)
+        return Home(existing, existing.place)
     member, ending = pack.input.path or pack.file_name, pack.place.path.removeprefix(pattern.before)
     if not member.endswith(ending):
         problem = f"its {target.processor} archive belongs outside {pack.package.name}"
@@ -46,6 +49,15 @@ def home_of(split: Split, index: int, donor: Image, target: Target) -> Home:
         problem = f"{member} is in the way of its new archive: it is excluded, a link or no kpack archive"
         raise RefusedError(f"{split.own.name}: {problem}", CODE)
     return Home(pack, place, member)
+
+
+def _first_opened(split: Split, target: Target) -> Pack | None:
+    """The loader of ROCm 7.14 looks no further than an archive that lists the target."""
+    for name, pattern in product((str(target), target.processor), split.patterns):
+        for pack in split.packs:
+            if pack.place == pattern.filled(name) and str(target) in pack.archive.targets:
+                return pack
+    return None
 
 
 def _is_taken(model: Pack, member: str) -> bool:

@@ -60,10 +60,11 @@ def plan_packages(
         inputs, supplies, agreed = _agree(binaries, of_rocblas, amd, policy, barred, survey)
         inputs, left = hipblaslt.with_additions(inputs, chosen, amd, policy)
         agreed += (*left, *hipblaslt.group_warnings(folders, amd))
+        views = kernel_sets.views_in(group, inputs)
         for package, plan in alone.items():
             members = {*package.inputs, *(it.input for it in plan.inputs)}
             own = tuple(it for it in inputs if it.input in members)
-            own += tuple(kernel_sets.plan_for_views(package, own, amd, policy))
+            own += tuple(kernel_sets.plan_for_views(package, views, amd, policy))
             notes = (*_notes(own, wanted, survey), *agreed, *plan.notes)
             supplied = tuple(it for it in supplies if it.folder in folders[package])
             plans[package] = PackagePlan(own, plan.covered, notes, supplied)

@@ -8,9 +8,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from fatpack.core.target import Vendor
 from fatpack.scan import kpack
 from fatpack.scan.exclusions import Patterns
 from fatpack.scan.inputs import Input
+from fatpack.scan.kernel_sets import sets_of
 from fatpack.scan.packages import Package, open_package
 from fatpack.scan.tensile import Folder, find_folders
 from fatpack.scan.tensile_users import User, is_hipblaslt, is_rocblas
@@ -19,7 +21,10 @@ Group = Sequence[Package]  # One package, or all the halves of a run.
 
 
 def grouped(packages: Sequence[Package]) -> list[Group]:
-    halves = [it for it in packages if len(packages) > 1 and _is_half(it)]
+    """Any HIP library may be the one that opens a set of kernel files."""
+    several = packages if len(packages) > 1 else ()
+    has_sets = any(map(_has_hip_sets, several))
+    halves = [it for it in several if _is_half(it) or (has_sets and Vendor.AMD in it.vendors)]
     return [*([it] for it in packages if it not in halves), *filter(None, [halves])]
 
 
@@ -30,7 +35,7 @@ def open_groups(paths: Sequence[Path], exclude: Patterns, jobs: int | None) -> I
         for path in paths:
             with ExitStack() as stack:
                 package = stack.enter_context(open_package(path, exclude, jobs, tolerant=True))
-                if len(paths) > 1 and (package.kpack_parts or _is_half(package)):
+                if len(paths) > 1 and _may_need_others(package):
                     halves.append(package)
                     kept.push(stack.pop_all())
                 else:
@@ -51,6 +56,15 @@ def folders_of(group: Group) -> dict[Package, list[Folder]]:
 def is_named_rocblas(input: Input) -> bool:
     """The name spares a search through every other library."""
     return "rocblas" in input.name.lower() and is_rocblas(input)
+
+
+def _may_need_others(package: Package) -> bool:
+    has_view = any(file.manifest and file.manifest.host_view for it in package.inputs for file in it.files)
+    return bool(package.kpack_parts) or has_view or _is_half(package) or _has_hip_sets(package)
+
+
+def _has_hip_sets(package: Package) -> bool:
+    return any(it.vendor is Vendor.AMD for it in sets_of(package))
 
 
 def _is_half(package: Package) -> bool:

@@ -181,6 +181,7 @@ def _of_tree(tree: Tree, exclude: Patterns, jobs: int | None, tolerant: bool, is
     package = _filled(
         package, exclude.in_tree(tree, tree.unreadable if tolerant else ()), jobs, tolerant, is_changed
     )
+    exclude.among(kpack.libraries_named(package))
     return _with_unread(package, unread)
 
 
@@ -193,7 +194,9 @@ def _of_archive(
     unread = Unreadable(archive, excluded)
     if is_changed:
         unread.refuse()
-    return _with_unread(_filled(package, excluded, jobs, tolerant, is_changed), unread)
+    package = _filled(package, excluded, jobs, tolerant, is_changed)
+    exclude.among(kpack.libraries_named(package))
+    return _with_unread(package, unread)
 
 
 def _with_unread(package: Package, unread: Unreadable) -> Package:

@@ -107,6 +107,27 @@ def test_an_excluded_library_gains_nothing(tree):
     assert names_in(tree / NEW) == {(BOTH[0], "gfx1031")} and fatpack.verify(tree).status == "ok"
 
 
+def test_a_library_is_excluded_by_the_name_that_it_is_installed_under(tmp_path):
+    name, code = "stage/lib/liba.so.5.2", [kpack.code("gfx1030", "gfx906")]
+    library = {"lib/liba.so.5": kpack.small_library(tmp_path, name)}
+    for root, files in ((tmp_path / "both", library), (tmp_path / "alone", {})):
+        kpack.put(root, files | kpack.archives({name: code, "b": code}))
+        report = fatpack.prune(root, for_gpus="gfx1030", exclude="liba.so.5", in_place=True)
+        assert names_in(root / ".kpack/demo_gfx906.kpack") == {(f"{name}#0", "gfx906")}
+        assert "unused-exclude" not in [it.code for it in report.problems]
+
+
+@pytest.mark.parametrize("donor", ["gfx900:xnack-", "gfx900"])
+def test_the_publishers_archive_for_one_setting_does_not_hide_what_is_added(tmp_path, donor):
+    code = {"lib/liba.so": kpack.code(donor), "lib/libb.so": kpack.code("gfx902:xnack-")}
+    before = snapshot(kpack.install(tmp_path, code))
+    fatpack.add_target(tmp_path, "gfx902")
+    assert names_in(tmp_path / ".kpack/demo_gfx902:xnack-.kpack") == {(it, "gfx902:xnack-") for it in BOTH}
+    assert fatpack.check(tmp_path, "gfx902").status == fatpack.verify(tmp_path).status == "ok"
+    fatpack.restore(tmp_path)
+    assert snapshot(tmp_path) == before
+
+
 def test_a_renamed_archive_serves_nobody(tree):
     (tree / ".kpack/demo_gfx1030.kpack").rename(tree / NEW)
     assert {fatpack.check(tree, it).status for it in ("gfx1030", "gfx1031")} == {"failed"}

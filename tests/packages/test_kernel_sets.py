@@ -197,6 +197,45 @@ def test_a_library_that_is_shown_its_donor_finds_its_code_in_the_donors_file(tmp
     assert unpack(donor.read_bytes()) == image("gfx1030") and len(names(tmp_path)) == 2
 
 
+def test_a_library_with_a_view_may_be_named_apart_from_its_files(tmp_path):
+    library = views.build(tmp_path / "libggml.so", "-shared", "-DGGML")
+    library.write_bytes(library.read_bytes() + b"hipModuleLoad\0.hsaco\0")
+    folder = put(tmp_path / "kernels", {f"k_{it}.hsaco": image(it) for it in ("gfx1030", "gfx906")})
+    paths, donor = [library, folder], folder / "k_gfx1030.hsaco"
+    fatpack.add_target(paths, "gfx1031")
+    fatpack.prune(paths, for_gpus="gfx1031", in_place=True)
+    assert names(folder) == ["k_gfx1030.hsaco", "k_gfx1031.hsaco"]
+    assert states(paths, "gfx1031") == states(donor, "gfx1031") == ["covered"]
+    donor.write_bytes(image("gfx1030"))
+    assert states(paths, "gfx1031") == ["covered", "fixable"]
+
+
+def test_a_file_that_an_upgrade_left_behind_is_found(app):
+    fatpack.add_target(app, "gfx1031")
+    newer = bundles.bundle({"gfx1030": snippet.build("gfx1030", "s_nop 1")})
+    put(app, {"lib/kernel_gfx1030.fatbin.zst": zstd.compress(newer)})
+    assert [it.code for it in fatpack.check(app, "gfx1031").faults] == ["stale-file"]
+    assert [it.code for it in fatpack.add_target(app, "gfx1031").blockers] == ["stale-file"]
+    assert fatpack.verify(app).status == "failed" and states(app, "gfx1030") == ["covered"]
+    fatpack.restore(app)
+    fatpack.add_target(app, "gfx1031")
+    assert fatpack.check(app, "gfx1031").status == fatpack.verify(app).status == "ok"
+
+
+def test_another_gpus_file_that_runs_is_a_yes_with_a_warning(tmp_path):
+    root, ptx = tmp_path / "app", put(tmp_path, {"k.ptx": cuda_builds.ptx()}) / "k.ptx"
+    for number in (75, 80, 86):
+        fatpack.add_target(ptx, f"sm_{number}", output=tmp_path / "k.fatbin")
+        put(root, {f"k_sm{number}.cubin": cuda_builds.dump(tmp_path / "k.fatbin", "cubin")[0][1]})
+    checked = fatpack.check(root, "sm_89")
+    assert checked.status == "ok" and "fall back on the code in k_sm86.cubin" in checked.problems[0].message
+    assert fatpack.add_target(root, "sm_89").status == "nothing-to-do" and states(root, "sm_90") == [
+        "blocked"
+    ]
+    fatpack.prune(root, for_gpus="sm_89", in_place=True)
+    assert names(root) == ["k_sm80.cubin", "k_sm86.cubin"]
+
+
 def test_prune_deletes_the_other_gpus_files_and_restore_then_keeps_the_last(app):
     with pytest.raises(fatpack.RefusedError, match="no code"):
         fatpack.prune(app, for_gpus="gfx1031", in_place=True)
@@ -264,7 +303,7 @@ def test_nvidias_files_fall_back_on_ptx_and_gain_a_cubin(tmp_path, suffix):
         )
         files = {"k_sm_86.fatbin.zst": zstd.compress(both)}
     root = put(tmp_path / "app", files)
-    assert states(root, "sm_90") == ["covered" if suffix == "cubin" else "fixable"]
+    assert states(root, "sm_90") == ["covered"]
     assert states(root, "sm_70") == ["blocked"]
     fatpack.add_target(root, "sm_90")
     new = put(tmp_path, {f"new.{suffix}": zstd.decompress((root / f"k_sm_90.{suffix}.zst").read_bytes())})
@@ -280,6 +319,7 @@ def test_tensiles_files_and_unrelated_streams_are_none(tmp_path):
     files = {"t/TensileLibrary_gfx1030.co": image("gfx1030"), "t/extop_gfx1030.co": image("gfx1030")}
     files |= {"hipsparselt/library/k_gfx1030.co": image("gfx1030"), "session.ptx.gz": gzip.compress(b"audio")}
     files |= {"data_gfx1030.zst": zstd.compress(bytes(1 << 24))[:-9], "x.txt.z": b"x^ is no zlib"}
+    files |= {"square.co": b"x^2 is no zlib either"}
     put(tmp_path, files | cycles("gfx1030"))
     fatpack.add_target(tmp_path, "gfx1031")
     assert names(tmp_path) == sorted(files | cycles("gfx1030", "gfx1031"))

@@ -43,11 +43,10 @@ def restore_archives(draft: Draft) -> Iterator[Restored]:
         assert past
         if shelf.slots or pack.input.path is None:
             # Without additions, a manifest tells of the file before it was first pruned or compressed.
-            new = shelf.rewritten(
-                past.reductions[0].input if past.reductions and not shelf.changes else past.input
-            )
+            is_reduced = past.reductions and not shelf.has_additions
+            new = shelf.rewritten(past.reductions[0].input if is_reduced else past.input)
         is_exact = new is None or sha256(new.content.chunks()) == past.input.sha256
-        if not is_exact and not shelf.changes:
+        if not is_exact and not shelf.has_additions:
             problem = (
                 "cannot be restored to the byte, because it was changed since; the added images are removed"
             )

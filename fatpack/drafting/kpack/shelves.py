@@ -58,6 +58,10 @@ class Shelf:
     def own_names(self) -> list[Name]:
         return [name for name in self.slots if name not in self.copies]
 
+    @property
+    def has_additions(self) -> bool:
+        return bool(self.changes or self.copies)
+
     def put(self, name: Name, slot: Slot, origin: Change | str) -> None:
         """`origin` is the record of an addition, or the target that a copy repeats."""
         self.copies.pop(name, None)
@@ -82,7 +86,7 @@ class Shelf:
         targets = tuple(it for it in dict.fromkeys([*self.base.targets, *self.listed]) if it not in emptied)
         archive = replace(self.base, targets=targets, slots=self.slots)
         reductions = (*(self.past.reductions if self.past else ()), *filter(None, [reduction]))
-        manifest = self._manifest(archive, first, reductions) if self.changes or reductions else None
+        manifest = self._manifest(archive, first, reductions) if self.has_additions or reductions else None
         content = lay_out(archive, encode_manifest(manifest) if manifest else None)
         if archive.codec and content.size > MAX_DATA_SIZE:
             problem = (
@@ -199,7 +203,11 @@ def first_input(shelf: Shelf, *, is_adding: bool) -> Input:
     for problem in _mismatches(pack):
         advice = "it no longer matches its manifest; run `fatpack restore` on it first"
         raise InputError(f"{pack.input.name}: {problem}: {advice}", "manifest-mismatch")
-    return past.input if past and (past.changes or not is_adding) else digest_of(pack.input.source)
+    return (
+        past.input
+        if past and (pack.changes or pack.copies or not is_adding)
+        else digest_of(pack.input.source)
+    )
 
 
 def _mismatches(pack: Pack) -> Iterator[str]:

@@ -12,7 +12,7 @@ from fatpack.core.errors import UsageError
 from fatpack.core.model import Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.names import check_versions, parse_targets
-from fatpack.operations.check import blockers
+from fatpack.operations.check import blockers, kernel_sets
 from fatpack.operations.check.assertions import oversize as oversize
 from fatpack.operations.check.assertions import unwanted_code
 from fatpack.operations.check.coverage import group_findings, group_warnings, zluda_warnings
@@ -93,6 +93,7 @@ def check(
 
 def lasting_blockers(package: Package, gpu: Target, gaining: Container[str]) -> Iterator[Finding]:
     """Those that lie outside the fat binaries, and so are still there after `add-target`."""
+    yield from kernel_sets.blockers(package, gpu)
     if gpu.vendor is Vendor.AMD:
         yield from blockers.blockers(package, gpu, gaining)
         yield from blockers.leftover_override(gpu) if Vendor.AMD in package.vendors else ()

@@ -49,6 +49,7 @@ def group_findings(group: Group, gpu: Target, survey: Survey) -> list[Finding]:
     folders = [it for own in by_package.values() for it in own]
     paired = {library for folder in folders for library in folder.libraries}
     found = [it for package, own in by_package.items() for it in _examined(package, own, paired, gpu, survey)]
+    found += kernel_sets.findings(group, gpu, survey)
     if not (lacking := {input for it in found if isinstance(it, Lack) for input in it.inputs}):
         return [it for it in found if isinstance(it, Finding)]
 
@@ -78,7 +79,6 @@ def _examined(
     yield from _runtime_itself(package, gpu)
     for folder in folders if is_amd else ():
         yield (_rocblas_files if folder.user is User.ROCBLAS else _hipblaslt_files)(folder, gpu)
-    yield from kernel_sets.findings(package, gpu, survey)
     for title, files in other_folders(package, folders).items():
         if (level := folder_support(files, gpu)) is not None:
             yield _kernel_files(title, files, gpu, level)

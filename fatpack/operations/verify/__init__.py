@@ -23,13 +23,14 @@ from fatpack.formats.fatbin.model import Format, Image, ImageKind
 from fatpack.formats.source import Source
 from fatpack.manifests.schema import Change
 from fatpack.operations.verify.early_ports import EarlyPorts
-from fatpack.planning import known_faults, lost_kernels
+from fatpack.planning import kernel_sets, known_faults, lost_kernels
 from fatpack.planning.hollows import Survey, open_survey
 from fatpack.planning.porting import results
 from fatpack.progress import Progress, counter, silent
 from fatpack.running.orders import orders_for
 from fatpack.scan.exclusions import Patterns
 from fatpack.scan.inputs import Input
+from fatpack.scan.kernel_sets import sets_of
 from fatpack.scan.model import ScannedFile, code_header, loadable_target
 from fatpack.scan.packages import Package, open_packages
 from fatpack.scan.stripped import StrippedError
@@ -98,9 +99,12 @@ def _check(
             tick = counter(
                 progress, "verifying", sum(len(it.fatbins) for each in package.inputs for it in each.files)
             )
+            stale = {file.input: it for files in sets_of(package) for file, it in kernel_sets.stale(files)}
             for input in package.inputs:
                 faults = [fault for file in input.files for fault in _faults(file, runner, tick)]
                 faults += _known_faults(input, survey, is_damaged=bool(faults))
+                if input in stale:
+                    faults.append(Problem(kernel_sets.STALE, f"{input.name}: {stale[input]}"))
                 faults += (
                     Problem(results.CODE, f"{input.name}: {it}")
                     for it in results.stand_in_faults(package, input)

@@ -25,6 +25,16 @@ def linked(packages: Sequence[Package]) -> list[Package]:
     return link([unlinked(it) for it in packages])
 
 
+def libraries_named(package: Package) -> set[str]:
+    """By its archives. `--exclude` takes these names too."""
+    archives = [archive for it in package.kpack_parts if (archive := it.files[0].kpack)]
+    if not archives:
+        return set()
+    from fatpack.scan.kpack.model import library_names
+
+    return {name for it in archives for key, _ in it.slots for name in library_names(key.rpartition("#")[0])}
+
+
 def unlinked(package: Package) -> Package:
     """With the files as they are stored."""
     if not package.kpack_parts:

@@ -18,7 +18,7 @@ from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Extent, Piece, Source
 from fatpack.scan.inputs import Input
 from fatpack.scan.kpack import CODE
-from fatpack.scan.kpack.model import Pack, Split, key_of, release_of
+from fatpack.scan.kpack.model import Pack, Split, key_of, library_names, release_of
 from fatpack.scan.kpack.places import Pattern, Place, is_asked_for, search_order, target_named
 from fatpack.scan.model import FileKind, ScannedFile
 from fatpack.scan.packages import Package
@@ -122,7 +122,7 @@ def link(packages: Sequence[Package]) -> list[Package]:
         if input.is_kpack_part and input.files[0].marker
     }
     left_out = {
-        posixpath.basename(name)
+        _unversioned(name)
         for package in packages
         for name in (package.members.sizes if package.members else ())
         if name in package.excluded
@@ -130,16 +130,26 @@ def link(packages: Sequence[Package]) -> list[Package]:
     results = []
     for package in packages:
         inputs = [joined.get(it, it) for it in package.inputs if it in joined or not it.is_kpack_part]
-        notes = [note for it in inputs if it.split for note in _notes(package, it, it.split)]
         inputs += (
             it
             for it in linker.orphans(package)
-            if it.split and posixpath.basename(it.split.kernel_name) not in left_out
+            if it.split and _unversioned(it.split.kernel_name) not in left_out
         )
+        inputs = [it for it in inputs if not it.split or not _is_excluded(package, it.split)]
+        libraries = (it for it in inputs if it.split and it.split.has_library)
+        notes = [note for it in libraries if it.split for note in _notes(package, it, it.split)]
         parts = tuple(it for it in package.inputs if it.is_kpack_part)
         linked = replace(package, inputs=tuple(inputs), notes=(*package.notes, *notes), kpack_parts=parts)
         results.append(linked if parts else package)
     return results
+
+
+def _is_excluded(package: Package, split: Split) -> bool:
+    return any(name in package.excluded for name in library_names(split.kernel_name))
+
+
+def _unversioned(path: str) -> str:
+    return library_names(path)[-1]
 
 
 def _one_for_each_place(name: str, package: Package, packs: Sequence[Pack]) -> tuple[Pack, ...]:

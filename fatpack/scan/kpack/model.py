@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import posixpath
+import re
 import zlib
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
@@ -20,6 +22,8 @@ from fatpack.scan.model import ScannedFile
 
 if TYPE_CHECKING:
     from fatpack.scan.packages import Package
+
+_LONGEST_NAME = 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +120,14 @@ class Split:
 def release_of(package: Package) -> str:
     """A wheel's version and tags, which a device wheel shares with its host wheel."""
     return package.path.name.partition("-")[2] if package.archive else ""
+
+
+def library_names(path: str) -> list[str]:
+    """A kernel name is a path in the publisher's build, and libx.so.5.2 may be installed as libx.so.5."""
+    names = [posixpath.basename(path)]
+    while match := re.fullmatch(r"(.*\.so(?:\.\d+)*)\.\d+", names[-1][-_LONGEST_NAME:]):
+        names.append(match[1])
+    return names
 
 
 def key_of(kernel_name: str, number: int) -> str:
