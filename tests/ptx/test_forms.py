@@ -42,6 +42,16 @@ def test_family(family, target):
     assert_right(kernels.plan(cases), target)
 
 
+@pytest.mark.slow
+def test_matrix_products_without_dot_products():
+    assert_right(kernels.plan(families.cases("matrix_products")), "gfx1010")
+
+
+@pytest.mark.parametrize("target", ["gfx1030", "gfx1201"])
+def test_a_share_of_the_matrix_products_on_other_gpus(target):
+    assert_right(kernels.plan(families.cases("matrix_products")[1::7]), target)
+
+
 @pytest.mark.parametrize("family", LARGE)
 def test_a_share_of_a_large_family(family):
     assert_right(kernels.plan(families.cases(family)[::5]))

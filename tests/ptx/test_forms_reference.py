@@ -45,6 +45,9 @@ NEAR_MISSES = [
     ("atomics", "atom.global.max.s64 in global", ".s64", ".u64"),
     ("barriers", "bar.sync 0; on dynamic shared", "bar.sync 0;", ""),
     ("warps", "vote.sync.uni.pred %d0, %p0 in halves", "%p0, %t6", "%p0, -1"),
+    ("matrix_products", "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16", "%a_0, %a_1}", "%a_1, %a_0}"),
+    ("matrix_products", "mma.sync.aligned.m8n8k16.row.col.satfinite.s32.s8.s8.s32", ".satfinite", ""),
+    ("matrix_products", "mma.sync.aligned.m8n8k4.row.col.rm.f64.f64.f64.f64", ".rm", ".rz"),
 ]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from fatpack.recompile.ptx.builder import Builder, Value
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.frame import Register
+from fatpack.recompile.ptx.lowering.memory import check_writable
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.syntax import Name, Operand
 from fatpack.recompile.ptx.types import GLOBAL, PRED, SHARED, U32
@@ -31,7 +32,8 @@ def _copy(site: Site) -> None:
     to, source, size, *rest = site.operands(3 + has_policy, optional=1)
     if size not in _SIZES or not isinstance(size, int):
         raise MalformedError("it copies 4, 8 or 16 bytes")
-    destination, origin = site.pointer(to, SHARED)[0], site.pointer(source, GLOBAL)[0]
+    (destination, space), (origin, _) = site.pointer(to, SHARED), site.pointer(source, GLOBAL)
+    check_writable(space)
     type, length = f"<{size // 4} x i32>", rest[0] if len(rest) > has_policy else size
 
     def copy_all() -> None:

@@ -45,6 +45,11 @@ def operands_without_hints(site: Site, count: int) -> tuple[Operand, ...]:
     return site.operands(count, optional=has_policy)[:count]
 
 
+def check_writable(space: int) -> None:
+    if space == CONSTANT:
+        raise MalformedError("constants and a kernel's parameters cannot be written")
+
+
 def _value_type(site: Site) -> Type:
     if (type := site.type()).kind == "pred":
         raise MalformedError("a predicate cannot be in memory")
@@ -96,8 +101,7 @@ def _store(site: Site) -> None:
     builder, type, length = site.builder, _value_type(site), vector_length(site)
     address, source = operands_without_hints(site, 2)
     pointer, space = site.pointer(address, state_space(site))
-    if space == CONSTANT:
-        raise MalformedError("constants and a kernel's parameters cannot be written")
+    check_writable(space)
     ordering, sources = _ordering(site, "release", space, type), vector_elements(site, source, length)
     site.take("weak", "wb", "cg", "cs")
     store = "store" + " atomic" * bool(ordering) + " volatile" * bool(site.take("volatile", "mmio", "wt"))

@@ -13,7 +13,7 @@ from fatpack.recompile.ptx.errors import UnsupportedError
 from fatpack.recompile.ptx.lowering.barriers import synchronise_warp
 from fatpack.recompile.ptx.lowering.matrices import lanes, shapes
 from fatpack.recompile.ptx.lowering.matrices.lanes import LINES, QUARTERS
-from fatpack.recompile.ptx.lowering.memory import state_space, vector_elements
+from fatpack.recompile.ptx.lowering.memory import check_writable, state_space, vector_elements
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.syntax import Operand
 from fatpack.recompile.ptx.types import U32, Type, address_type
@@ -45,6 +45,8 @@ def _fragment(site: Site, matrix: str, address: Operand, stride: Operand | None)
         raise UnsupportedError(f"only .{lines} has a translation for .{element.name}")
 
     pointer, space = site.pointer(address, state_space(site))
+    if matrix == "d":
+        check_writable(space)
     across, along = (max(it) + 1 for it in zip(*tiles, strict=True))
     dense = along * QUARTERS * in_quarter if is_in_lines else across * LINES
     width = int(address_type(space)[1:])

@@ -76,6 +76,8 @@ def _multiply(
                 [_add(builder, *it) for it in zip(sums[place], totals, strict=True)] if adds_last else totals
             )
     _write_sums(site, result, results, sums)
+    # Free to move thousands of permutes, LLVM's scheduler takes minutes, and then runs out of registers.
+    builder.intrinsic("amdgcn.sched.barrier", "void", number("i32", 0))
 
 
 def _take_method(site: Site, element: Element) -> str:
