@@ -55,7 +55,7 @@ def _ways(donor: Target, wanted: Target) -> tuple[tuple[Way, ...], tuple[Problem
     if wanted.vendor is Vendor.NVIDIA or processors()[wanted.processor].is_generic:
         raise RefusedError(f"fatpack makes no {wanted.vendor} code of {donor.vendor} code")
     conditions = (
-        f"the file has PTX for {donor}, without tensor-core, texture or asynchronous-copy instructions",
+        f"the file has PTX for {donor}, without texture, cluster or bulk-copy instructions",
         *["no kernel has a warp-level operation"] * (native_wave_size(wanted.processor) != 32),
         "the result is a bundle for HIP's module API: the host code still calls CUDA",
     )

@@ -52,7 +52,7 @@ class Needs:
     helpers: dict[str, None] = field(default_factory=dict)  # Definitions in IR.
     warnings: dict[Problem, None] = field(default_factory=dict)
     calls_through_pointer: bool = False
-    prints: bool = False
+    services: set[str] = field(default_factory=set)  # Inputs that the runtime must set up.
 
 
 class Vector(NamedTuple):

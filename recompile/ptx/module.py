@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from math import prod
 
@@ -20,8 +20,9 @@ _LARGEST_BLOCK, _LDS_SIZE = 1024, 1 << 16
 _HINTS = {"maxntid", "reqntid", "minnctapersm", "maxnctapersm", "maxnreg", "noreturn", "maxclusterrank"}
 # What a wave can be given at its start. LLVM asks the runtime for all that is not declined.
 _INPUTS = ("implicitarg-ptr", *(f"{kind}-id-{axis}" for kind in ("workitem", "workgroup") for axis in "xyz"))
+_SERVICES = ("hostcall-ptr", "multigrid-sync-arg")
 _NEVER_USED = (
-    "dispatch-ptr", "dispatch-id", "heap-ptr", "multigrid-sync-arg", "default-queue", "completion-action",
+    "dispatch-ptr", "dispatch-id", "heap-ptr", "default-queue", "completion-action",
     "cluster-id-x", "cluster-id-y", "cluster-id-z",
 )  # fmt: skip
 _FLUSHING = '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'
@@ -76,7 +77,7 @@ class _Lowerer:
                     result.warnings.setdefault(warning, []).append(kernel.name)
                 reaches[kernel] = [it.needs for it in reached.values()]
         emitted |= self._functions_in_tables()
-        any_prints = any(it.needs.prints for it in emitted.values())
+        all_services = {service for it in emitted.values() for service in it.needs.services}
         shared: dict[Variable, None] = {}
         for (function, flushes), lowered in emitted.items():
             needs = lowered.needs
@@ -85,16 +86,15 @@ class _Lowerer:
                 needs.callees or needs.calls_through_pointer or needs.helpers
             )
             # A kernel that asks for the means to print starts only where PCIe has atomic operations.
-            prints = any_prints and (
-                not function.is_kernel
-                or any(it.prints or it.calls_through_pointer for it in reaches[function])
-            )
-            attributes = self._attributes(needs if is_alone else None, flushes, prints)
+            services = all_services
+            if function.is_kernel and not any(it.calls_through_pointer for it in reaches[function]):
+                services = {service for it in reaches[function] for service in it.services}
+            attributes = self._attributes(needs if is_alone else None, flushes, services)
             bounds = _bounds(function) if function.is_kernel else ""
             definitions += [f"{lowered.head} {attributes} {bounds} {{\n{lowered.body}\n}}", *needs.helpers]
             shared |= dict.fromkeys(it for it in needs.variables if it.space == "shared")
         definitions += [*map(variables.define_shared, shared), *self._globals(emitted)]
-        of_helpers = f"attributes #0 = {{ {self._attributes(None, False, any_prints)} }}"
+        of_helpers = f"attributes #0 = {{ {self._attributes(None, False, all_services)} }}"
         result.text = "\n".join([*dict.fromkeys(definitions), of_helpers, ""])
         return result
 
@@ -174,8 +174,8 @@ class _Lowerer:
                 error.at = variable.at
                 raise
 
-    def _attributes(self, needs: Needs | None, flushes: bool, prints: bool = False) -> str:
-        declined = [*_NEVER_USED, *["hostcall-ptr"] * (not prints)]
+    def _attributes(self, needs: Needs | None, flushes: bool, services: Collection[str] = ()) -> str:
+        declined = [*_NEVER_USED, *(it for it in _SERVICES if it not in services)]
         if (
             self._has_aperture_registers
         ):  # Otherwise the apertures and the queue are among the hidden arguments.

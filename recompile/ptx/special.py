@@ -12,19 +12,20 @@ from fatpack.recompile.ptx.frame import Frame, symbol_of
 from fatpack.recompile.ptx.syntax import Variable
 
 # Offsets among the hidden arguments of code object version 5.
-_BLOCK_COUNTS, _GROUP_SIZES, _DYNAMIC_LDS_SIZE = 0, 12, 120
+_BLOCK_COUNTS, _GROUP_SIZES, _GRID_SYNC, _DYNAMIC_LDS_SIZE = 0, 12, 88, 120
 _NANOSECONDS_PER_TICK = 10
 _DYNAMIC = Variable(0, "dynamic", "shared", "b8", 1, 1, 0, 1, linkage="extern")
+_GRID_WORKSPACE = '@"grid.workspace"'
 _WITHOUT_TRANSLATION = re.compile(
     r"%(n?smid|nwarpid|gridid|pm\d|envreg|n?cluster|is_explicit_cluster|.*_smem_|current_graph_exec).*"
 )
 
 
-def _hidden(frame: Frame, type: str, offset: int) -> Value:
+def _hidden(frame: Frame, type: str, offset: int, bits: int = 32) -> Value:
     builder = frame.builder
     frame.needs.inputs.add("implicitarg-ptr")
     pointer = builder.offset(builder.intrinsic("amdgcn.implicitarg.ptr", "ptr addrspace(4)"), offset)
-    return builder.resize(builder.make(type, f"load {type}, {pointer}, !invariant.load !{{}}"), 32)
+    return builder.resize(builder.make(type, f"load {type}, {pointer}, !invariant.load !{{}}"), bits)
 
 
 def _dynamic_shared_size(frame: Frame) -> Value:
@@ -32,6 +33,19 @@ def _dynamic_shared_size(frame: Frame) -> Value:
     frame.needs.variables[_DYNAMIC] = None
     frame.builder.do(f'call void asm sideeffect "", "s"(ptr addrspace(3) {symbol_of(_DYNAMIC)})')
     return _hidden(frame, "i32", _DYNAMIC_LDS_SIZE)
+
+
+def _grid_workspace(frame: Frame, register: str) -> Value:
+    """Cooperative groups count the blocks that wait for the whole grid at the address in %envreg1 and 2.
+
+    It is null unless the launch is cooperative. HIP runs such launches one at a time, so they can share it.
+    """
+    builder = frame.builder
+    frame.needs.services.add("multigrid-sync-arg")
+    frame.needs.helpers[f"{_GRID_WORKSPACE} = internal addrspace(1) global i64 0, align 8"] = None
+    address = builder.cast("ptrtoint", Value("ptr addrspace(1)", _GRID_WORKSPACE), "i64")
+    is_cooperative = builder.compare("ne", _hidden(frame, "i64", _GRID_SYNC, 64), 0)
+    return builder.split(builder.select(is_cooperative, address, 0), 2)[register == "1"]
 
 
 def _identity(frame: Frame, kind: str, axis: str) -> Value:
@@ -79,6 +93,7 @@ _REGISTERS: dict[str, Callable[[Frame, str], Value]] = {
     r"%ntid\.([xyz])": lambda frame, axis: _hidden(frame, "i16", _GROUP_SIZES + 2 * "xyz".index(axis)),
     r"%nctaid\.([xyz])": lambda frame, axis: _hidden(frame, "i32", _BLOCK_COUNTS + 4 * "xyz".index(axis)),
     r"%dynamic_smem_size()": lambda frame, _: _dynamic_shared_size(frame),
+    r"%envreg([12])": _grid_workspace,
     r"%laneid()": lambda frame, _: lane(frame),
     r"%warpid()": lambda frame, _: _warp(frame),
     r"%lanemask_(eq|le|lt|ge|gt)": _lane_mask,

@@ -94,7 +94,8 @@ def _print(site: Site, results: Sequence[Operand], arguments: Sequence[Operand])
     builder, needs = site.builder, site.frame.needs
     if len(results) > 1 or [_size_of_argument(site, it) or 8 for it in arguments] != [8, 8]:
         raise MalformedError("vprintf takes two addresses")
-    needs.prints, needs.helpers[_printing()] = True, None
+    needs.services.add("hostcall-ptr")
+    needs.helpers[_printing()] = None
     addresses = (_as_integer(site, pack(site, it, 8), 2) for it in arguments)
     pointers = ", ".join(str(builder.cast("inttoptr", it, "ptr")) for it in addresses)
     count = builder.make("i32", f"call i32 @printing.vprintf({pointers}) convergent")

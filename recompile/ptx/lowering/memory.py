@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fatpack.recompile.ptx.builder import Value
+from fatpack.recompile.ptx.builder import Value, number
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.syntax import Name, Operand
@@ -93,6 +93,8 @@ def _load(site: Site) -> None:
         whole = f"<{length} x {type.ir}>"
         vector = builder.make(whole, f"{load} {whole}, {pointer}, align {type.size * length}{hint}")
         values = [builder.make(type.ir, f"extractelement {vector}, i32 {at}") for at in range(length)]
+    if ordering.endswith("acquire"):  # It is nearly always a poll, in which AMD's own code yields too.
+        builder.intrinsic("amdgcn.s.sleep", "void", number("i32", 0))
     for each, value in zip(vector_elements(site, result, length), values, strict=True):
         site.write(each, value, type.is_signed)
 
