@@ -85,11 +85,11 @@ class Body(ir.IRBuilder):  # type: ignore[misc]
             ir.Function(self.module, kind, name).attributes.add("nonlazybind")
         return self.call(self.module.globals[name], values)
 
-    def shared(self, write: Callable[..., Value], gives: Type, *arguments: Value, name: str = "") -> Value:
+    def shared(self, write: Callable[..., Value], gives: Type, *arguments: Value) -> Value:
         """Call a function of the stand-in's own, which is written on first use."""
         values = [self.value(each) for each in arguments]
         kind = ir.FunctionType(gives, [each.type for each in values])
-        return self.call(self.unit.define(name or write.__name__.lstrip("_"), kind, write), values)
+        return self.call(self.unit.define(write.__name__.lstrip("_"), kind, write), values)
 
     def pointer_to(self, function: Value) -> Value:
         """llvmlite gives a function a typed pointer, which it lets nothing else stand for."""

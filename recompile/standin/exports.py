@@ -13,14 +13,19 @@ from llvmlite import ir
 from fatpack.recompile.standin import hip
 from fatpack.recompile.standin.builder import INT, PTR, SIZE, VOID, Body, Type, Unit, Value, number
 from fatpack.recompile.standin.table import Function, in_hip, table
-from fatpack.recompile.standin.written import blas, errors, lifetime
+from fatpack.recompile.standin.written import blas, errors, lifetime, registration
 
 INITIALISER = "start"
 _RESULTS = {"status": INT, "int": INT, "ptr": PTR, "void": VOID}
 # As the System V ABI passes each kind. Any other is an int.
 _TYPES = {"dim3": (SIZE, INT)} | dict.fromkeys(("size", "location", "instantiation"), (SIZE,))
-_TYPES |= dict.fromkeys(("ptr", "stream", "blas"), (PTR,))
-_CONVERSIONS = {"stream": hip.stream, "location": hip.device_at, "blas": blas.hip_handle}
+_TYPES |= dict.fromkeys(("ptr", "stream", "symbol", "blas"), (PTR,))
+_CONVERSIONS = {
+    "stream": hip.stream,
+    "location": hip.device_at,
+    "symbol": registration.variable_at,
+    "blas": blas.hip_handle,
+}
 
 
 def write(unit: Unit, prefix: str, lacking: Iterable[str], foreign: Iterable[str]) -> None:
@@ -53,7 +58,7 @@ def _export(
     unit: Unit, prefix: str, name: str, kind: Type, body: Callable[..., Value], row: Function
 ) -> None:
     def recording(f: Body, *arguments: Value) -> Value:
-        status = f.call(unit.define(f"{name}.body", kind, body, is_per_thread), arguments)
+        status = f.call(unit.define(f"{prefix}{name}.body", kind, body, is_per_thread), arguments)
         errors.record(f, status)
         return status
 

@@ -99,13 +99,26 @@ def test_a_library_ends_cleanly(is_linked, after_hip, calls, printed, tmp_path):
 @pytest.mark.slow
 def test_two_files_keep_their_architectures_and_may_register_one_address(tmp_path):
     nvcc, source = judges.nvidia_tool("nvcc"), cuda_programs.HERE / "two_files.cu"
-    judges.run(nvcc, "-c", "-arch=compute_75", "-o", tmp_path / "older.o", source)
-    judges.run(nvcc, "-c", "-arch=compute_86", "-DNEWER", "-o", tmp_path / "newer.o", source)
+    judges.run(nvcc, "-c", "-Xcompiler=-fPIC", "-arch=compute_75", "-o", tmp_path / "older.o", source)
+    judges.run(
+        nvcc, "-c", "-Xcompiler=-fPIC", "-arch=compute_86", "-DNEWER", "-o", tmp_path / "newer.o", source
+    )
     judges.run("g++", "-o", "program", "older.o", "newer.o", toolkit.runtime_library(13), cwd=tmp_path)
     program = cuda_programs.port(
         tmp_path / "program", ["gfx1100"], tmp_path / "out", "--allow=vendor-licensed"
     )
     result = cuda_programs.run(program, "gfx1100")
+    assert (result.status, result.stdout) == (0, "75 86")
+
+    # The same, as two ports that each have a stand-in.
+    for name in ("older", "newer"):
+        linked = ["-shared", "-o", f"lib{name}.so", f"{name}.o", toolkit.runtime_library(13)]
+        judges.run("g++", *linked, cwd=tmp_path)
+        cuda_programs.port(
+            tmp_path / f"lib{name}.so", ["gfx1100"], tmp_path / name, "--allow=vendor-licensed"
+        )
+    judges.run("gcc", "-o", tmp_path / "both", tmp_path / "newer/libnewer.so", tmp_path / "older/libolder.so")
+    result = cuda_programs.run(tmp_path / "both", "gfx1100")
     assert (result.status, result.stdout) == (0, "75 86")
 
 

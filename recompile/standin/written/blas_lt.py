@@ -6,7 +6,6 @@ A handle holds nothing here, so cuBLAS' own serves as one too, as NVIDIA's does.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from llvmlite import ir
 
@@ -91,18 +90,11 @@ def _set_attribute(f: Body, product: Value, which: Value, place: Value, size: Va
     return number(_UNSUPPORTED)
 
 
-@dataclass(frozen=True)
-class _Multiplication:
-    """The arguments of hipBLAS' product, but for its scales and its result."""
-
-    head: tuple[Value, ...]
-    factors: tuple[Value, ...]
-    compute: Value
-
-    def run(self, f: Body, alpha: Value, beta: Value, *result: Value) -> None:
-        names = table().libraries["cublas"].exports(f.unit.major)["cublasGemmEx"].hip
-        algorithm = hip_number("CUBLAS_GEMM_DEFAULT")
-        hip.attempt(f, names, *self.head, alpha, *self.factors, beta, *result, self.compute, algorithm)
+def _run(f: Body, work: Sequence[Value], alpha: Value, beta: Value, *result: Value) -> None:
+    """`work` has the other arguments of hipBLAS' product in their order."""
+    names = table().libraries["cublas"].exports(f.unit.major)["cublasGemmEx"].hip
+    head, factors, compute = work[:6], work[6:-1], work[-1]
+    hip.attempt(f, names, *head, alpha, *factors, beta, *result, compute, hip_number("CUBLAS_GEMM_DEFAULT"))
 
 
 def multiply(f: Body, handle: Value, product: Value, *rest: Value) -> None:
@@ -123,7 +115,7 @@ def multiply(f: Body, handle: Value, product: Value, *rest: Value) -> None:
     pointer_mode = f.zext(f.is_one_of(mode, _ON_DEVICE), INT)
     hip.attempt(f, "hipblasSetPointerMode", worker, pointer_mode)
     head = (worker, f.get(product, _ON_A), f.get(product, _ON_B), m, n, k)
-    work = _Multiplication(head, (*_matrix(f, a, of_a), *_matrix(f, b, of_b)), compute)
+    work = (*head, *_matrix(f, a, of_a), *_matrix(f, b, of_b), compute)
     with f.if_then(f.test(f.get(of_d, _TYPE), "==", hip_number("CUDA_R_8I"))):
         f.require(f.test(scale, "==", hip_number("CUDA_R_32F")), _UNSUPPORTED)
         _multiply_to_bytes(f, work, mode, (alpha, beta), d, of_d, stream)
@@ -132,7 +124,7 @@ def multiply(f: Body, handle: Value, product: Value, *rest: Value) -> None:
     for kind in ("CUDA_C_32F", "CUDA_C_64F"):  # hipBLAS would read their real scales as complex.
         f.require(f.test(f.get(of_d, _TYPE), "!=", hip_number(kind)), _UNSUPPORTED)
     f.require(f.is_one_of(mode, _HOST, _ON_DEVICE), _UNSUPPORTED)
-    work.run(f, alpha, beta, *_matrix(f, d, of_d))
+    _run(f, work, alpha, beta, *_matrix(f, d, of_d))
 
 
 def _shape(f: Body, layout: Value, operation: Value) -> tuple[Value, Value]:
@@ -170,7 +162,7 @@ def _worker(f: Body, stream: Value) -> Value:
 
 def _multiply_to_bytes(
     f: Body,
-    work: _Multiplication,
+    work: Sequence[Value],
     mode: Value,
     scales: Sequence[Value],
     d: Value,
@@ -186,32 +178,19 @@ def _multiply_to_bytes(
     f.give_if(f.is_unset(f.mul(rows, columns)))
     room = f.local(8)
     hip.attempt(f, "hipHostMalloc", room, f.mul(f.mul(rows, f.add(columns, SIZE(1))), SIZE(4)), 0)
-
-    def write(g: Body, *values: Value) -> None:
-        head, factors, (compute, *others) = values[:6], values[6:12], values[12:]
-        _scale_on_host(g, _Multiplication(head, factors, compute), *others)
-
-    values = (*work.head, *work.factors, work.compute, mode, scales[0], f.read(room, PTR), d, layout, stream)
-    status = f.shared(write, INT, *values, name="scale_on_host")
+    status = f.shared(_scale_on_host, INT, mode, scales[0], f.read(room, PTR), d, layout, stream, *work)
     hip.attempt(f, "hipHostFree", f.read(room, PTR))
     f.give(status)
 
 
 def _scale_on_host(
-    f: Body,
-    work: _Multiplication,
-    mode: Value,
-    alpha: Value,
-    room: Value,
-    d: Value,
-    layout: Value,
-    stream: Value,
+    f: Body, mode: Value, alpha: Value, room: Value, d: Value, layout: Value, stream: Value, *work: Value
 ) -> None:
     """`room` takes a scale for each row, and then the sums, which the bytes overwrite."""
     rows, columns, leading = (f.zext(f.get(layout, field), SIZE) for field in (_ROWS, _COLUMNS, _LEADING))
     sums, one, zero = f.at(room, f.mul(rows, SIZE(4))), f.local(4), f.local(4)
     f.write(one, 1)
-    work.run(f, one, zero, sums, hip_number("CUDA_R_32I"), f.trunc(rows, INT))
+    _run(f, work, one, zero, sums, hip_number("CUDA_R_32I"), f.trunc(rows, INT))
     is_by_row, anywhere = f.is_one_of(mode, _BY_ROW, _BY_ROW_ALONE), hip_number("cudaMemcpyDefault")
     with f.if_then(is_by_row):
         hip.attempt(f, "hipMemcpyAsync", room, alpha, f.mul(rows, SIZE(4)), anywhere, stream)

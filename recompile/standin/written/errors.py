@@ -21,7 +21,8 @@ def _key(f: Body) -> Value:
 
 def record(f: Body, status: Value) -> None:
     """That work is not yet done is an answer, and no error."""
-    with f.if_then(f.not_(f.is_one_of(status, "cudaSuccess", "cudaErrorNotReady")), likely=False):
+    is_error = f.and_(f.is_set(status), f.test(status, "!=", number("cudaErrorNotReady")))
+    with f.if_then(is_error, likely=False):
         f.c("pthread_setspecific", INT, _key(f), f.inttoptr(status, PTR))
 
 

@@ -65,6 +65,13 @@ def architecture_of(f: Body, stub: Value) -> Value:
     return f.get(f.get(symbol, _OWNER, PTR), _ARCHITECTURE)
 
 
+def variable_at(f: Body, address: Value) -> Value:
+    """HIP knows it by its record, as it would abort if another stand-in gave it the same address."""
+    symbol = f.shared(_symbol_at, PTR, address)
+    f.require(f.is_set(symbol), "cudaErrorInvalidSymbol")
+    return symbol
+
+
 def _symbol_at(f: Body, address: Value) -> None:
     with hashing.candidates(f, "symbols", address) as symbol:
         f.give_if(f.and_(f.test(f.get(symbol, _ADDRESS, PTR), "==", address), _is_current(f, symbol)), symbol)
@@ -75,7 +82,7 @@ def _is_current(f: Body, symbol: Value) -> Value:
 
 
 def _add(f: Body, owner: Value, address: Value, *others: Value) -> None:
-    """Each file that uses an inline variable or a template registers its one address. HIP allows only one."""
+    """Each file that uses an inline variable or a template registers its one address. The first counts."""
     f.give_if(f.not_(loading.has_hip(f)))  # The program learns of it from its next call.
     f.give_if(f.is_set(f.shared(_symbol_at, PTR, address)))
     symbol = f.allocated(8 * len(_SYMBOL))
@@ -96,9 +103,7 @@ def _tell_hip(f: Body, symbol: Value) -> None:
         f.say("%s cannot be used, because its GPU code was not ported", name)
         f.give()
     with f.if_then(f.is_set(f.get(symbol, _IS_VARIABLE))):
-        hip.call(
-            f, "__hipRegisterVar", handle, address, name, name, 0, f.get(symbol, _SIZE), 0, 0, gives=VOID
-        )
+        hip.call(f, "__hipRegisterVar", handle, symbol, name, name, 0, f.get(symbol, _SIZE), 0, 0, gives=VOID)
         f.give()
     hip.call(f, "__hipRegisterFunction", handle, address, name, name, -1, *[NULL] * 5, gives=VOID)
 
