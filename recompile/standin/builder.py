@@ -41,15 +41,13 @@ class Unit:
             made.linkage, made.initializer, made.type = "private", content, PTR
         return self.module.globals[name]
 
-    def define(
-        self, name: str, kind: Type, write: Callable[..., Value], is_per_thread: bool = False
-    ) -> Value:
+    def define(self, name: str, kind: Type, write: Callable[..., Value]) -> Value:
         """Once for each name. `write` takes a `Body` and the arguments, and a result that it omits is 0."""
         if name not in self.module.globals:
             function = ir.Function(self.module, kind, name)
             function.linkage = "internal"
             function.attributes.add("uwtable")
-            body = Body(self, function, is_per_thread)
+            body = Body(self, function)
             result = write(body, *function.args)
             if not body.block.is_terminated:
                 body.give(result)
@@ -59,9 +57,11 @@ class Unit:
 class Body(ir.IRBuilder):  # type: ignore[misc]
     """An argument may be a Python value: an int is a C int, or has the other operand's type."""
 
-    def __init__(self, unit: Unit, function: Value, is_per_thread: bool) -> None:
+    def __init__(self, unit: Unit, function: Value) -> None:
         super().__init__(function.append_basic_block())
-        self.unit, self.is_per_thread = unit, is_per_thread
+        self.unit = unit
+        self.is_per_thread = False  # Whether its default stream is its thread's own.
+        self.records: Callable[[Body, Value], None] | None = None  # Called with each result that it gives.
 
     def value(self, given: Value, kind: Type = INT) -> Value:
         if isinstance(given, str):
@@ -72,6 +72,8 @@ class Body(ir.IRBuilder):  # type: ignore[misc]
 
     def give(self, result: Value = None) -> None:
         kind = self.function.ftype.return_type
+        if self.records and result is not None:
+            self.shared(self.records, VOID, result)
         if kind == VOID:
             self.ret_void()
         else:
@@ -170,6 +172,13 @@ class Body(ir.IRBuilder):  # type: ignore[misc]
             self.say("out of memory")
             self.c("abort", VOID)
         return room
+
+    def of_thread(self, name: str) -> Value:
+        """A pointer of the calling thread's own, whose key was made as the stand-in was loaded."""
+        return self.c("pthread_getspecific", PTR, self.read(self.unit.variable(name, INT), INT))
+
+    def set_of_thread(self, name: str, pointer: Value) -> None:
+        self.c("pthread_setspecific", INT, self.read(self.unit.variable(name, INT), INT), pointer)
 
     def clear(self, pointer: Value, size: int) -> None:
         self.c("memset", PTR, pointer, 0, SIZE(size))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 
 import llvmlite.binding as llvm
 
@@ -18,7 +17,6 @@ _NEEDED = (
     "libdl.so.2",
     "libpthread.so.0",
 )  # glibc 2.34 moved the last two into it.
-_OF_A_LAUNCH = re.compile("Launch|CallConfiguration")  # Optimising the rest would triple the time to build.
 _DIGEST_SIZE = 12
 
 
@@ -28,14 +26,10 @@ def shared_object(
     """Its name and its content."""
     unit = Unit(table().libraries[stem], major, capability)
     exports.write(unit, prefix, lacking, foreign)
-    for function in unit.module.functions:
-        if function.blocks and not _OF_A_LAUNCH.search(function.name):
-            function.attributes.add("noinline")
-            function.attributes.add("optnone")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     target = llvm.Target.from_triple("x86_64-unknown-linux-gnu")
-    machine = target.create_target_machine("x86-64", opt=1, reloc="pic", codemodel="small")
+    machine = target.create_target_machine("x86-64", opt=0, reloc="pic", codemodel="small")
     module = llvm.parse_assembly(str(unit.module), llvm.create_context())
     module.verify()
     compiled = bytes(machine.emit_object(module))

@@ -57,14 +57,12 @@ def _nothing(f: Body) -> None:
 def _export(
     unit: Unit, prefix: str, name: str, kind: Type, body: Callable[..., Value], row: Function
 ) -> None:
-    def recording(f: Body, *arguments: Value) -> Value:
-        status = f.call(unit.define(f"{prefix}{name}.body", kind, body, is_per_thread), arguments)
-        errors.record(f, status)
-        return status
+    def write(f: Body, *arguments: Value) -> Value:
+        f.is_per_thread = bool(row.also and name.endswith(row.also))
+        f.records = errors.record if _is_runtime(unit) and row.gives == "status" else None
+        return body(f, *arguments)
 
-    is_per_thread = bool(row.also and name.endswith(row.also))
-    records = _is_runtime(unit) and row.gives == "status"
-    unit.define(prefix + name, kind, recording if records else body, is_per_thread).linkage = ""
+    unit.define(prefix + name, kind, write).linkage = ""
 
 
 def _body(name: str, row: Function, f: Body, *given: Value) -> Value:

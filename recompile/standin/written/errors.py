@@ -3,36 +3,27 @@
 from __future__ import annotations
 
 from fatpack.recompile.standin import hip, loading
-from fatpack.recompile.standin.builder import INT, NULL, PTR, VOID, Body, Value, number
+from fatpack.recompile.standin.builder import INT, NULL, PTR, Body, Value, number
 from fatpack.recompile.standin.table import table
 
+KEY = "last error"
 _UNKNOWN = "unrecognized error code"
-
-
-def prepare(f: Body) -> None:
-    with f.if_then(f.is_set(f.c("pthread_key_create", INT, f.unit.variable("last error", INT), NULL))):
-        f.say("this process has no room left for a value of each thread's own")
-        f.c("abort", VOID)
-
-
-def _key(f: Body) -> Value:
-    return f.read(f.unit.variable("last error", INT), INT)
 
 
 def record(f: Body, status: Value) -> None:
     """That work is not yet done is an answer, and no error."""
     is_error = f.and_(f.is_set(status), f.test(status, "!=", number("cudaErrorNotReady")))
     with f.if_then(is_error, likely=False):
-        f.c("pthread_setspecific", INT, _key(f), f.inttoptr(status, PTR))
+        f.set_of_thread(KEY, f.inttoptr(status, PTR))
 
 
 def last(f: Body) -> Value:
-    return f.ptrtoint(f.c("pthread_getspecific", PTR, _key(f)), INT)
+    return f.ptrtoint(f.of_thread(KEY), INT)
 
 
 def take_last(f: Body) -> Value:
     status = last(f)
-    f.c("pthread_setspecific", INT, _key(f), NULL)
+    f.set_of_thread(KEY, NULL)
     return status
 
 

@@ -6,7 +6,7 @@ from llvmlite import ir
 
 from fatpack.recompile.standin import loading
 from fatpack.recompile.standin.builder import INT, NULL, PTR, SIZE, VOID, Body, Value
-from fatpack.recompile.standin.written import errors
+from fatpack.recompile.standin.written import configurations, errors
 
 _RTLD_LAZY, _RTLD_NOLOAD, _DL_INFO_SIZE = 1, 4, 32  # A Dl_info starts with the file's name.
 _GETTID = 186  # The system call, which glibc before 2.30 has no function for.
@@ -14,7 +14,11 @@ _GETTID = 186  # The system call, which glibc before 2.30 has no function for.
 
 def start(f: Body) -> None:
     """What is loaded before the program's own objects are made is destroyed after them, and so is HIP."""
-    errors.prepare(f)
+    release = f.unit.define("release", ir.FunctionType(VOID, [PTR]), lambda g, it: g.c("free", VOID, it))
+    for key, destructor in ((errors.KEY, NULL), (configurations.KEY, f.pointer_to(release))):
+        with f.if_then(f.is_set(f.c("pthread_key_create", INT, f.unit.variable(key, INT), destructor))):
+            f.say("this process has no room left for a value of each thread's own")
+            f.c("abort", VOID)
     is_another_owners = f.is_set(loading.loaded_hip(f))
     loading.has_hip(f)
     is_main_thread = f.test(

@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <initializer_list>
 
-constexpr int BATCHES = 200, LAUNCHES = 50;
+constexpr int BATCHES = 400, LAUNCHES = 50;
 
 __global__ void kernel(int *data, int value) { *data = value; }
 
@@ -20,14 +20,19 @@ auto last_error = of_hip<int()>("hipGetLastError");
 
 void through_cuda(size_t shared, cudaStream_t stream) { kernel<<<1, 32, shared, stream>>>(nullptr, 0); }
 
-// As a HIP compiler expands the line above.
-void through_hip(size_t shared, cudaStream_t stream) {
+// These two are what a HIP compiler makes of the kernel and of the line above.
+__attribute__((noinline)) void stub(int *data, int value) {
     dim3 grid, block;
-    int *data = nullptr, value = 0;
+    size_t shared;
+    cudaStream_t stream;
     void *arguments[] = {&data, &value};
-    push(1, 32, shared, stream);
     pop(&grid, &block, &shared, &stream);
     launch((void *)kernel, grid, block, arguments, shared, stream);
+}
+
+void through_hip(size_t shared, cudaStream_t stream) {
+    if (!push(1, 32, shared, stream))
+        stub(nullptr, 0);
 }
 
 double now() {

@@ -14,6 +14,7 @@
 #endif
 cudaError_t get_kernel(cudaKernel_t *, const void *) asm("__cudaGetKernel");
 cudaError_t launch_by_handle(cudaKernel_t, dim3, dim3, void **, size_t, cudaStream_t) asm("__cudaLaunchKernel" OF_THREAD);
+cudaError_t pop_configuration(void *, void *, void *, void *) asm("__cudaPopCallConfiguration");
 char initialise_module(void **) asm("__cudaInitModule");
 void **register_binary(void *) asm("__cudaRegisterFatBinary");
 void end_binary(void **) asm("__cudaRegisterFatBinaryEnd");
@@ -53,7 +54,10 @@ Numbers counting(int factor = 1, int term = 0) {
 void launches() {
     int *data = on_device(counting()), factor = 2, term = 1;
     void *arguments[] = {&data, &factor, &term};
-    affine<<<dim3(2, 2, 2), 8>>>(data, 2, 1);
+    std::thread([&] {
+        affine<<<dim3(2, 2, 2), 8>>>((affine<<<1, N>>>(data, 1, 1), data), 2, -1);
+        OK(cudaDeviceSynchronize());
+    }).join();
     OK(cudaLaunchKernel((void *)affine, 2, 32, arguments, 0, cudaStreamLegacy));
     OK(cudaDeviceSynchronize());
     OK(cudaLaunchCooperativeKernel((void *)affine, 2, 32, arguments, 0, 0));
@@ -319,6 +323,8 @@ void errors() {
     }).join();
     EQUAL(cudaGetLastError(), cudaErrorMemoryAllocation);
     OK(cudaGetLastError());
+    int sizes[8];
+    FAILS(pop_configuration(sizes, sizes, sizes, sizes), cudaErrorMissingConfiguration);
     affine<<<1, 2048>>>(nullptr, 0, 0);
     TRUE(cudaGetLastError() != cudaSuccess);
     TRUE(!strcmp(cudaGetErrorName(cudaErrorNoKernelImageForDevice), "cudaErrorNoKernelImageForDevice"));
