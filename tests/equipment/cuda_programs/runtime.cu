@@ -372,6 +372,7 @@ void devices() {
     EQUAL(attribute(cudaDevAttrComputeCapabilityMinor), 5);
     EQUAL(attribute(cudaDevAttrMultiProcessorCount), it.multiProcessorCount);
     EQUAL(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin), 64 << 10);
+    EQUAL(attribute(cudaDevAttrCooperativeLaunch), 1);
     EQUAL(attribute(cudaDevAttrClockRate), 2000000);
     FAILS(cudaDeviceGetAttribute(&number, cudaDevAttrWarpSize, 1), cudaErrorInvalidDevice);
 
