@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -78,6 +78,10 @@ class Item:
         if isinstance(members, Versioned) and version != members.version:
             self.repacking = replace(self.repacking, version=version)
             self.destination = self.destination.with_name(members.file_name(self.destination.name, version))
+            if self.repacking.is_undoing:
+                label = members.version.removeprefix(version)
+                pins = {it: it[1].removesuffix(label) for it in members.pins}
+                self.repacking = replace(self.repacking, pins=pins)
 
     @property
     def is_in_place(self) -> bool:
@@ -199,7 +203,7 @@ class Draft:
 @contextmanager
 def open_draft(
     paths: Paths,
-    output: PathLike | None,
+    output: PathLike | dict[Path, Path] | None,
     exclude: Words,
     jobs: int | None,
     dry_run: bool,
@@ -209,7 +213,8 @@ def open_draft(
     arguments.check_jobs(jobs)
     patterns = Patterns(exclude)
     label = None if local_version is None else arguments.version_label(local_version)
-    destinations = arguments.destinations(arguments.input_paths(paths, patterns), output)
+    named = arguments.input_paths(paths, patterns)
+    destinations = output if isinstance(output, dict) else arguments.destinations(named, output)
     with ExitStack() as stack, ExitStack() as inputs:
         transaction, items = Transaction(stack), []
         problems = [] if dry_run else _take_over(transaction, destinations, patterns.among(()), label)
@@ -228,6 +233,7 @@ def open_draft(
                 inner = ((path / it).parent for it in outside(package.excluded, tree.journals))
                 journal.check_settled(path, inner)
             items.append(_item(package, destination, label, jobs))
+        _carry_pins(items if label else ())
         draft = Draft(items, spool, jobs, dry_run, progress, problems, transaction, inputs)
         draft.link()
         problems += (*(note for item in items for note in item.package.notes), *patterns.warnings())
@@ -247,6 +253,20 @@ def _item(package: Package, destination: Path, label: str | None, jobs: int | No
                 f"a local version gives {package.name} a new name; say where it goes with -w DIR"
             )
     return item
+
+
+def _carry_pins(items: Sequence[Item]) -> None:
+    """A wheel that requires the very version of another must follow that to its new one."""
+    wheels = {
+        it.package.path: archive for it in items if isinstance(archive := it.package.archive, Versioned)
+    }
+    moves = {
+        (wheel.project, wheel.version): item.repacking.version
+        for item in items
+        if (wheel := wheels.get(item.package.path)) and item.repacking.version
+    }
+    for item in items:
+        item.repacking = replace(item.repacking, pins=moves)
 
 
 def labelled(version: str, label: str) -> str:

@@ -68,18 +68,27 @@ def apply(
     with open_draft(
         paths, output, settings.exclude, jobs, dry_run, progress, settings.local_version
     ) as draft:
-        check_versions(settings.targets, draft.vendors)
-        if orders.lack_targets and any(item.package.inputs for item in draft.items):
-            raise UsageError(NO_TARGETS, "settings")
-        files = tuple(file for item in draft.items for file in _apply_to(draft, item, orders, cache))
-        draft.pack()
-        sizes = () if dry_run else ((item.destination.name, item.new_size) for item in draft.items)
-        if too_large := [
-            problem for name, size in sizes if (problem := oversize(name, size, orders.max_size))
-        ]:
-            return Changes(Status.FAILED, distinct([*too_large, *draft.problems]), files, ())
-        has_work = any(file.added or file.host_view or file.pruned or file.compressed for file in files)
-        return draft.finish(files, has_work=has_work)
+        return carry_out(draft, settings, orders, cache)
+
+
+def carry_out(
+    draft: Draft, settings: Settings, orders: Orders, cache: bool | PathLike
+) -> Changes[AppliedFile]:
+    check_versions(settings.targets, draft.vendors)
+    if orders.lack_targets and any(item.package.inputs for item in draft.items):
+        raise UsageError(NO_TARGETS, "settings")
+    added = _add(draft, orders, cache)
+    files = tuple(
+        file
+        for item, own in zip(draft.items, added, strict=True)
+        for file in _reduce(draft, item, orders, own)
+    )
+    draft.pack()
+    sizes = () if draft.dry_run else ((item.destination.name, item.new_size) for item in draft.items)
+    if too_large := [problem for name, size in sizes if (problem := oversize(name, size, orders.max_size))]:
+        return Changes(Status.FAILED, distinct([*too_large, *draft.problems]), files, ())
+    has_work = any(file.added or file.host_view or file.pruned or file.compressed for file in files)
+    return draft.finish(files, has_work=has_work)
 
 
 def check_settings(settings: Settings) -> Orders:
@@ -96,15 +105,28 @@ def check_settings(settings: Settings) -> Orders:
     )
 
 
-def _apply_to(draft: Draft, item: Item, orders: Orders, cache: bool | PathLike) -> list[AppliedFile]:
-    vendors = item.package.vendors
-    wanted, waivers = [it for it in orders.wanted if it.vendor in vendors], orders.policy.waivers
-    added: dict[str, ChangedFile] = {}
+def _wanted_in(item: Item, orders: Orders) -> tuple[Target, ...]:
+    return tuple(it for it in orders.wanted if it.vendor in item.package.vendors)
+
+
+def _add(draft: Draft, orders: Orders, cache: bool | PathLike) -> list[dict[str, ChangedFile]]:
+    """For each item. A library and its kernel files may be in different ones, which then go in one step."""
+    added: list[dict[str, ChangedFile]] = [{} for _ in draft.items]
+    steps: dict[tuple[Target, ...], list[Item]] = {}
+    for item in draft.items:
+        steps.setdefault(_wanted_in(item, orders), []).append(item)
+    names = [item.package.name for item in draft.items]
+    for wanted, items in steps.items():
+        for file in add_to(draft, items, wanted, orders.policy, cache)[0] if wanted else ():
+            owner = max(filter(file.path.startswith, names), key=len, default=items[0].package.name)
+            added[names.index(owner)] |= {file.path: file} if file.added or file.host_view else {}
+    return added
+
+
+def _reduce(draft: Draft, item: Item, orders: Orders, added: dict[str, ChangedFile]) -> list[AppliedFile]:
+    wanted, waivers = _wanted_in(item, orders), orders.policy.waivers
     pruned: dict[str, PrunedFile] = {}
     compressed: dict[str, CompressedFile] = {}
-    if wanted:
-        files, _ = add_to(draft, [item], wanted, orders.policy, cache)
-        added = {it.path: it for it in files if it.added or it.host_view}
     kept_for = tuple(map(Name, wanted)) if orders.prunes else ()
     if (kept_for or orders.ptx) and not (draft.dry_run and added):
         draft.advance(item)

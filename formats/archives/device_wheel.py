@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 from fatpack.formats import streams
+from fatpack.formats.archives.package import Pin
+from fatpack.formats.archives.requirements import repinned
 from fatpack.formats.archives.wheel import Wheel
 from fatpack.formats.patchwork import Patchwork
 
@@ -27,7 +30,7 @@ def file_name_for(name: str, wheel: Wheel, gpu: str) -> str | None:
     return new + dash + rest if project.lower() in (_project(wheel).lower(), new.lower()) else None
 
 
-def blank_for(wheel: Wheel, gpu: str, needed_version: str | None) -> Wheel:
+def blank_for(wheel: Wheel, gpu: str, needed_version: str | None, pins: Mapping[Pin, str]) -> Wheel:
     """A wheel for `gpu` with nothing but metadata. It requires that version of the donor's, if any."""
     project = _project(wheel)
     dist_info = _GPU.sub(gpu, project) + wheel.dist_info.removeprefix(project)
@@ -36,7 +39,7 @@ def blank_for(wheel: Wheel, gpu: str, needed_version: str | None) -> Wheel:
         for name, member in wheel.members.items()
         if name.startswith(f"{wheel.dist_info}/") and _KEPT.fullmatch(name.partition("/")[2])
     }
-    text = Patchwork.of(_metadata(wheel, gpu, needed_version).encode("utf-8", "surrogateescape"))
+    text = Patchwork.of(_metadata(wheel, gpu, needed_version, pins).encode("utf-8", "surrogateescape"))
     name = f"{dist_info}/METADATA"
     codec = members[name].codec
     stored = wheel.spool.keep_all(streams.compress(text, codec, 1)) if codec else text
@@ -49,9 +52,9 @@ def _project(wheel: Wheel) -> str:
     return wheel.dist_info.partition("-")[0]
 
 
-def _metadata(wheel: Wheel, gpu: str, needed_version: str | None) -> str:
+def _metadata(wheel: Wheel, gpu: str, needed_version: str | None, pins: Mapping[Pin, str]) -> str:
     """The donor's headers. A requirement on another of its GPU's wheels becomes one on the new GPU's."""
-    text = wheel.metadata().decode("utf-8", "surrogateescape").replace("\r\n", "\n")
+    text = repinned(wheel.metadata(), pins).decode("utf-8", "surrogateescape").replace("\r\n", "\n")
     headers, donor = [], gpu_of(wheel)
     for header in re.split(r"\n(?![ \t])", text.partition("\n\n")[0].rstrip("\n")):
         field, _, value = header.partition(":")
@@ -62,7 +65,6 @@ def _metadata(wheel: Wheel, gpu: str, needed_version: str | None) -> str:
         elif field.lower() != "summary":
             headers.append(header)
     headers.append(f"Summary: Kernels for {gpu}, which fatpack made from those for {donor}")
-    headers += [f"Requires-Dist: {_project(wheel).replace('_', '-')}=={needed_version}"] * bool(
-        needed_version
-    )
+    if needed_version:
+        headers.append(f"Requires-Dist: {wheel.project}=={needed_version}")
     return "\n".join(headers) + "\n"

@@ -87,6 +87,9 @@ def folders_above(member: str) -> Iterator[str]:
         yield member
 
 
+Pin = tuple[str, str]  # A project, and one of its versions.
+
+
 @dataclass(frozen=True)
 class Repacking:
     version: str | None = None  # A new one, for a `Versioned` package.
@@ -96,6 +99,7 @@ class Repacking:
     stored_sizes: Mapping[str, int] | None = None
     is_undoing: bool = False  # It should get the bytes that its origin describes, and lose that note.
     file_name: str | None = None  # The one that it will have.
+    pins: Mapping[Pin, str] = field(default_factory=dict)  # With a new version, those that others get.
 
 
 @dataclass(frozen=True)
@@ -163,6 +167,15 @@ class Versioned(Archive):
     @property
     @abstractmethod
     def version(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def project(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def pins(self) -> list[Pin]:
+        """Its requirements that another local version would not meet."""
 
     @property
     @abstractmethod

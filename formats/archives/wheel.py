@@ -12,8 +12,8 @@ from fatpack.core.model import Problem
 from fatpack.core.pool import map_in_order
 from fatpack.core.wording import first_of
 from fatpack.formats import streams
-from fatpack.formats.archives import record, zip
-from fatpack.formats.archives.package import MemberEdits, Repacked, Repacking, Versioned
+from fatpack.formats.archives import record, requirements, zip
+from fatpack.formats.archives.package import MemberEdits, Pin, Repacked, Repacking, Versioned
 from fatpack.formats.budget import Budget
 from fatpack.formats.patchwork import Patchwork
 from fatpack.formats.source import Source
@@ -48,6 +48,14 @@ class Wheel(zip.Zipped, Versioned):
         return match[2].decode()
 
     @property
+    def project(self) -> str:
+        return requirements.normalised(self.dist_info.partition("-")[0])
+
+    @property
+    def pins(self) -> list[Pin]:
+        return requirements.pins_in(self.metadata())
+
+    @property
     def records_every_file(self) -> bool:
         return self.sizes.keys() <= {*self._recorded()[0], self._record_name, *self._signatures}
 
@@ -80,7 +88,7 @@ class Wheel(zip.Zipped, Versioned):
             edited = contents.get(self.metadata_name)
             text = edited.read(0, edited.size) if edited else self.metadata()
             text = _VERSION_LINE.sub(rb"\g<1>" + how.version.encode(), text, 1)
-            contents[self.metadata_name] = Patchwork.of(text)
+            contents[self.metadata_name] = Patchwork.of(requirements.repinned(text, how.pins))
 
         recorded, line_ending = self._recorded()
         rows = self._actual_rows(how.jobs, frozenset(contents) | edits.removed)

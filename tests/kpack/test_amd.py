@@ -70,8 +70,11 @@ def test_every_command_takes_a_wheel_with_a_marked_dll(tmp_path):
         ["extract", "-o", tmp_path / "images"],
         ["compress", "-n"],
         ["prune", "-n", "--for=gfx1100"],
+        ["apply", "-n", "--target=gfx1103"],
     ):
         assert "rocfft.dll" in problems(report(*command, wheel))["kpack"]
+    (row,) = report("batch", wheel, "--target=gfx1103", "-o", tmp_path / "out")["files"]
+    assert row["before"] == row["after"] and "rocfft.dll" in problems(row)["kpack"]
     findings = report("check", wheel, "-t", "gfx1100", exit_code=1)["files"]
     assert [it["code"] for it in findings if it["state"] != "covered"] == ["kpack"]
     assert report("manifest", wheel)["status"] == report("restore", wheel, "-n")["status"] == "nothing-to-do"

@@ -115,12 +115,37 @@ def test_apply_and_prune_reach_across_wheels(wheels, tmp_path):
 
 
 @pytest.mark.slow
-def test_batch_takes_each_wheel_alone(wheels, tmp_path):
-    report = fatpack.batch(wheels[0].parent, Settings(targets=("gfx1031",)), output=tmp_path / "out", jobs=1)
-    assert [[it.target for it in each.added] for each in report.files] == [[], ["gfx1031"]]
-    assert [it.code for it in fatpack.check(sorted((tmp_path / "out").glob("*.whl")), "gfx1031").faults] == [
-        "not-covered"
+def test_batch_takes_a_host_wheel_with_its_device_wheels(wheels, tmp_path):
+    pool, out, settings = wheels[0].parent, tmp_path / "out", Settings(targets=("gfx1031",))
+    other = kpack.archives({"lib/liba.so": [kpack.code("gfx906")]})
+    kpack.wheel(pool / "vega", "demo-device-gfx906", other)
+    report = fatpack.batch(pool, settings, output=out, jobs=1)
+    assert [[it.target for it in each.added] for each in report.files] == [["gfx1031"], [], []]
+    results = [out / it.output for it in report.files]
+    assert results[2].parent.name == "vega" and fatpack.check(results, "gfx1031").status == "ok"
+    assert len(fatpack.batch(pool, settings, output=out, jobs=1).resumed) == 3
+    results[1].unlink()
+    assert not fatpack.batch(pool, settings, output=out, jobs=1).resumed
+    assert fatpack.check(results, "gfx1031").status == "ok"
+
+
+@pytest.mark.slow
+def test_pins_follow_a_local_version(tmp_path):
+    version, library = "1.0+rocm7.14", kpack.small_library(tmp_path, "a", "-DGGML")
+    files, pin = kpack.archives({"a": [kpack.code("gfx1030")]}), f"== {version} ; python_version > '3'"
+    wheels = [
+        kpack.wheel(tmp_path, project, own, *(f"Requires-Dist: {it} {pin}" for it in needs), version=version)
+        for project, own, needs in (
+            ("demo", {"lib/liba.so": library}, ["Base.Device_gfx1030"]),
+            ("demo-device-gfx1030", files, ["demo", "base-device-gfx1030"]),
+            ("base-device-gfx1030", kpack.archives({"b": [kpack.code("gfx1030")]}, "base"), []),
+        )
     ]
+    report = fatpack.add_target(wheels, "gfx1031", output=tmp_path / "out", local_version="mine")
+    results = [it.output for it in report.outputs]
+    assert len(results) == 5 and fatpack.check(install(tmp_path / "site", *results), "gfx1031").status == "ok"
+    fatpack.restore(results[0], output=f"{tmp_path / 'back'}/")
+    assert (tmp_path / "back" / wheels[0].name).read_bytes() == wheels[0].read_bytes()
 
 
 def test_rocblas_and_its_kernel_files_gain_a_gpu_together(tmp_path):
@@ -132,6 +157,8 @@ def test_rocblas_and_its_kernel_files_gain_a_gpu_together(tmp_path):
         kpack.wheel(tmp_path, "demo", {installs.LIBRARY: library}),
         kpack.wheel(tmp_path, "demo-device-gfx1030", files),
     )
+    applied = fatpack.apply(wheels, Settings(targets=("gfx1031",)), output=tmp_path / "applied")
+    assert "kernel-files" not in [it.code for it in applied.problems]
     report = fatpack.add_target(wheels, "gfx1031", output=tmp_path / "out", local_version="mine")
     *_, new = results = [Path(it.output) for it in report.outputs]
     assert new.name == NEW.replace("1.0", "1.0+mine") and fatpack.check(results, "gfx1031").status == "ok"

@@ -89,7 +89,7 @@ def _make_wheel(
     packs = {it.path for it in donor.package.kpack_parts}
     needs_donor = any(it not in packs and not it.startswith(f"{wheel.dist_info}/") for it in wheel.sizes)
     version = donor.repacking.version or wheel.version
-    blank = device_wheel.blank_for(wheel, gpu, version if needs_donor else None)
+    blank = device_wheel.blank_for(wheel, gpu, version if needs_donor else None, donor.repacking.pins)
     for member, new in files.items():
         draft.transaction.check(new.check, new.content.as_source(f"{name}({member})"))
     contents = {member: new.content for member, new in files.items()}

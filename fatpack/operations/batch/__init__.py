@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fatpack.api import arguments
 from fatpack.api.arguments import PathLike, Paths
-from fatpack.api.report import Report, Status
+from fatpack.api.report import Report
 from fatpack.api.settings import Settings
 from fatpack.core.errors import ToolError, UsageError
 from fatpack.core.model import Problem
@@ -24,6 +24,7 @@ from fatpack.formats.archives import kinds
 from fatpack.formats.archives.tree import read_tree
 from fatpack.names import doubtful_versions
 from fatpack.operations.apply import NO_TARGETS, check_settings
+from fatpack.operations.batch.families import families
 from fatpack.operations.batch.names import check_new_names
 from fatpack.operations.batch.resume import REPORT_NAME, Ledger
 from fatpack.operations.batch.tasks import BatchedPackage, Task, failure, is_written, run_isolated
@@ -70,15 +71,18 @@ def batch(
     with closing(Lock()) as lock, closing(Ledger(out, (settings, epoch, toolchain.describe()))) as ledger:
         lock.take([out / REPORT_NAME])  # Each package's process locks what it writes.
         out.mkdir(parents=True, exist_ok=True)
-        resumed = ledger.resume(packages)
-        threads = None if scheduler else max(1, job_count(jobs) // max(1, len(packages) - len(resumed)))
-        tasks = [Task(name, path, out, settings, epoch, shared, threads) for name, path in packages.items()]
-        tasks = sorted((it for it in tasks if it.name not in resumed), key=lambda task: -_size(task.path))
+        finished = set(ledger.resume(packages))
+        due = [it for it in families(packages) if not it.keys() <= finished]
+        resumed = tuple(sorted(finished.difference(*due)))
+        threads = None if scheduler else max(1, job_count(jobs) // max(1, len(due)))
+        due.sort(key=lambda it: -sum(map(_size, it.values())))
+        tasks = [Task(it, out, settings, epoch, shared, threads) for it in due]
         progress("packages", 0, len(tasks))
         results = _on_cluster(scheduler, tasks, notes) if scheduler and tasks else _locally(tasks, jobs)
         with closing(results):
             for done, result in enumerate(results, 1):
-                ledger.add(result)
+                for row in result:
+                    ledger.add(row)
                 progress("packages", done, len(tasks))
         report = ledger.report()
     notes += (it for it in patterns.warnings() if all(it in row.problems for row in report.files))
@@ -121,7 +125,7 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-def _locally(tasks: Sequence[Task], jobs: int | None) -> Generator[BatchedPackage]:
+def _locally(tasks: Sequence[Task], jobs: int | None) -> Generator[list[BatchedPackage]]:
     with closing(Workers(tidy=True)) as workers, thread_pool(jobs) as pool:
         try:
             futures = [pool.submit(run_isolated, task, workers) for task in tasks]
@@ -130,11 +134,13 @@ def _locally(tasks: Sequence[Task], jobs: int | None) -> Generator[BatchedPackag
             workers.stop()  # Before the pool waits for its threads.
 
 
-def _on_cluster(scheduler: str, tasks: Sequence[Task], notes: list[Problem]) -> Generator[BatchedPackage]:
+def _on_cluster(
+    scheduler: str, tasks: Sequence[Task], notes: list[Problem]
+) -> Generator[list[BatchedPackage]]:
     for task, result in run_on_cluster(scheduler, run_isolated, tasks, notes):
         if isinstance(result, ToolError):
             yield failure(task, result)
-        elif result.status in (Status.OK, Status.NOTHING_TO_DO) and not is_written(result, task.output):
+        elif any(it.output and not is_written(it, task.output) for it in result):
             yield failure(
                 task, ToolError("its worker wrote it to a disk that this machine does not share", "io")
             )

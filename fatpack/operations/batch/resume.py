@@ -70,7 +70,7 @@ class Ledger:
         worst = max(
             (row.status for row in rows), key=lambda it: (it.exit_code, it is Status.OK), default=None
         )
-        problems = tuple(row.problems[0] for row in rows if row.status.exit_code)
+        problems = tuple(dict.fromkeys(row.problems[0] for row in rows if row.status.exit_code))
         return Report(worst or Status.NOTHING_TO_DO, problems, rows)
 
     def close(self) -> None:

@@ -13,17 +13,18 @@ from fatpack.api.report import Status
 from fatpack.api.settings import Settings
 from fatpack.core.errors import FatpackError
 from fatpack.core.model import Problem
+from fatpack.drafting.draft import open_draft
 from fatpack.execute.workers import Workers
 from fatpack.operations.add_target import Addition
-from fatpack.operations.apply import apply
+from fatpack.operations.apply import carry_out, check_settings
+from fatpack.progress import silent
 
 _TIMEOUT_SECONDS = 24 * 3600  # Each job within a package has its own, much shorter.
 
 
 @dataclass(frozen=True)
 class Task:
-    name: str
-    path: Path
+    packages: dict[str, Path]  # One, or those that are changed together.
     output: Path  # Of the whole batch.
     settings: Settings
     epoch: int | None
@@ -48,17 +49,18 @@ class BatchedPackage:
     after: Artefact | None = None
 
 
-def run_isolated(task: Task, workers: Workers | None = None) -> BatchedPackage:
-    """In a child, so that even a crash costs only this package."""
+def run_isolated(task: Task, workers: Workers | None = None) -> list[BatchedPackage]:
+    """In a child, so that even a crash costs only this task."""
     with nullcontext(workers) if workers else closing(Workers(tidy=True)) as children:
         try:
-            return children.call(task.name, _TIMEOUT_SECONDS, _run, task)
+            return children.call(", ".join(task.packages), _TIMEOUT_SECONDS, _run, task)
         except FatpackError as error:
             return failure(task, error)
 
 
-def failure(task: Task, error: FatpackError) -> BatchedPackage:
-    return BatchedPackage(task.name, Status(error.status), (Problem(error.code, error.message),))
+def failure(task: Task, error: FatpackError) -> list[BatchedPackage]:
+    problems = (Problem(error.code, error.message),)
+    return [BatchedPackage(name, Status(error.status), problems) for name in task.packages]
 
 
 def artefact(path: Path) -> Artefact | None:
@@ -73,13 +75,22 @@ def is_written(package: BatchedPackage, output: Path) -> bool:
 
 
 @arguments.system_errors()
-def _run(task: Task) -> BatchedPackage:
+def _run(task: Task) -> list[BatchedPackage]:
     os.environ["SOURCE_DATE_EPOCH"] = "" if task.epoch is None else str(task.epoch)
-    before, folder = artefact(task.path), os.path.join((task.output / task.name).parent, "")
-    report = apply(task.path, task.settings, output=folder, jobs=task.jobs, cache=task.cache or False)
-    if report.status is Status.FAILED:
-        return BatchedPackage(task.name, report.status, report.problems)
-    written = Path(report.outputs[0].output)
-    added = tuple(addition for file in report.files for addition in file.added)
-    name = written.relative_to(task.output).as_posix()
-    return BatchedPackage(task.name, report.status, report.problems, name, added, before, artefact(written))
+    before, settings = {name: artefact(path) for name, path in task.packages.items()}, task.settings
+    places = {path: task.output / name for name, path in task.packages.items()}
+    with open_draft(
+        list(places), places, settings.exclude, task.jobs, False, silent, settings.local_version
+    ) as draft:
+        report = carry_out(draft, settings, check_settings(settings), task.cache or False)
+    rows = []
+    for (name, path), item in zip(task.packages.items(), draft.items, strict=True):
+        others = tuple(str(it) for it in places if it != path)
+        problems = tuple(it for it in report.problems if not it.message.startswith(others))
+        if report.status is Status.FAILED:
+            rows.append(BatchedPackage(name, report.status, problems or report.problems))
+            continue
+        added = tuple(it for file in report.files if not file.path.startswith(others) for it in file.added)
+        written, after = item.destination.relative_to(task.output).as_posix(), artefact(item.destination)
+        rows.append(BatchedPackage(name, report.status, problems, written, added, before[name], after))
+    return rows

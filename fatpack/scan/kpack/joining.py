@@ -205,7 +205,7 @@ def _advice(package: Package, split: Split) -> str:
     if split.packs:
         return f"and {sought} have none of them"
     if package.archive:
-        return f"and {sought} is missing; name the package that has it too"
+        return f"and {sought} is missing; name the package that has it too, or --exclude the library"
     folder = Path(posixpath.dirname(pattern.before))
     if folder.is_relative_to(Place.of(package, None).path):
         return f"and {sought} is missing; install a GPU's device package"

@@ -128,12 +128,12 @@ def install(root, libraries, *options, **archive_options):
     return put(root, files | archives({name: [it] for name, it in libraries.items()}, **archive_options))
 
 
-def wheel(folder, project, files, *headers):
-    """Version 1.0, with `files` under _demo."""
-    info = f"{project.replace('-', '_')}-1.0.dist-info"
+def wheel(folder, project, files, *headers, version="1.0"):
+    """With `files` under _demo."""
+    info = f"{project.replace('-', '_')}-{version}.dist-info"
     members = {f"_demo/{name}": content for name, content in files.items()}
     members[f"{info}/METADATA"] = "\n".join(
-        ["Metadata-Version: 2.4", f"Name: {project}", "Version: 1.0", *headers, ""]
+        ["Metadata-Version: 2.4", f"Name: {project}", f"Version: {version}", *headers, ""]
     ).encode()
     members[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n"
     rows = (packages.record_row(*it) for it in members.items())
