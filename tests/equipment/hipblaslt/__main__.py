@@ -22,6 +22,7 @@ from tests.equipment.hipblaslt import calls
 from tests.equipment.llama import debian
 from tests.equipment.llama.programs import LIBRARIES
 from tests.equipment.llama.witness import Witness
+from tests.equipment.packages import targets
 
 PACKAGE = "libhipblaslt1"
 OF_EVERY_GPU = (
@@ -106,7 +107,8 @@ def checks(shipped, tree, donor, gpus):
     yield as_on_donor(alone, gpus[0])
     library = next((shipped / LIBRARIES).glob("libhipblaslt.so.?")).relative_to(shipped)
     passed = fatpack("restore", tree) and filecmp.cmp(tree / library, shipped / library, shallow=False)
-    yield "restore", passed and fatpack("check", tree, "-t", donor, "--only"), "the library has its own bytes"
+    is_gone = all(set(gpus).isdisjoint(it) and it for it in targets(tree))
+    yield "restore", passed and is_gone, "the added code is gone, and the library has its own bytes"
 
 
 def main():
