@@ -21,7 +21,7 @@ from fatpack.recompile.recipe import Policy
 from fatpack.recompile.routes import routes_to
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.inputs import Input
-from fatpack.scan.kernel_sets import KernelFile, KernelSet, pooled, sets_of
+from fatpack.scan.kernel_sets import KernelFile, KernelSet, in_the_way, pooled, sets_of
 from fatpack.scan.model import LONE_IMAGES, FileKind
 from fatpack.scan.packages import Package
 
@@ -74,7 +74,7 @@ def is_left_out(files: KernelSet, gpu: Target) -> bool:
 def occupant(files: KernelSet, gpu: Target) -> str | None:
     """What has the name that the GPU's file would have, though it is none of the set's."""
     paths = (it.name.path_for(gpu) for it in files.files if it.input.kind is not FileKind.PTX)
-    return next(filter(None, map(files.in_the_way, paths)), None)
+    return next(filter(None, (in_the_way(files.members, it) for it in paths)), None)
 
 
 def plan_sets(
@@ -116,7 +116,7 @@ def plan_file(files: KernelSet, gpu: Target, policy: Policy) -> FilePlan:
     def placed(task: Task) -> Task:
         model = min(models, key=lambda it: _distance(it, task))
         path = model.name.path_for(task.step.result)
-        if taken := files.in_the_way(path):
+        if taken := in_the_way(files.members, path):
             raise refusal(f"{taken} is in the way of the file for {gpu}; move it away")
         if other := _lacking_companion(files, model, path):
             problem = f"a folder for {gpu} would lack {other}, which is no kernel file"

@@ -7,9 +7,8 @@ from itertools import product
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.target import Target
-from fatpack.formats.archives.package import folders_above
-from fatpack.formats.archives.tree import Tree
 from fatpack.formats.fatbin.model import Image
+from fatpack.scan.kernel_sets import in_the_way
 from fatpack.scan.kpack import CODE
 from fatpack.scan.kpack.model import Pack, Split
 from fatpack.scan.kpack.places import Place, is_asked_for
@@ -45,7 +44,7 @@ def home_of(split: Split, index: int, donor: Image, target: Target) -> Home:
         problem = f"its {target.processor} archive belongs outside {pack.package.name}"
         raise RefusedError(f"{split.own.name}: {problem}; name the folder above it", CODE)
     member = member.removesuffix(ending) + place.path.removeprefix(pattern.before)
-    if _is_taken(pack, member):
+    if pack.package.members and in_the_way(pack.package.members, member):
         problem = f"{member} is in the way of its new archive: it is excluded, a link or no kpack archive"
         raise RefusedError(f"{split.own.name}: {problem}", CODE)
     return Home(pack, place, member)
@@ -58,11 +57,3 @@ def _first_opened(split: Split, target: Target) -> Pack | None:
             if pack.place == pattern.filled(name) and str(target) in pack.archive.targets:
                 return pack
     return None
-
-
-def _is_taken(model: Pack, member: str) -> bool:
-    members = model.package.members
-    if members is None:
-        return False
-    links = members.links if isinstance(members, Tree) else ()
-    return member in members.names or any(it in members.sizes or it in links for it in folders_above(member))

@@ -96,12 +96,12 @@ class KernelSet:
         named = [it for it in self.files if it.name.is_for(gpu)]
         return [it for it in named if it.input.kind is not FileKind.PTX] or named
 
-    def in_the_way(self, path: str) -> str | None:
-        """The member that has this path, or that is no folder and has the path of one above it."""
-        members = self.members
-        links = members.links if isinstance(members, Tree) else ()
-        above = (it for it in folders_above(path) if it in members.sizes or it in links)
-        return path if path in members.names else next(above, None)
+
+def in_the_way(members: Members, path: str) -> str | None:
+    """The member that has this path, or that is no folder and has the path of one above it."""
+    links = members.links if isinstance(members, Tree) else ()
+    above = (it for it in folders_above(path) if it in members.sizes or it in links)
+    return path if path in members.names else next(above, None)
 
 
 # Each step of a command asks, and must get the same `donors`.

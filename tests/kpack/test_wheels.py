@@ -107,6 +107,14 @@ def test_a_wheel_with_its_own_archives_is_not_served_by_its_alternative(tmp_path
     assert [it.state for it in fatpack.check([one, other], "gfx1031").files] == ["fixable", "covered"]
 
 
+def test_a_host_wheel_with_a_local_version_goes_with_the_publishers_device_wheels(wheels, tmp_path):
+    files = kpack.archives({"lib/liba.so": [kpack.code("gfx906")]})
+    same, later = (kpack.wheel(tmp_path, "demo-device-gfx906", files, version=it) for it in ("1.0", "2.0"))
+    report = fatpack.add_target(wheels, "gfx1031", output=tmp_path / "out", local_version="mine")
+    results = [it.output for it in report.outputs]
+    assert [fatpack.check([*results, it], "gfx906").status for it in (same, later)] == ["ok", "failed"]
+
+
 def test_apply_and_prune_reach_across_wheels(wheels, tmp_path):
     report = fatpack.apply(wheels, Settings(targets=("gfx1031",), prune=True), output=f"{tmp_path / 'out'}/")
     results = [it.output for it in report.outputs]

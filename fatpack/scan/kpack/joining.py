@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -155,7 +156,11 @@ def _unversioned(path: str) -> str:
 def _one_for_each_place(name: str, package: Package, packs: Sequence[Pack]) -> tuple[Pack, ...]:
     """A package's own archive stands before another's. A folder may be named, and a file in it too."""
     chosen: dict[Place, Pack] = {}
-    packs = [it for it in packs if release_of(it.package) == release_of(package)] or packs
+    release = release_of(package)
+    own = [it for it in packs if release_of(it.package) == release]
+    # A host wheel that was given a local version still goes with its publisher's other device wheels.
+    public, taken = re.sub(r"\+[^-]*", "", release), {it.place for it in own}
+    packs = own + [it for it in packs if release_of(it.package) == public and it.place not in taken] or packs
     for pack in sorted(dict.fromkeys(packs), key=lambda it: it.package is not package):
         first = chosen.setdefault(pack.place, pack)
         if first is not pack and first.package is not package and pack.place.root:
