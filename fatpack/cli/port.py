@@ -14,6 +14,9 @@ from fatpack.cli.render import ports
 @options.paths_and_targets
 @options.destination
 @options.settings("targets", "source", "allow", "exclude", "local_version")
+@click.option(
+    "--capability", metavar="X.Y", help="Show the host code this compute capability. Default: its PTX's."
+)
 @options.caching
 @options.dry_run
 @options.jobs

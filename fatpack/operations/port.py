@@ -30,7 +30,7 @@ from fatpack.names import parse_target, parse_targets
 from fatpack.operations.add_target import Addition, notices, runtime_floor, said_once, sum_up
 from fatpack.planning.porting import refusals
 from fatpack.planning.porting.registrations import has_more_shared_memory
-from fatpack.planning.porting.subjects import Survey, survey
+from fatpack.planning.porting.subjects import Survey, Wish, survey
 from fatpack.planning.runtimes import Need, RuntimeSurvey
 from fatpack.progress import Progress, silent
 from fatpack.recompile.ptx.hollows import HOLLOW
@@ -65,6 +65,7 @@ def port(
     *,
     output: PathLike,
     source: str | None = None,
+    capability: str | None = None,
     allow: Words = (),
     exclude: Words = (),
     local_version: str | None = None,
@@ -75,16 +76,17 @@ def port(
 ) -> Ports:
     """Write copies of `paths` that run on the AMD GPUs `targets`, into the directory `output`.
 
-    `source` names the PTX to compile. If anything is refused, nothing is written.
+    `source` names the PTX to compile, or `capability` what the host code is to see, such as "7.5".
+    If anything is refused, nothing is written.
     """
     wanted, waivers = parse_targets(arguments.words(targets)), arguments.choices(Waiver, allow)
     refusals.check_targets(wanted)
-    donor = _donor(source)
+    wish = _wish(source, capability)
     folder = os.fspath(output) and os.path.join(output, "")
     with open_draft(paths, folder, exclude, jobs, dry_run, progress, local_version) as draft:
         for item in filter(lambda it: it.is_in_place, draft.items):
             raise UsageError(f"a port cannot be undone, so -o must not lead to {item.package.name} itself")
-        surveys = [survey(item.package, donor) for item in draft.items]
+        surveys = [survey(item.package, wish) for item in draft.items]
         subjects = [subject for each in surveys for subject in each.subjects]
         if draft.items:
             refusals.check_has_work(surveys)
@@ -107,11 +109,14 @@ def port(
     )
 
 
-def _donor(source: str | None) -> Target | None:
-    donor = None if source is None else parse_target(source)
-    if donor and donor.vendor is not Vendor.NVIDIA:
-        raise UsageError(f"--from names the PTX to compile, as compute_80 does, and {donor} is an AMD GPU")
-    return donor
+def _wish(source: str | None, capability: str | None) -> Wish | None:
+    if source is not None and capability is not None:
+        raise UsageError("the capability chooses the PTX, so give --from or --capability, not both")
+    if (name := capability if source is None else source) is None:
+        return None
+    if (gpu := parse_target(name)).vendor is not Vendor.NVIDIA:
+        raise UsageError(f"{gpu} is an AMD GPU, and this names one of NVIDIA's, as 7.5 or compute_75 does")
+    return Wish(gpu.sm[0], needs_its_ptx=source is not None)
 
 
 def _open_compiler(draft: Draft, cache: bool | PathLike) -> AbstractContextManager[Runner]:
@@ -136,7 +141,7 @@ def _put(draft: Draft, item: Item, compiled: Compiled, ported: Ported | None) ->
         )
         draft.problems.append(Problem("missing-calls", f"{subject.name}: {problem}"))
     if any(it.waiver is Waiver.HOST_DISPATCH for it in subject.obstacles):
-        problem = "its host code may launch kernels that do nothing in the older PTX of some modules"
+        problem = "its host code may launch kernels that do nothing in the PTX that was compiled"
         draft.problems.append(Problem("host-dispatch", f"{subject.name}: {problem}"))
     if made and usage.can_raise_shared_memory and has_more_shared_memory(compiled.capability):
         problem = "it may ask for more shared memory than an AMD GPU's 64 KiB, and such a launch fails"

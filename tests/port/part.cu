@@ -2,11 +2,11 @@
 #include <cuda_runtime.h>
 
 __constant__ int factor;
-__device__ int offset = 100;
+__device__ int OFFSET = 100;
 
 __device__ int tripled(int value) { return 3 * value; }
 
-static __global__ void fill(int *out) { out[threadIdx.x] = threadIdx.x * factor + offset; }
+static __global__ void fill(int *out) { out[threadIdx.x] = threadIdx.x * factor + OFFSET; }
 
 __global__ void architecture(int *out) {
 #ifdef __CUDA_ARCH__

@@ -28,9 +28,17 @@ def test_every_function_for_the_gpu_has_a_call():
 @pytest.mark.parametrize("gpu", interface.GPUS)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_agrees_with_numpy(ported, family, gpu):
-    found, kernels = interface.outcomes(ported, gpu, family)
+    found, kernels = interface.outcomes(ported, gpu, f"{interface.USUAL}(?=.*(?:{family}))")
     assert found and not any(found.values()), found
     assert any("m16n8k16" in kernel for kernel in kernels) == (family == "gemm_4bit")
+
+
+def test_a_tile_with_too_much_shared_memory_fails_loudly_and_an_older_capability_avoids_it(ported, tmp_path):
+    with pytest.raises(AssertionError, match="shared memory"):
+        interface.outcomes(ported, "gfx1100", calls.IS_TOO_LARGE)
+    older = interface.port(tmp_path, ["gfx1100"], "--capability=7.0", "--allow=host-dispatch")
+    found, kernels = interface.outcomes(older, "gfx1100", calls.IS_TOO_LARGE)
+    assert found and not any(found.values()) and all("simt" in it for it in kernels), found
 
 
 def test_the_wheel_installs_and_computes(tmp_path):

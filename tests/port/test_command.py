@@ -157,6 +157,14 @@ def test_the_capability_suits_every_module(tmp_path):
 
 
 @slow
+def test_a_capability_that_the_ptx_is_not_for_needs_a_waiver(tmp_path):
+    assert refusal(library(), tmp_path, capability="7.0").code == "host-dispatch"
+    for capability, allow, shown in (("8.6", WAIVER, 86), ("7.0", f"{WAIVER},host-dispatch", 70)):
+        copy = port(library(), tmp_path, allow, capability=capability)
+        assert numbers(calling(copy, "host_sees", "device_sees")) == [shown, 75]
+
+
+@slow
 def test_code_that_can_ask_for_more_shared_memory_is_shown_a_gpu_with_as_much_as_amds(tmp_path):
     original = library("-DGREEDY", codes="compute_75 compute_80")
     for source, capability in ((None, 75), ("compute_80", 80)):

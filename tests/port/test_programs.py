@@ -84,7 +84,9 @@ def test_each_library_keeps_to_its_own_stand_in_beside_the_real_runtime(tmp_path
 @pytest.mark.slow
 def test_two_libraries_share_an_inline_variable_of_cudas_headers(tmp_path):
     """The loader gives it one address in the process, and each library registers that."""
-    built = [library("-std=c++20", "-include=cuda/std/iterator", codes=f"compute_{it}") for it in (75, 86)]
+    options = "-std=c++20", "-include=cuda/std/iterator"
+    # The variable's name on the GPU comes from that of the file's first one, and must differ.
+    built = [library(*options, f"-DOFFSET=offset_{it}", codes=f"compute_{it}") for it in (75, 86)]
     assert "UNIQUE" in judges.run("readelf", "-W", "--dyn-syms", built[0])
     older, newer = (port(it, tmp_path / name) for it, name in zip(built, "ab", strict=True))
     assert numbers(calling(older, "scaled", newer, "scaled")) == [121, 121]

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from fatpack.core.errors import InputError, RefusedError
 from fatpack.core.model import Problem, Waiver
-from fatpack.core.target import Target, Vendor
-from fatpack.core.wording import counted, first_of, image_name
+from fatpack.core.target import Vendor
+from fatpack.core.wording import counted, first_of
 from fatpack.formats import elf
 from fatpack.formats.archives.tree import Tree
 from fatpack.formats.host.hidden import CUDA_SECTION
@@ -44,6 +44,14 @@ class Obstacle:
     waiver: Waiver | None = None  # The one that lifts it.
 
 
+@dataclass(frozen=True)
+class Wish:
+    """The capability that the user wants shown."""
+
+    capability: int
+    needs_its_ptx: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Subject:
     """A library or program that uses CUDA. It need not have kernels."""
@@ -74,7 +82,7 @@ class Survey:
     notes: list[Problem] = field(default_factory=list)
 
 
-def survey(package: Package, donor: Target | None = None) -> Survey:
+def survey(package: Package, wish: Wish | None = None) -> Survey:
     found = Survey(package, nvidias=list(_nvidias_files(package)))
     inputs = {input.path: input for input in package.inputs if input.path not in found.nvidias}
     for path, input in inputs.items():
@@ -88,7 +96,7 @@ def survey(package: Package, donor: Target | None = None) -> Survey:
         if path in inputs and (manifest := inputs[path].files[0].manifest) and manifest.port:
             reason = Obstacle("ported-already", "it is a port already. Port the original, for all the GPUs")
             found.subjects.append(Subject(tables.source, path, (reason,)))
-        elif subject := _subject(tables, path, file, donor):
+        elif subject := _subject(tables, path, file, wish):
             found.subjects.append(subject)
         if named := hosts.named_libraries(tables):
             problem = f"it may open {first_of(named, 2)} as it runs, and would get no stand-in for that"
@@ -139,14 +147,14 @@ def _linked_files(package: Package, skipped: Sequence[str | None]) -> Iterator[t
 
 
 def _subject(
-    tables: ElfTables, path: str | None, file: ScannedFile | None, donor: Target | None
+    tables: ElfTables, path: str | None, file: ScannedFile | None, wish: Wish | None
 ) -> Subject | None:
     subject = Subject(tables.source, path, file=file)
     try:
         registrations = find_registrations(file) if file else ()
         usage = hosts.read_usage(tables, has_kernels=bool(registrations))
         if file and registrations:
-            subject = _with_kernels(replace(subject, registrations=registrations), file, donor)
+            subject = _with_kernels(replace(subject, registrations=registrations), file, wish)
     except RefusedError as error:
         reason = error.message.removeprefix(f"{subject.name}: ")
         return replace(subject, obstacles=(Obstacle(error.code, reason),))
@@ -163,7 +171,7 @@ def _subject(
     return replace(subject, usage=usage, obstacles=(*subject.obstacles, *_gaps(usage)))
 
 
-def _with_kernels(subject: Subject, file: ScannedFile, donor: Target | None) -> Subject:
+def _with_kernels(subject: Subject, file: ScannedFile, wish: Wish | None) -> Subject:
     assert file.host
     if file.host.hip or file.host.unsupported or CUDA_SECTION not in file.host.sections:
         raise RefusedError(file.host.unsupported or "it has HIP code beside its CUDA code", "not-rewritable")
@@ -172,7 +180,7 @@ def _with_kernels(subject: Subject, file: ScannedFile, donor: Target | None) -> 
         where = "" if bare == len(modules) else f" in {bare} of its {counted(len(modules), 'module')}"
         problem = f"it has no PTX{where}, and NVIDIA's machine code cannot serve an AMD GPU"
         return replace(subject, obstacles=(Obstacle("no-ptx", f"{problem}. A build with PTX would help"),))
-    shown, obstacles = _showable(modules, donor)
+    shown, obstacles = _showable(modules, wish)
     origin = ptx_origin(file, ((it.fatbin, image) for it in modules for image in it.ptx.values()))
     if origin in _MAKERS:
         obstacles.insert(
@@ -181,17 +189,19 @@ def _with_kernels(subject: Subject, file: ScannedFile, donor: Target | None) -> 
     return replace(subject, capabilities=tuple(shown), origin=origin, obstacles=tuple(obstacles))
 
 
-def _showable(modules: Sequence[Module], donor: Target | None) -> tuple[list[int], list[Obstacle]]:
+def _showable(modules: Sequence[Module], wish: Wish | None) -> tuple[list[int], list[Obstacle]]:
     present = capabilities(modules)
-    wanted = [it for it in present if donor is None or it == donor.sm[0]]
-    if not wanted:
-        names = first_of([image_name(f"sm_{it}", "ptx") for it in present], 4)
-        return [], [Obstacle("no-ptx", f"it has no PTX for {donor}, which --from asks for, but only {names}")]
-    if suited := [it for it in wanted if all(module.suits(it) for module in modules)]:
+    if wish and wish.needs_its_ptx and wish.capability not in present:
+        names = first_of([f"compute_{it}" for it in present], 4)
+        return [], [
+            Obstacle("no-ptx", f"it has no compute_{wish.capability} PTX for --from, but only {names}")
+        ]
+    wanted = [wish.capability] if wish else present
+    if suited := [it for it in wanted if it >= present[-1] and all(module.suits(it) for module in modules)]:
         return suited, []
     problem = (
-        f"some of its modules have PTX only for GPUs before sm_{wanted[0]}, which its host code will see, "
-        "so that may launch kernels which do nothing"
+        f"its host code will see an sm_{wanted[0]}, and some of its PTX is not what it expects there, so "
+        "it may launch kernels that do nothing"
     )
     return wanted[:1], [Obstacle("host-dispatch", problem, Waiver.HOST_DISPATCH)]
 

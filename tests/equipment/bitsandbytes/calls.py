@@ -23,7 +23,9 @@ KINDS = {"": GENERAL_8BIT, "_fp4": FP4, "_nf4": NF4}
 OPTIMIZERS = ("adam", "momentum", "rmsprop", "adagrad", "lion", "ademamix")
 _PLAIN_PRODUCTS = ((1, 5, 1216), (3, 5, 192), (8, 2, 128))  # Rows, columns and depth.
 _ON_TENSOR_CORES = ((33, 70, 128), (33, 70, 192), (64, 64, 128), (130, 40, 64))
+_IN_A_LARGE_TILE = (64, 128, 128)  # From capability 8.0 on, it asks for more shared memory than AMD has.
 USES_BLAS = r"igemm"
+IS_TOO_LARGE = "x".join(map(str, _IN_A_LARGE_TILE))
 _TO_DEVICE, _TO_HOST = 1, 2
 _OF_32_BITS = (
     "g p state1 state2 unorm max_unorm param_norm beta1 beta2 beta3 alpha eps weight_decay step lr "
@@ -109,7 +111,7 @@ def _products():
         parameters = (
             "A B absmax absmax_8bit absmax_code absmax_offset C bias M N K blocksize quant_type stream"
         )
-        for shape in _PLAIN_PRODUCTS + _ON_TENSOR_CORES * (name != "fp32"):
+        for shape in _PLAIN_PRODUCTS + (*_ON_TENSOR_CORES, _IN_A_LARGE_TILE) * (name != "fp32"):
             make = partial(_four_bit_product, shape=shape)
             yield f"cgemm_4bit_{name}", element, make, parameters, "x".join(map(str, shape))
     parameters = "context transposes_a transposes_b m n k A B C lda ldb ldc"
@@ -126,7 +128,7 @@ def _products():
 
 
 def _four_bit_product(inputs, shape):
-    if shape in _ON_TENSOR_CORES:
+    if shape not in _PLAIN_PRODUCTS:
         return products.tiled_matrix_matrix(inputs, 1, 1, 1, shape)
     case = products.matrix_matrix(inputs, 1, shape)
     return Case(0, 0, case.arguments, partial(case.check, truncates=False))

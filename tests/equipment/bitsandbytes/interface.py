@@ -12,11 +12,11 @@ from tests.equipment.command import fatpack
 from tests.equipment.llama.programs import LIBRARIES
 
 GPUS = ("gfx1030", "gfx1100", "gfx1201")
-WITHOUT_BLAS = f"^(?!.*{calls.USES_BLAS})"
+USUAL = f"^(?!.*({calls.USES_BLAS}|{calls.IS_TOO_LARGE}))"
 
 
-def port(folder, gpus=GPUS):
-    fatpack("port", cuda.library(), ",".join(gpus), "--allow=vendor-licensed", "-o", folder)
+def port(folder, gpus=GPUS, *options):
+    fatpack("port", cuda.library(), ",".join(gpus), "--allow=vendor-licensed", "-o", folder, *options)
     return Path(folder, cuda.library().name)
 
 
@@ -34,7 +34,7 @@ def outcomes(library, gpu, pattern, tree=None):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pattern", nargs="?", default=WITHOUT_BLAS, help="of the calls; igemm needs hipBLAS")
+    parser.add_argument("pattern", nargs="?", default=USUAL, help="of the calls; igemm needs hipBLAS")
     parser.add_argument("--gpu", nargs="+", default=GPUS)
     parser.add_argument(
         "--hip", nargs="+", choices=["pinned", "6", "7"], default=["pinned"], help="or Debian's"
