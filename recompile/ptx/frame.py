@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,7 +12,16 @@ from fatpack.core.model import Problem
 from fatpack.recompile.ptx.builder import Builder, Slot, Value
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.multipliers import Multiplier
-from fatpack.recompile.ptx.syntax import BranchTargets, Function, Label, Module, Scope, Variable, unique_name
+from fatpack.recompile.ptx.syntax import (
+    BranchTargets,
+    Function,
+    Instruction,
+    Label,
+    Module,
+    Scope,
+    Variable,
+    unique_name,
+)
 from fatpack.recompile.ptx.types import GLOBAL, LOCAL, SPACES, TYPES, pointer_type
 
 _LONGEST_NUMBER = 10
@@ -75,6 +85,7 @@ class Frame:
         self.carry = self.builder.slot("i1")
         self.flushed: set[Value] = set()  # Floats that are known not to be denormal.
         self.meets_denormal_constant = False  # Whether the instruction being lowered may.
+        self.sources = defaultdict[str, list[Instruction]](list)  # By the block that each begins in.
         self._scopes: list[tuple[dict[str, Meaning], dict[str, Variable]]] = [({}, {})]
 
     @contextmanager

@@ -12,6 +12,7 @@ from fatpack.recompile.ptx.errors import MalformedError, PtxError, UnsupportedEr
 from fatpack.recompile.ptx.frame import Frame, Memory, Needs, Setting
 from fatpack.recompile.ptx.lowering.calls import pack, size_of, unpack
 from fatpack.recompile.ptx.lowering.control import RETURN, block_of
+from fatpack.recompile.ptx.nesting import nested
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.symbols import function_symbol, result_type, words_type
 from fatpack.recompile.ptx.syntax import Function, Instruction, Label, Module, Name, Scope, Variable
@@ -54,7 +55,7 @@ def lower_function(module: Module, function: Function, setting: Setting) -> Lowe
             result.type, f"insertvalue {result}, {pack(site, Name(variable.name), size_of(variable))}, {at}"
         )
     builder.do(f"ret {result}")
-    return Lowered(head, builder.text(), frame.needs)
+    return Lowered(head, nested(builder.text(), frame.sources, module.functions), frame.needs)
 
 
 def _enter_kernel(frame: Frame) -> str:
@@ -95,6 +96,7 @@ def _lower_scope(frame: Frame, scope: Scope, doubtful: set[int]) -> None:
 
 def _lower_instruction(frame: Frame, instruction: Instruction) -> None:
     site = Site(frame, instruction)
+    frame.sources[frame.builder.block].append(instruction)
     try:
         if instruction.guard is None or site.opcode == "bra":
             lowering.lower(site)

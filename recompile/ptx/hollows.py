@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from fatpack.core.model import Problem
-from fatpack.recompile.ptx.syntax import Function, Group, Instruction, Name
+from fatpack.recompile.ptx.syntax import Function, Instruction
 
 HOLLOW = Problem("hollow", "some kernels are hollow: they do nothing, or only abort")
 _ENDINGS = ("ret", "exit")
@@ -30,15 +30,10 @@ def _is_hollow(kernel: Function) -> bool:
             return False
         if opcode in _ENDINGS:
             break
-        callee = _callee(each) if opcode == "call" else None
+        callee = each.callee if opcode == "call" else None
         if opcode == "trap" or (callee and any(name in callee for name in _ABORTING_CALLS)):
             return True
         if callee not in (None, "vprintf"):
             return False
         has_called |= callee is not None
     return kernel.body is not None and not has_called
-
-
-def _callee(call: Instruction) -> str:
-    target = next((it for it in call.operands if not isinstance(it, Group)), None)
-    return target.name if isinstance(target, Name) else ""

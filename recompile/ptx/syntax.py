@@ -50,6 +50,12 @@ class Instruction(NamedTuple):
     operands: tuple[Operand, ...]
     guard: Name | None
 
+    @property
+    def callee(self) -> str:
+        """Of a call."""
+        target = next((it for it in self.operands if not isinstance(it, Group)), None)
+        return target.name if isinstance(target, Name) else ""
+
 
 class Label(NamedTuple):
     at: int

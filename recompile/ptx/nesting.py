@@ -1,0 +1,90 @@
+"""Tell apart nested loops that begin at one label, as nvcc writes them where it can.
+
+LLVM takes them for one loop, whose lanes go round together. A lane that leaves the inner loop early would
+then run the rest alone, where PTX has it wait for the others at a barrier or a warp-level operation. So the
+ways back that pass such a *meeting* get a beginning of their own.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from fatpack.recompile.ptx.syntax import Function, Group, Instruction, Operand
+
+_BLOCK = re.compile(r"^(\w+):$", re.MULTILINE)
+_SUCCESSOR = re.compile(r"(?<=label %)\w+")
+_FOR_ALL_LANES = ("bar", "barrier", "mma", "wmma", "ldmatrix", "stmatrix", "movmatrix")
+_FOR_NAMED_LANES = ("shfl", "vote", "match", "redux", "elect", "bar.warp")
+_Graph = Mapping[str, Sequence[str]]
+
+
+def nested(body: str, sources: Mapping[str, Sequence[Instruction]], functions: Mapping[str, Function]) -> str:
+    """`sources` has the instructions that begin in each block of the IR."""
+    _, *parts = _BLOCK.split(body)
+    blocks = dict(zip(parts[::2], parts[1::2], strict=True))
+    for header, cycles in _shared_headers({label: _SUCCESSOR.findall(it) for label, it in blocks.items()}):
+        steps = {end: [it for at in cycle for it in sources.get(at, ())] for end, cycle in cycles.items()}
+        varying = _varying(it for each in steps.values() for it in each)
+        inner = {end for end, each in steps.items() if not any(_meets(it, varying, functions) for it in each)}
+        if 0 < len(inner) < len(cycles):
+            outer, branch = f"{header}.outer", re.compile(rf"label %{header}\b")
+            for label in blocks.keys() - inner:
+                blocks[label] = branch.sub(f"label %{outer}", blocks[label])
+            # This takes no instruction, and keeps LLVM from removing the block.
+            blocks[outer] = f"\ncall void @llvm.amdgcn.wave.barrier()\nbr label %{header}\n"
+    return "".join(f"{label}:{block.rstrip()}\n" for label, block in blocks.items())
+
+
+def _shared_headers(successors: _Graph) -> Iterator[tuple[str, dict[str, set[str]]]]:
+    """Each block with several ways back to it. A way is its last block, and all that may come before."""
+    entry = next(iter(successors))
+    predecessors, ends = defaultdict(list), defaultdict(set)
+    path, seen = {entry: iter(successors[entry])}, {entry}
+    while path:
+        label = next(reversed(path))
+        if (target := next(path[label], None)) is None:
+            del path[label]
+            continue
+        predecessors[target].append(label)
+        if target in path:
+            ends[target].add(label)
+        elif target not in seen:
+            seen.add(target)
+            path[target] = iter(successors[target])
+    for header, lasts in ends.items():
+        if len(lasts) > 1:
+            yield header, {end: _leading_to(end, header, predecessors) for end in lasts}
+
+
+def _leading_to(end: str, header: str, predecessors: _Graph) -> set[str]:
+    found, pending = {header}, [end]
+    while pending:
+        if (label := pending.pop()) not in found:
+            found.add(label)
+            pending += predecessors[label]
+    return found
+
+
+def _varying(steps: Iterable[Instruction]) -> set[Operand]:
+    """The registers that get anything but a constant."""
+    found = set[Operand]()
+    for step in steps:
+        is_constant = step.mnemonic.startswith("mov.") and isinstance(step.operands[-1], int)
+        if step.operands and not is_constant and not step.mnemonic.startswith("bar.warp"):
+            found.update(result.items if isinstance(result := step.operands[0], Group) else [result])
+    return found
+
+
+def _meets(step: Instruction, varying: set[Operand], functions: Mapping[str, Function]) -> bool:
+    """A mask that changes with each round names lanes of that round, so no others are waited for."""
+    opcode, *modifiers = step.mnemonic.split(".")
+    if step.mnemonic.startswith(_FOR_NAMED_LANES):
+        return "sync" in modifiers and varying.isdisjoint(step.operands[-1:])
+    if opcode != "call":
+        return opcode in _FOR_ALL_LANES
+    if (callee := functions.get(step.callee)) is None:  # It is a pointer, or called by a called function.
+        return True
+    statements = callee.body.flattened() if callee.body else ()
+    return any(_meets(it, set(), {}) for it in statements if isinstance(it, Instruction))
