@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fatpack.formats import streams
+from fatpack.formats import bzip2, streams
 from fatpack.formats.archives import tar
 from fatpack.formats.budget import Budget, Quantity, over_budget
 from fatpack.formats.patchwork import whole
@@ -46,8 +46,12 @@ def expanded(stream: Source, codec: Codec | None, profile: Profile) -> Iterator[
     if codec is None:
         yield from whole(stream).chunks()
         return
+    if codec is Codec.BZIP2 and (edges := bzip2.block_edges(stream)):
+        chunks = bzip2.expand(stream, edges, profile)
+    else:
+        chunks = streams.expand(whole(stream), codec, profile, step=_READ_SIZE, is_padded=True)
     size = 0
-    for chunk in streams.expand(whole(stream), codec, profile, step=_READ_SIZE, is_padded=True):
+    for chunk in chunks:
         size += len(chunk)
         read = profile.stored_size + _READ_SIZE
         if size > Quantity.EXPANDED.limit(read):

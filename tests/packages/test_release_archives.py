@@ -16,7 +16,10 @@ import pytest
 
 import fatpack
 from fatpack.formats import bzip2
+from fatpack.formats.archives import packed_tar
 from fatpack.formats.patchwork import Patchwork
+from fatpack.formats.source import Source
+from fatpack.formats.streams import Codec, Profile
 from tests.equipment import bundles, containers, judges, packages
 from tests.equipment.bundles import zstd
 from tests.equipment.command import problems, report
@@ -154,6 +157,19 @@ def test_the_bytes_do_not_depend_on_the_number_of_jobs(tmp_path, suffix):
     for jobs in (1, 3):
         fatpack.add_target(archive, "gfx1031", output=f"{tmp_path}/{jobs}/", jobs=jobs)
     assert (tmp_path / "1/a").read_bytes() == (tmp_path / "3/a").read_bytes()
+
+
+def test_bzip2_s_blocks_expand_apart_and_damage_to_any_is_found():
+    stream = bz2.compress(content := noise(950_000), 1)
+
+    def expanded(data):
+        return b"".join(packed_tar.expanded(Source.of_bytes("a", data), Codec.BZIP2, Profile()))
+
+    edges = bzip2.block_edges(Source.of_bytes("a", stream))
+    assert len(edges) == 11 and expanded(stream) == content and expanded(stream * 2) == content * 2
+    for bit in (edges[3] + 9, edges[3] + 60, edges[3] + 9999, edges[-1] + 60):
+        with pytest.raises(fatpack.InputError, match="damaged"):
+            expanded((int.from_bytes(stream) ^ 1 << 8 * len(stream) - 1 - bit).to_bytes(len(stream)))
 
 
 def test_pax_headers_stay(tmp_path):
