@@ -1,6 +1,8 @@
 """Link one x86-64 object of fatpack's own into a shared library.
 
 The object must be position-independent, call its imports through the GOT, and keep no address in its data.
+A variable that it exports is unique: all libraries that have one of that name use the first, however they
+were loaded.
 """
 
 from __future__ import annotations
@@ -25,7 +27,8 @@ _THROUGH_GOT = (
     42,
 )  # The others are GOTPCRELX and REX_GOTPCRELX.
 _FILL_SLOT = ENUM_RELOC_TYPE_x64["R_X86_64_GLOB_DAT"]
-_GLOBAL = 1 << 4  # In a symbol's `info`.
+_GLOBAL, _UNIQUE = 1 << 4, 10 << 4  # In a symbol's `info`.
+_GNU_ABI = 3  # The one that has unique symbols.
 _FLAGS = ENUM_DT_FLAGS_1["DF_1_NOW"] | ENUM_DT_FLAGS_1["DF_1_NODELETE"]
 _END_OF_RECORDS = bytes(4)
 _MORE_SEGMENTS = 3
@@ -50,6 +53,8 @@ class _Linker:
         numbers = range(1, len(self._symbols))
         self._global = [number for number in numbers if self._symbols[number].info >= _GLOBAL]
         self._imports = [it for it in self._global if self._symbols[it].section_index == elf.SHN_UNDEF]
+        self._unique = [it for it in self._global if self._symbols[it].info == _GLOBAL | elf.STT_OBJECT]
+        self._in_got = [*self._imports, *self._unique]
 
     def run(self, soname: str, needed: Sequence[str], initialiser: str) -> bytes:
         self._gather_sections()
@@ -58,7 +63,9 @@ class _Linker:
             self._relocate()
             self._write_dynamic(soname, needed, initialiser)
             linking.assign_addresses(self._sections(), _MORE_SEGMENTS)
-        return linking.file(self._header, self._sections(), self._more_segments())
+        linked = bytearray(linking.file(self._header, self._sections(), self._more_segments()))
+        linked[elf.EI_OSABI] = _GNU_ABI
+        return bytes(linked)
 
     def _gather_sections(self) -> None:
         for index, found in enumerate(self._input.iter_sections()):
@@ -68,7 +75,7 @@ class _Linker:
                 content = section.size if section.type == elf.SHT_NOBITS else found.data()
                 self._places[index] = output, output.take(content, section.alignment)
         self._out[".eh_frame"].take(_END_OF_RECORDS, 1)
-        self._out[".got"].take(bytes(WORD * len(self._imports)), WORD)
+        self._out[".got"].take(bytes(WORD * len(self._in_got)), WORD)
         self._out[".bss"].take(0, PAGE_SIZE)  # The pages before it become read-only.
 
     def _sections(self) -> list[Output]:
@@ -95,10 +102,12 @@ class _Linker:
             if number not in self._imports:
                 index = sections.index(self._places[symbol.section_index][0]) + 1
                 symbol = replace(symbol, section_index=index, value=self._value(number))
+            if number in self._unique:
+                symbol = replace(symbol, info=_UNIQUE | elf.STT_OBJECT)
             table.data += replace(symbol, name_offset=strings.take(_text(self._names[number]), 1)).pack()
 
     def _relocate(self) -> None:
-        slots = {number: self._out[".got"].address + WORD * n for n, number in enumerate(self._imports)}
+        slots = {number: self._out[".got"].address + WORD * n for n, number in enumerate(self._in_got)}
         records, index, rows = self._out[".eh_frame"], self._out[".eh_frame_hdr"], []
         for table in self._input.iter_sections("SHT_RELA"):
             output, start = self._places[table["sh_info"]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -15,6 +16,9 @@ Type: TypeAlias = Any
 VOID, CHAR, INT, SIZE, PTR = ir.VoidType(), ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
 NULL = ir.Constant(PTR, None)
 _STANDARD_ERROR = 2
+_LAYOUT = (
+    1  # Of what `Unit.common` holds. Ports outlive a release of fatpack, so any change needs a new number.
+)
 
 
 class Unit:
@@ -28,6 +32,13 @@ class Unit:
     def variable(self, name: str, kind: Type = PTR) -> Value:
         """It starts as zero."""
         return self._global(name, ir.Constant(kind, None))
+
+    def common(self, name: str, kind: Type = PTR) -> Value:
+        """A variable that all stand-ins for one library of NVIDIA's share, whatever capability each shows."""
+        words = f"fatpack{_LAYOUT} {self.library.title} {self.major} {name}"
+        found = self.variable(re.sub(r"\W", "_", words), kind)
+        found.linkage = ""
+        return found
 
     def text(self, words: str) -> Value:
         content = bytearray(words.encode() + b"\0")
@@ -61,7 +72,8 @@ class Body(ir.IRBuilder):  # type: ignore[misc]
         super().__init__(function.append_basic_block())
         self.unit = unit
         self.is_per_thread = False  # Whether its default stream is its thread's own.
-        self.records: Callable[[Body, Value], None] | None = None  # Called with each result that it gives.
+        self.known_as = "a call"  # Or the name by which programs call it.
+        self.concludes: Callable[..., None] | None = None  # Called with that name, and each result.
 
     def value(self, given: Value, kind: Type = INT) -> Value:
         if isinstance(given, str):
@@ -72,8 +84,8 @@ class Body(ir.IRBuilder):  # type: ignore[misc]
 
     def give(self, result: Value = None) -> None:
         kind = self.function.ftype.return_type
-        if self.records and result is not None:
-            self.shared(self.records, VOID, result)
+        if self.concludes and result is not None:
+            self.shared(self.concludes, VOID, self.known_as, result)
         if kind == VOID:
             self.ret_void()
         else:
@@ -119,6 +131,16 @@ class Body(ir.IRBuilder):  # type: ignore[misc]
     def require(self, condition: Value, error: str = "") -> None:
         """Otherwise the function fails, by default because an argument is invalid."""
         self.give_if(self.not_(condition), number(error or self.unit.library.invalid))
+
+    def require_known(self, condition: Value, value: Value) -> None:
+        """NVIDIA's library may take the value, so the program may not look at the status."""
+        with self.if_then(self.not_(condition)):
+            self.say(
+                "%s failed, because the value %d is invalid, or not supported on AMD GPUs",
+                self.known_as,
+                self.trunc(value, INT),
+            )
+            self.give(number(self.unit.library.invalid))
 
     def require_pointers(self, *pointers: Value) -> None:
         for each in pointers:
@@ -174,11 +196,11 @@ class Body(ir.IRBuilder):  # type: ignore[misc]
         return room
 
     def of_thread(self, name: str) -> Value:
-        """A pointer of the calling thread's own, whose key was made as the stand-in was loaded."""
-        return self.c("pthread_getspecific", PTR, self.read(self.unit.variable(name, INT), INT))
+        """A pointer of the calling thread's own, whose key was made as the first stand-in was loaded."""
+        return self.c("pthread_getspecific", PTR, self.read(self.unit.common(name, INT), INT))
 
     def set_of_thread(self, name: str, pointer: Value) -> None:
-        self.c("pthread_setspecific", INT, self.read(self.unit.variable(name, INT), INT), pointer)
+        self.c("pthread_setspecific", INT, self.read(self.unit.common(name, INT), INT), pointer)
 
     def clear(self, pointer: Value, size: int) -> None:
         self.c("memset", PTR, pointer, 0, SIZE(size))

@@ -32,7 +32,7 @@ def write(unit: Unit, prefix: str, lacking: Iterable[str], foreign: Iterable[str
     """The `lacking` functions are this library's and the `foreign` ones another's. All of them only fail."""
     unit.define(INITIALISER, ir.FunctionType(VOID, []), lifetime.start if _is_runtime(unit) else _nothing)
     for name, row in unit.library.exports(unit.major).items():
-        _export(unit, prefix, name, signature(row), partial(_body, name, row), row)
+        _export(unit, prefix, name, signature(row), partial(_body, row), row)
     for names, body in ((lacking, _lacking), (foreign, _foreign)):
         for name in names:
             _export(unit, prefix, name, ir.FunctionType(INT, []), partial(body, name), Function(""))
@@ -59,16 +59,24 @@ def _export(
 ) -> None:
     def write(f: Body, *arguments: Value) -> Value:
         f.is_per_thread = bool(row.also and name.endswith(row.also))
-        f.records = errors.record if _is_runtime(unit) and row.gives == "status" else None
+        f.known_as = name.removesuffix(row.also or "")
+        f.concludes = _conclude if row.gives == "status" else None
         return body(f, *arguments)
 
     unit.define(prefix + name, kind, write).linkage = ""
 
 
-def _body(name: str, row: Function, f: Body, *given: Value) -> Value:
+def _conclude(f: Body, name: Value, status: Value) -> None:
+    """What only AMD's side cannot do is said aloud, since a program that worked may check no status."""
+    with f.if_then(f.test(status, "==", number(f.unit.library.unsupported)), likely=False):
+        f.say("%s failed, because what it was asked for is not supported on AMD GPUs", name)
+    if _is_runtime(f.unit):
+        errors.record(f, status)
+
+
+def _body(row: Function, f: Body, *given: Value) -> Value:
     if row.declined:
-        f.say(f"{name} failed, because {row.declined} is not supported in code that was ported from CUDA")
-        return number(f.unit.library.unsupported)
+        return _unsupported(f, f"{row.declined} is not supported in code that was ported from CUDA")
     remaining = iter(given)
     kinds = row.takes.split()
     arguments = [
@@ -77,7 +85,7 @@ def _body(name: str, row: Function, f: Body, *given: Value) -> Value:
     if row.written:
         module, function = row.written.split(".")
         return getattr(import_module(f"{__package__}.written.{module}"), function)(f, *arguments)
-    names = row.hip or (in_hip(name.removesuffix(row.also or "")),)
+    names = row.hip or (in_hip(f.known_as),)
     if f.is_per_thread and "stream" not in kinds:
         names = tuple(f"{each}_spt" for each in names)
     return hip.attempt(f, names, *arguments)
@@ -85,7 +93,7 @@ def _body(name: str, row: Function, f: Body, *given: Value) -> Value:
 
 def _converted(f: Body, kind: str, values: list[Value]) -> list[Value]:
     if kind == "zero":
-        f.require(f.is_unset(*values))
+        f.require_known(f.is_unset(*values), *values)
         return []
     if kind in table().enums:
         return [hip.enum(kind, f, *values)]
@@ -97,10 +105,18 @@ def _converted(f: Body, kind: str, values: list[Value]) -> list[Value]:
 
 
 def _lacking(name: str, f: Body) -> int:
-    f.say(f"%s failed, because the stand-in for {f.unit.library.title} on AMD GPUs does not have it", name)
+    status = _unsupported(f, f"the stand-in for {f.unit.library.title} on AMD GPUs does not have it")
     if re.fullmatch(f.unit.library.gives_no_status, name):
         f.c("abort", VOID)
-    return number(f.unit.library.unsupported)
+    return status
+
+
+def _unsupported(f: Body, reason: str) -> int:
+    f.say(f"%s failed, because {reason}", f.known_as)
+    f.concludes, status = None, number(f.unit.library.unsupported)
+    if _is_runtime(f.unit):
+        f.shared(errors.record, VOID, status)
+    return status
 
 
 def _foreign(name: str, f: Body) -> None:

@@ -14,7 +14,7 @@ _SLOTS = 1021
 
 def slot(f: Body, name: str, key: Value) -> Value:
     index = f.urem(f.ptrtoint(key, SIZE) if key.type == PTR else key, SIZE(_SLOTS))
-    return f.at(f.unit.variable(name, ir.ArrayType(SIZE, _SLOTS)), f.mul(index, SIZE(8)))
+    return f.at(f.unit.common(name, ir.ArrayType(SIZE, _SLOTS)), f.mul(index, SIZE(8)))
 
 
 def read(f: Body, place: Value) -> Value:

@@ -37,7 +37,7 @@ def _translated(f: Body, status: Value) -> Value:
 
 
 def enum(name: str, f: Body, given: Value) -> Value:
-    f.require(f.is_one_of(given, *table().members(name)))
+    f.require_known(f.is_one_of(given, *table().members(name)), given)
     return counterpart(name, f, given)
 
 
@@ -48,7 +48,7 @@ def counterpart(name: str, f: Body, member: Value) -> Value:
 def flags(name: str, f: Body, given: Value) -> Value:
     """Those that HIP is told have the same bits there."""
     members = table().members(name).values()
-    f.require(f.is_unset(f.and_(given, given.type(~sum(it.number for it in members)))))
+    f.require_known(f.is_unset(f.and_(given, given.type(~sum(it.number for it in members)))), given)
     return f.and_(given, given.type(sum(it.hip_number for it in members)))
 
 

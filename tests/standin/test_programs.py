@@ -64,10 +64,30 @@ def test_cub_and_thrust(release, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_launch_that_ignores_a_denial_of_shared_memory_ends_the_program(tmp_path):
+def test_what_only_an_amd_gpu_cannot_do_is_not_missed(tmp_path):
     program = cuda_programs.port(samples.runtime(13), ["gfx1100"], tmp_path)
-    result = cuda_programs.run(program, "gfx1100", "shared_memory", environment={"IGNORE_THAT": 1})
-    assert result.status == -signal.SIGABRT and "needs 65540 bytes of shared memory" in result.stderr
+    for part, switch, reason in (
+        ("shared_memory", "IGNORE_THAT", "needs 65540 bytes of shared memory"),
+        ("launches", "TOO_MANY_THREADS", "needs a row of 4294967360 threads"),
+    ):
+        result = cuda_programs.run(program, "gfx1100", part, environment={switch: 1})
+        assert result.status == -signal.SIGABRT and reason in result.stderr
+    said = cuda_programs.run(program, "gfx1100", "launches", "errors").stderr
+    assert set(re.findall(r"(\w+) failed, because .* not supported on AMD GPUs", said)) == {
+        *("cudaLaunchKernelExC", "cudaMemcpy", "cudaEventCreateWithFlags", "cudaHostAlloc"),
+        *("cudaEventRecordWithFlags", "cudaFuncSetAttribute", "cudaDeviceGetAttribute"),
+    }
+
+
+@pytest.mark.slow
+def test_ports_that_are_shown_different_capabilities_have_one_runtime(tmp_path):
+    source = cuda_programs.HERE / "neighbours.cu"
+    library = cuda_programs.build(source, architecture=86, options=["-DLIBRARY"], name="libneighbour.so")
+    program = cuda_programs.build(source, libraries=[f"-L{library.parent}", "-lneighbour"])
+    ported = [cuda_programs.port(each, ["gfx1100"], tmp_path) for each in (library, program)]
+    assert len(list(tmp_path.glob("libfatpack-cudart*"))) == 2
+    result = cuda_programs.run(ported[1], "gfx1100")
+    assert (result.status, result.stdout) == (0, "42 cudaErrorInvalidDevice")
 
 
 @pytest.mark.slow

@@ -48,7 +48,7 @@ def set_math_mode(f: Body, handle: Value, mode: Value) -> None:
     """A mode allows less precision than the call's compute type, or forbids it. hipBLAS uses none."""
     require_handle(f, handle)
     plain = f.and_(mode, INT(~number("CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION")))
-    f.require(f.is_one_of(plain, *table().members("math_modes")))
+    f.require_known(f.is_one_of(plain, *table().members("math_modes")), mode)
     f.put(handle, _MATH_MODE, mode)
 
 

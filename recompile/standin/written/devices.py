@@ -44,7 +44,7 @@ def attribute(f: Body, out: Value, which: Value, device: Value) -> None:
     }
     if f.unit.library is table().libraries["cuda"]:
         values[number("CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED")] = 0
-    f.require(f.is_set(f.chosen(which, dict.fromkeys(values, 1), 0)))
+    f.require_known(f.is_set(f.chosen(which, dict.fromkeys(values, 1), 0)), which)
     f.write(out, f.chosen(which, values, 0))
 
 

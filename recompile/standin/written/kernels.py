@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from fatpack.recompile.standin import hip
-from fatpack.recompile.standin.builder import INT, PTR, SIZE, Body, Value, hip_number, number
+from fatpack.recompile.standin.builder import INT, PTR, SIZE, VOID, Body, Value, hip_number, number
 from fatpack.recompile.standin.table import Field, table
 from fatpack.recompile.standin.written import registration, shared_memory
+
+_LONGEST_BLOCK, _MOST_THREADS = 1024, (1 << 32) - 1
 
 
 def handle_of(f: Body, handle: Value, stub: Value) -> None:
@@ -14,14 +16,31 @@ def handle_of(f: Body, handle: Value, stub: Value) -> None:
 
 
 def launch(f: Body, *arguments: Value) -> None:
+    _check_grid(f, *arguments[1:4])
     shared_memory.check_launch(f, arguments[0], arguments[-2])
     hip.attempt(f, "hipLaunchKernel", *arguments)
 
 
 def launch_together(f: Body, *arguments: Value) -> None:
     *others, shared, stream = arguments
+    _check_grid(f, *others[1:4])
     shared_memory.check_launch(f, others[0], shared)
     hip.attempt(f, "hipLaunchCooperativeKernel", *others, f.trunc(shared, INT), stream)
+
+
+def _check_grid(f: Body, grid: Value, depth: Value, block: Value) -> None:
+    """An AMD GPU counts an axis' threads in 32 bits. HIP 7 lets them overflow, and runs the remainder."""
+    width, height = f.trunc(grid, INT), f.trunc(f.lshr(grid, SIZE(32)), INT)
+    for axis, size in enumerate((width, height, depth)):
+        most = table().properties[f"maxGridSize[{axis}]"].value
+        f.require(f.test(size, "<=", most), "cudaErrorInvalidConfiguration")
+    row = f.trunc(block, INT)
+    f.require(f.test(row, "<=", _LONGEST_BLOCK), "cudaErrorInvalidConfiguration")
+    threads = f.mul(f.zext(width, SIZE), f.zext(row, SIZE))
+    with f.if_then(f.test(threads, ">", _MOST_THREADS), likely=False):
+        f.say(f"a kernel needs a row of %zu threads and an AMD GPU can run {_MOST_THREADS}", threads)
+        f.say("the program has no reason to expect that, so it is ended before it uses missing results")
+        f.c("abort", VOID)
 
 
 def launch_as_configured(f: Body, configuration: Value, stub: Value, values: Value) -> None:

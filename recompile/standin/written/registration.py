@@ -59,17 +59,25 @@ def reset_device(f: Body) -> None:
 
 
 def architecture_of(f: Body, stub: Value) -> Value:
-    """Of a kernel's PTX. Another stand-in may have registered the kernel."""
+    """Of a kernel's PTX. A stand-in for CUDA's other release may have registered the kernel."""
     symbol = f.shared(_symbol_at, PTR, stub)
     f.give_if(f.is_unset(symbol), f.unit.capability)
     return f.get(f.get(symbol, _OWNER, PTR), _ARCHITECTURE)
 
 
 def variable_at(f: Body, address: Value) -> Value:
-    """HIP knows it by its record, as it would abort if another stand-in gave it the same address."""
+    """HIP knows it by its record, as it would abort if the other release's stand-in gave it the address."""
     symbol = f.shared(_symbol_at, PTR, address)
     f.require(f.is_set(symbol), "cudaErrorInvalidSymbol")
     return symbol
+
+
+def place_in(f: Body, variable: Value, size: Value, offset: Value) -> Value:
+    """Where these bytes of it are on the current GPU."""
+    whole, start = f.get(variable, _SIZE), f.local(8)
+    f.require(f.and_(f.test(offset, "<=", whole), f.test(size, "<=", f.sub(whole, offset))))
+    hip.attempt(f, "hipGetSymbolAddress", start, variable)
+    return f.at(f.read(start, PTR), offset)
 
 
 def _symbol_at(f: Body, address: Value) -> None:

@@ -28,7 +28,7 @@ def hip_attributes(f: Body, stub: Value) -> Value:
 
 
 def _was_denied(f: Body) -> Value:
-    return f.unit.variable("shared memory was denied", INT)
+    return f.unit.common("shared memory was denied", INT)
 
 
 def check_request(f: Body, stub: Value, dynamic: Value) -> None:

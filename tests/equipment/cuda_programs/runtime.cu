@@ -83,6 +83,10 @@ void launches() {
     FAILS(cudaLaunchKernelEx(&configuration, affine, data, 2, 1), cudaErrorNotSupported);
     wishes[1].id = cudaLaunchAttributeLaunchCompletionEvent;
     FAILS(cudaLaunchKernelEx(&configuration, affine, data, 2, 1), cudaErrorNotSupported);
+    for (dim3 grid : {dim3(1u << 31), dim3(1, 1 << 16), dim3(1, 1, (1 << 26) + 1)})
+        FAILS(cudaLaunchKernel((void *)affine, grid, dim3(2, 1, 64), arguments, 0, 0), cudaErrorInvalidConfiguration);
+    if (getenv("TOO_MANY_THREADS"))
+        affine<<<(1 << 26) + 1, N>>>(data, 1, 0);
     TRUE(on_host(data, N) == counting(64, 63));
     OK(cudaFree(data));
 }
@@ -139,6 +143,13 @@ void symbols() {
     EQUAL(size, 16);
     OK(cudaGetSymbolAddress((void **)&address, weights));
     TRUE(on_host(address, 4) == chosen);
+    OK(cudaMemcpyToSymbol(total, address + 1, 4, 0, cudaMemcpyDefault));
+    OK(cudaMemcpyFromSymbolAsync(address, total, 4, 0, cudaMemcpyDefault));
+    OK(cudaMemcpyFromSymbol(&found, weights, 4, 0, cudaMemcpyDefault));
+    EQUAL(found, -1);
+    for (size_t offset : {size_t(12), size_t(-4)})
+        FAILS(cudaMemcpyToSymbol(weights, &chosen[0], 8, offset), cudaErrorInvalidValue);
+    FAILS(cudaMemcpyFromSymbol(&found, total, 4, 0, cudaMemcpyHostToDevice), cudaErrorInvalidMemcpyDirection);
     FAILS(cudaGetSymbolSize(&size, found), cudaErrorInvalidSymbol);
 }
 
@@ -180,6 +191,7 @@ void host_memory() {
     alignas(4096) static int own[1024];
     int *pinned, *mapped, *managed, *seen;
     EQUAL(type_of(own), cudaMemoryTypeUnregistered);
+    EQUAL(type_of(nullptr), cudaMemoryTypeUnregistered);
     EQUAL(type_of(on_device(counting())), cudaMemoryTypeDevice);
     OK(cudaMallocHost((void **)&pinned, BYTES));
     OK(cudaHostAlloc(&mapped, BYTES, cudaHostAllocMapped | cudaHostAllocPortable));
@@ -218,6 +230,8 @@ void streams() {
     OK(cudaStreamCreateWithFlags(&first, cudaStreamNonBlocking));
     OK(cudaStreamCreateWithPriority(&second, cudaStreamNonBlocking, greatest));
     OK(cudaStreamCreate(&third));
+    OK(cudaStreamGetFlags(0, &(flags = 9)));
+    EQUAL(flags, cudaStreamDefault);
     OK(cudaStreamGetFlags(first, &flags));
     OK(cudaStreamGetPriority(second, &priority));
     TRUE(flags == cudaStreamNonBlocking && priority == greatest && greatest < least);
