@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from fatpack.core.errors import RefusedError
 from fatpack.core.model import Problem
+from fatpack.core.nvidia import cubin_runs_on
 from fatpack.core.target import Target, Vendor
 from fatpack.formats.host.search import contains
 from fatpack.formats.patchwork import whole
@@ -24,6 +25,7 @@ from fatpack.scan.inputs import Input
 from fatpack.scan.kernel_sets import KernelFile, KernelSet, in_the_way, pooled, sets_of
 from fatpack.scan.model import LONE_IMAGES, FileKind
 from fatpack.scan.packages import Package
+from fatpack.scan.path_names import PathName
 
 CODE, STALE = "kernel-files", "stale-file"
 Views = Mapping[Input, Mapping[str, str]]  # For each library, the name that it sees on each added GPU.
@@ -67,8 +69,12 @@ def is_left_out(files: KernelSet, gpu: Target) -> bool:
     else:
         related = {gpu.processor, *(route.source for route in routes_to(gpu.processor))}
         is_of_another_kind = related.isdisjoint(it.processor for it in own)
-    builds = (it for it in files.fellows if any(name.is_for(gpu) for name in it))
+    builds = (it for it in files.fellows if any(_serves(name, gpu) for name in it))
     return bool(own) and any(is_of_another_kind or own.isdisjoint(it.gpu for it in each) for each in builds)
+
+
+def _serves(name: PathName, gpu: Target) -> bool:
+    return name.is_for(gpu) or (gpu.vendor is Vendor.NVIDIA and cubin_runs_on(name.gpu, gpu))
 
 
 def occupant(files: KernelSet, gpu: Target) -> str | None:

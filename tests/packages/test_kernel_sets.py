@@ -224,14 +224,13 @@ def test_a_file_that_an_upgrade_left_behind_is_found(app):
 
 def test_another_gpus_file_that_runs_is_a_yes_with_a_warning(tmp_path):
     root, ptx = tmp_path / "app", put(tmp_path, {"k.ptx": cuda_builds.ptx()}) / "k.ptx"
-    for number in (75, 80, 86):
+    for name, number in (("k", 75), ("k", 80), ("k", 86), ("hopper", 90)):
         fatpack.add_target(ptx, f"sm_{number}", output=tmp_path / "k.fatbin")
-        put(root, {f"k_sm{number}.cubin": cuda_builds.dump(tmp_path / "k.fatbin", "cubin")[0][1]})
+        put(root, {f"{name}_sm{number}.cubin": cuda_builds.dump(tmp_path / "k.fatbin", "cubin")[0][1]})
     checked = fatpack.check(root, "sm_89")
-    assert checked.status == "ok" and "fall back on the code in k_sm86.cubin" in checked.problems[0].message
-    assert fatpack.add_target(root, "sm_89").status == "nothing-to-do" and states(root, "sm_90") == [
-        "blocked"
-    ]
+    assert checked.status == "ok" and any("the code in k_sm86.cubin" in it.message for it in checked.problems)
+    assert fatpack.add_target(root, "sm_89").status == "nothing-to-do"
+    assert states(root, "sm_120") == ["blocked"]
     fatpack.prune(root, for_gpus="sm_89", in_place=True)
     assert names(root) == ["k_sm80.cubin", "k_sm86.cubin"]
 
@@ -245,6 +244,17 @@ def test_prune_deletes_the_other_gpus_files_and_restore_then_keeps_the_last(app)
     assert names(app) == sorted(cycles("gfx1031")) and fatpack.verify(app).status == "ok"
     with pytest.raises(fatpack.RefusedError, match="install them again"):
         fatpack.restore(app)
+
+
+@pytest.mark.parametrize("how", [{"for_gpus": "gfx1031"}, {"remove": "gfx1030,gfx90a"}])
+def test_pruning_does_not_turn_a_no_into_a_yes(tmp_path, how):
+    gpus = {"both": ("gfx1030", "gfx1031"), "lacking": ("gfx1030",), "other": ("gfx90a",)}
+    put(tmp_path, {f"{name}_{gpu}.co": image(gpu) for name in gpus for gpu in gpus[name]})
+    assert "would-be-empty" in codes(fatpack.prune(tmp_path, in_place=True, **how))
+    assert states(tmp_path, "gfx1031") == ["covered", "fixable"]
+    fatpack.add_target(tmp_path, "gfx1031")
+    fatpack.prune(tmp_path, in_place=True, **how)
+    assert names(tmp_path) == ["both_gfx1031.co", "lacking_gfx1031.co"]
 
 
 def test_compress_takes_plain_bundles_and_a_compressed_one_is_still_restored(tmp_path):

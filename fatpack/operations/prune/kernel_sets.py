@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from fatpack.core.model import Problem
+from fatpack.core.target import Target
+from fatpack.planning.kernel_sets import is_left_out
 from fatpack.planning.selection import Selection
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.inputs import Input
@@ -13,12 +17,24 @@ from fatpack.scan.packages import Package
 def unwanted_files(
     package: Package, selection: Selection
 ) -> tuple[dict[KernelSet, list[Input]], list[Problem]]:
-    """A program whose every kernel file would go keeps them all, with a warning."""
+    """A program keeps all its files if a set that it needs would go whole, or `check` would then say yes."""
     unwanted = {files: _unwanted(files, selection) for files in sets_of(package)}
-    served = {it.place for it in unwanted if {file.input for file in it.files}.difference(unwanted[it])}
-    problem = "has no file for the GPUs that are kept, and stays as it is"
-    notes = [Problem("would-be-empty", f"{it.title} {problem}") for it in unwanted if it.place not in served]
-    return {files: each for files, each in unwanted.items() if files.place in served and each}, notes
+    staying = defaultdict[object, set[Target]](set)
+    for files, inputs in unwanted.items():
+        staying[files.place].update(it.name.gpu for it in files.files if it.input not in inputs)
+
+    def is_spare(files: KernelSet) -> bool:
+        gpus = [it for it in selection.gpus if it.vendor is files.vendor] or staying[files.place]
+        return bool(staying[files.place]) and all(is_left_out(files, gpu) for gpu in gpus)
+
+    emptied = (it for it in unwanted if {file.input for file in it.files} <= set(unwanted[it]))
+    needed = [it for it in emptied if not is_spare(it)]
+    problem = "has no file for the GPUs that are kept, so the kernel files there stay as they are"
+    notes, spared = (
+        [Problem("would-be-empty", f"{it.title} {problem}") for it in needed],
+        {it.place for it in needed},
+    )
+    return {files: each for files, each in unwanted.items() if each and files.place not in spared}, notes
 
 
 def _unwanted(files: KernelSet, selection: Selection) -> list[Input]:
