@@ -116,7 +116,7 @@ class Dispatcher:
             new = install.install(self.host.linked)
         except RefusedError as error:
             return error.message
-        if self.host.needs_view and new.sites and new.sites.is_doubtful:
+        if new.sites and (new.sites.is_doubtful if self.host.needs_view else new.sites.has_two_names):
             return "it also compiles at run time, and asks for the name in places whose purpose is unclear"
         return new
 
@@ -193,7 +193,9 @@ def settle(
     reason = dispatcher.installed if named else None
     obstacles = [reason] if isinstance(reason, str) else []
     bound = {gpu: it for gpu, it in donors.items() if it is not None}
-    obstacles += (f"no one donor serves all its fat binaries for {gpu}" for gpu in donors if gpu not in bound)
+    unbound = [gpu for gpu in donors if gpu not in bound]
+    code = "both it and its kernel files" if unbound and is_rocblas(plan.input) else "all its fat binaries"
+    obstacles += (f"no one donor serves {code} for {gpu}" for gpu in unbound)
     obstacles += (
         f"no GPU is known to have the #if branches that its {donor} code took"
         for donor in filter(_is_generic, donors.values())

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from fatpack.formats.host import x86
+from fatpack.formats.host.device_queries import RCX
 from fatpack.formats.host.tables import WORD
 from fatpack.formats.pe.headers import EXECUTABLE
 from fatpack.formats.pe.linkage import Imported
@@ -20,6 +21,8 @@ _END_OF_FUNCTION, _BETWEEN_FUNCTIONS = re.compile(rb"[\xc3\xcc]\xcc"), b"\xc3\xc
 
 
 class PeProgram:
+    first_argument = RCX
+
     def __init__(self, file: PeFile) -> None:
         self.file, self.headers = file, file.headers
         self.functions = read_functions(file.headers)

@@ -110,4 +110,6 @@ def _examined(program: PeProgram, address: int, name: str) -> Call:
     prologue = program.read(function.start, function.start + _LONGEST_PROLOGUE) if function else b""
     before = program.before(address, device_queries.CODE_BEFORE_CALL)
     after = program.read(address, address + device_queries.CODE_AFTER_CALL)
-    return device_queries.examine(before, after, name, device_queries.RCX, bool(_SETS_FRAME.search(prologue)))
+    return device_queries.examine(
+        before, after, name, program.first_argument, bool(_SETS_FRAME.search(prologue))
+    )

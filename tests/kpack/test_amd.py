@@ -90,7 +90,9 @@ def test_amds_marked_dll_gains_a_gpu_once_it_has_an_archive(tmp_path):
     before = packages.snapshot(
         kpack.put(tmp_path, files | kpack.archives({name: [kpack.code("gfx1030")]}, "fft_lib"))
     )
-    assert [it.host_view for it in api.add_target(tmp_path, "gfx1031").files] == [{"gfx1031": "gfx1030"}]
+    added = api.add_target(tmp_path, "gfx1031")
+    # It picks a kernel's parameters by the name in several places, of which a view would reach one.
+    assert not added.files[0].host_view and "host-dispatch" in {it.code for it in added.problems}
     assert kpack.names_in(tmp_path / ".kpack/fft_lib_gfx1031.kpack") == {(f"{name}#0", "gfx1031")}
     assert api.check(tmp_path, "gfx1031").status == api.verify(tmp_path).status == "ok"
     api.restore(tmp_path)

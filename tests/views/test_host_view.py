@@ -137,6 +137,16 @@ def test_a_compiler_is_still_given_the_real_name(tmp_path, options):
     assert views.output("gfx1031", f"{path}:report", f"{path}:compile") == ["1030", "--offload-arch=gfx1031"]
 
 
+@pytest.mark.parametrize(
+    ("field", "warning", "sees_donor"),
+    [("NEW_MAJOR", "host-view-limited", "1"), ("NEW_NAME", "host-dispatch", "0")],
+)
+def test_a_library_s_parts_do_not_go_by_two_names(tmp_path, field, warning, sees_donor):
+    path = views.build(tmp_path / "library", "-shared", f"-DFIELD={field}", source="two_askers.cpp")
+    assert warning in problems(report("add-target", path, "gfx1031"))
+    assert views.output("gfx1031", f"{path}:report") == [sees_donor]
+
+
 def test_the_offsets_are_those_of_amd_s_runtime(tmp_path):
     path = views.build(tmp_path / "library", "-shared", "-DREAL_RUNTIME", hip=mock_gpu.build.hip_library())
 

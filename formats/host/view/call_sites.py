@@ -27,6 +27,8 @@ _ADDRESS = re.compile(r"rip ([+-]) (\w+)\]|\b(0x[0-9a-f]+)$")
 class Program(Protocol):
     """A linked file's host code."""
 
+    first_argument: int  # Its register.
+
     def loaded_at(self, address: int, size: int) -> Extent | None: ...
 
     def function_at(self, address: int) -> range | None: ...
@@ -55,6 +57,8 @@ class CallSites:
     others: int  # Calls for the properties that keep seeing the real GPU.
     # Some of those show no sign either way, and neither rocPRIM nor ggml accounts for the dispatch.
     is_doubtful: bool
+    # One of those reads the name too. It may then disagree with a function that sees the donor's.
+    has_two_names: bool
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def dispatching_calls(program: Program, callers: Mapping[str, Iterable[Use]], po
                 sites.setdefault(function, []).append((name, use))
 
     viewed: dict[str, list[Use]] = {}
-    is_known, is_unclear = False, others > 0
+    is_known, is_unclear, reads_name = False, others > 0, False
     for function, calls in sites.items():
         signs, asks = reader.signs(function), sum(name in PROPERTIES for name, _ in calls)
         dispatches = signs & (Sign.KNOWN_DISPATCHER | Sign.COMPARES_NAMES)
@@ -92,10 +96,21 @@ def dispatching_calls(program: Program, callers: Mapping[str, Iterable[Use]], po
             viewed.setdefault(name, []).append(use)
         others += 0 if dispatches else asks
         is_unclear |= bool(asks) and not signs
+        reads_name |= not signs and any(_reads_name(program, function, *it) for it in calls)
         is_known |= bool(asks) and Sign.KNOWN_DISPATCHER in signs
     if viewed.keys().isdisjoint(PROPERTIES):
         raise no_view("it also compiles at run time, and the calls by which it dispatches cannot be found")
-    return CallSites(viewed, others, is_unclear and not is_known)
+    return CallSites(viewed, others, is_unclear and not is_known, reads_name and not is_known)
+
+
+def _reads_name(program: Program, function: range, query: str, use: Use) -> bool:
+    start = max(function.start, use.address - device_queries.CODE_BEFORE_CALL)
+    end = min(function.stop, use.address + device_queries.CODE_AFTER_CALL)
+    place = program.loaded_at(start, end - start)
+    if place is None or query not in PROPERTIES:
+        return False
+    code, at = place.read(), use.address - start
+    return bool(device_queries.examine(code[:at], code[at:], query, program.first_argument).field_read)
 
 
 class Reader:

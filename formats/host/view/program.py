@@ -7,6 +7,7 @@ from functools import cached_property
 
 from fatpack.formats import elf
 from fatpack.formats.host import x86
+from fatpack.formats.host.device_queries import RDI
 from fatpack.formats.host.frames import FrameIndex, read_frame_index
 from fatpack.formats.host.loader_tables import relocation_sections
 from fatpack.formats.host.relocations import relocation_rows
@@ -28,6 +29,8 @@ def dispatching_calls(tables: ElfTables, imports: Sequence[Import]) -> call_site
 
 
 class _ElfProgram:
+    first_argument = RDI
+
     def __init__(self, tables: ElfTables, frames: FrameIndex) -> None:
         self._tables, self.loaded_at, self.function_at = tables, tables.loaded_at, frames.function_at
         self._plt = [it for it in x86.code_sections(tables) if tables.name(it).startswith(".plt")]
