@@ -81,6 +81,12 @@ def can_use_its_own(folder: Folder, gpu: Target, folders: Sequence[Folder]) -> b
     )
 
 
+def can_be_made_apart(folder: Folder, gpu: Target, folders: Sequence[Folder], policy: Policy) -> bool:
+    """Whether a folder of the GPU's own can be made, which serves whichever donor its library is shown."""
+    donors = possible_donors(folder, gpu, policy)
+    return _can_be_sent(folder, folders) and any(_has_editable_master(folder, it) for it in donors)
+
+
 def find_supply(
     folder: Folder,
     folders: Sequence[Folder],

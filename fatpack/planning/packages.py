@@ -193,9 +193,10 @@ def _choose(
     for dispatcher in dispatchers:
         if (donors := dispatcher.donors(gpu.processor)) is not None:
             own = [it for it in folders if dispatcher.plan.input in it.libraries]
-            binding = (it for it in own if not kernel_files.can_use_its_own(it, gpu, folders))
-            files = [_folder_options(folder, gpu, policy) for folder in binding]
-            options[dispatcher] = _unbarred(host_views.common([donors, *files]), gpu, barred)
+            binding = [it for it in own if not kernel_files.can_use_its_own(it, gpu, folders)]
+            both = host_views.common([donors, *(_folder_options(it, gpu, policy) for it in binding)])
+            is_apart = all(kernel_files.can_be_made_apart(it, gpu, folders, policy) for it in binding)
+            options[dispatcher] = _unbarred(both or donors * is_apart, gpu, barred)
     required = [donors for dispatcher, donors in options.items() if dispatcher.host.needs_view and donors]
     shared = host_views.common(required)[:1] if required else []
     for dispatcher, donors in options.items():

@@ -178,6 +178,22 @@ def test_a_rocblas_inside_another_library_is_never_shown_a_folder_s_name(tmp_pat
     assert "wide" in problems(report("add-target", tmp_path, "gfx1100", exit_code=3))["untranslatable"]
 
 
+@pytest.mark.parametrize("layout", ["lazy", pytest.param("shared", marks=slow)])
+def test_a_library_and_files_without_a_common_donor_each_take_their_own(tmp_path, layout):
+    install(tmp_path, layout, library=("gfx1030",), files=("gfx1031",))
+    before = snapshot(tmp_path)
+    assert {it.state for it in api.check(tmp_path, "gfx1032").files} == {"fixable"}
+    api.add_target(tmp_path, "gfx1032")
+    assert name_seen(tmp_path, "gfx1032") == "gfx10301032" and usable(tmp_path, "gfx1032") == ALL
+    assert api.check(tmp_path, "gfx1032").status == api.verify(tmp_path).status == "ok"
+    api.restore(tmp_path)
+    assert snapshot(tmp_path) == before
+
+    (tmp_path / LIBRARY).rename(tmp_path / "lib/libapplication.so")
+    with pytest.raises(api.RefusedError, match="no one donor serves both it and its kernel files"):
+        api.add_target(tmp_path, "gfx1032")
+
+
 @pytest.mark.parametrize("layout", ["shared", *(pytest.param(it, marks=slow) for it in ("lazy", "zlib"))])
 def test_a_library_that_has_the_gpu_stays_as_it_is_and_gains_files(tmp_path, layout):
     folder = install(tmp_path, layout, library=("gfx1030", "gfx1031"), files=("gfx1030", "gfx1031"))
