@@ -26,15 +26,15 @@ MAX_TIME_RATIO, MAX_INSTRUCTION_RATIO = 2.0, 1.3
 
 
 def compile_contest(name, library, directory, jobs, *ptxas_options):
-    """The rival gets the PTX already extracted, the largest first. Only it compiles tensor-core code."""
+    """The rival gets the PTX already extracted, the largest first."""
     extracted = fatpack.extract(library, directory).files[0].images
     modules = sorted((each for each in extracted if each.kind == "ptx"), key=lambda each: -each.size)
     names = shlex.join(Path(each.path).name for each in modules)
     assembler = shlex.join([judges.nvidia_tool("ptxas"), "-arch=sm_120", *ptxas_options])
     one = f"{assembler} {shlex.quote(directory)}/% -o %.cubin"
-    ours = [FATPACK, "add-target", "in.so", TARGET, "-o", "out", "--allow=partial", "--no-cache", f"-j{jobs}"]
+    ours = [FATPACK, "add-target", "in.so", TARGET, "-o", "out", "--no-cache", f"-j{jobs}"]
     rival = ["sh", "-c", f"printf '%s\\n' {names} | xargs -P{jobs} -I% {one}"]
-    return Contest(name, ours, "ptxas", rival, MAX_TIME_RATIO, max_megabytes=1000)
+    return Contest(name, ours, "ptxas", rival, MAX_TIME_RATIO, max_megabytes=1000, by_cpu_time=True)
 
 
 def compare_time(options):

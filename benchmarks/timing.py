@@ -30,6 +30,7 @@ class Contest:
     before: Callable[[Path], None] | None = None  # Called with the input, before each run.
     # If given, the released version runs too. This is the share of its CPU time allowed, in no more memory.
     max_of_released: float | None = None
+    by_cpu_time: bool = False  # Or else the ratio is of wall times.
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,10 @@ def run_contest(contest, library, runs):
     for name, found in zip(commands, samples, strict=True):
         summarise(name, found)
     ours, rival, *released = map(typical, samples)
+    ratios = {"wall": ours.seconds / rival.seconds, "CPU": ours.cpu_seconds / rival.cpu_seconds}
+    clock = "CPU" if contest.by_cpu_time else "wall"
     goals = [
-        (f"x the wall time of {contest.rival_name}", ours.seconds / rival.seconds, contest.max_ratio),
+        (f"x the {clock} time of {contest.rival_name}", ratios[clock], contest.max_ratio),
         (" MB", ours.megabytes, contest.max_megabytes),
     ]
     for old in released:

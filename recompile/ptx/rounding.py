@@ -8,7 +8,8 @@ from fatpack.recompile.ptx.frame import Frame
 TO_ODD = "odd"  # What is rounded so can be rounded again, to a narrower type, without harm.
 _MODE_NUMBERS = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}  # For llvm.set.rounding.
 # Only a call keeps other arithmetic from being moved between the two changes of mode.
-_DOUBLE_FMA = """define internal double @"fma.{mode}"(double %a, double %b, double %c) noinline strictfp #0 {{
+_DOUBLE_FMA = """define internal double @"fma.{mode}"(double %a, double %b, double %c)
+    noinline norecurse strictfp #0 {{
 call void @llvm.set.rounding(i32 {number}) strictfp
 %r = call double @llvm.experimental.constrained.fma(double %a, double %b, double %c,
     metadata !"round.dynamic", metadata !"fpexcept.strict") strictfp

@@ -7,6 +7,12 @@ from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.types import S32, Type
 
 _INTEGERS, _WIDTHS = ("u", "s"), (16, 32, 64)
+# It takes some 200 instructions, and PTX divides in 32 bits where it can. So it is called, and not repeated.
+_LONG_DIVISION = """define internal i64 @"{operation}.64"(i64 %a, i64 %b)
+    noinline norecurse memory(none) willreturn #0 {{
+%r = {operation} i64 %a, %b
+ret i64 %r
+}}"""
 
 
 def _signed(type: Type, name: str) -> str:
@@ -86,14 +92,20 @@ def _multiply_add(site: Site) -> None:
 def _divide(site: Site) -> None:
     """PTX leaves a zero divisor's result open. In LLVM it would make the whole kernel undefined."""
     builder, type, (result, *operands) = site.builder, site.type(_INTEGERS, _WIDTHS), site.operands(3)
-    a, b = (builder.make(it.type, f"freeze {it}") for it in site.read_all(operands, type))
+    values = site.read_all(operands, type)
+    a, b = (builder.make(it.type, f"freeze {it}") for it in values)
     is_undefined = builder.compare("eq", b, 0)
     if type.is_signed:
         overflows = builder.binary(
             "and", builder.compare("eq", a, 1 << type.bits - 1), builder.compare("eq", b, -1)
         )
         is_undefined = builder.binary("or", is_undefined, overflows)
-    site.write(result, builder.binary(_signed(type, site.opcode), a, builder.select(is_undefined, 1, b)))
+    operation, divisor = _signed(type, site.opcode), builder.select(is_undefined, 1, b)
+    if type.bits < 64 or values[1].text.isdigit():
+        site.write(result, builder.binary(operation, a, divisor))
+        return
+    site.frame.needs.helpers[_LONG_DIVISION.format(operation=operation)] = None
+    site.write(result, builder.make("i64", f'call i64 @"{operation}.64"({a}, {divisor})'))
 
 
 def _unary(site: Site) -> None:
