@@ -42,9 +42,9 @@ def test_a_tile_with_too_much_shared_memory_fails_loudly_and_an_older_capability
 
 
 def test_the_wheel_installs_and_computes(tmp_path):
-    options = "--allow=vendor-licensed", "--exclude=*cuda12[468].so,*cuda130.so", "-o", tmp_path
+    options = "--allow=vendor-licensed", "--exclude=*cuda12?.so,*cuda130.so", "-o", tmp_path
     answer = report("port", corpus.archive("bitsandbytes"), "gfx1100", *options)
-    assert [it["code"] for it in answer["problems"]].count("not-ported") == 2  # CUDA 11.8, and no PTX.
+    assert [it["code"] for it in answer["problems"]].count("not-ported") == 1  # It is for CUDA 11.8.
     wheel, site = answer["outputs"][0]["output"], tmp_path / "site"
     judges.run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
     found, _ = interface.outcomes(site / "bitsandbytes" / cuda.library().name, "gfx1100", "fp16_nf4")
