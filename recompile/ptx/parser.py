@@ -81,15 +81,19 @@ def _separated(tokens: Tokens, item: Callable[[], T]) -> list[T]:
     return items
 
 
+def _linkage(tokens: Tokens) -> str:
+    return tokens.take()[1:] if tokens.next in _LINKAGES else ""
+
+
 def _definition(tokens: Tokens, module: Module) -> None:
-    linkage = tokens.take()[1:] if tokens.next in _LINKAGES else ""
+    linkage = _linkage(tokens)
     if tokens.next in (".entry", ".func"):
-        function = _function(tokens, linkage, module)
-        earlier = module.functions.get(function.name)
-        if function.name in module.variables or (earlier and earlier.body and function.body):
-            raise MalformedError(f"{function.name} is defined twice", function.at)
-        if function.body or not earlier:
-            module.functions[function.name] = function
+        function = _head(tokens, linkage)
+        if tokens.next == "{":
+            function = replace(function, body=_scope(tokens, 1, module, {}))
+        elif tokens.next not in _NOT_DIRECTIVES:
+            tokens.expect(";")
+        _add_function(module, function)
         return
     if tokens.next not in STATE_SPACES:
         raise tokens.unexpected("a variable or a function")
@@ -100,6 +104,17 @@ def _definition(tokens: Tokens, module: Module) -> None:
         if not (declared and is_extern):
             module.variables[variable.name] = variable
     tokens.expect(";")
+
+
+def _add_function(module: Module, function: Function) -> None:
+    """A definition need not repeat the linkage of its declaration."""
+    earlier = module.functions.get(function.name)
+    if function.name in module.variables or (earlier and earlier.body and function.body):
+        raise MalformedError(f"{function.name} is defined twice", function.at)
+    if earlier and earlier.linkage != "extern" and not function.linkage:
+        function = replace(function, linkage=earlier.linkage)
+    if function.body or not earlier:
+        module.functions[function.name] = function
 
 
 def _skip_annotation(tokens: Tokens) -> bool:
@@ -130,7 +145,7 @@ def _skip_position(tokens: Tokens) -> None:
         literal(tokens, _LARGEST_DIRECTIVE)
 
 
-def _function(tokens: Tokens, linkage: str, module: Module) -> Function:
+def _head(tokens: Tokens, linkage: str) -> Function:
     is_kernel = tokens.take() == ".entry"
     if tokens.accept(".attribute"):
         skip_group(tokens, "(", ")")
@@ -142,10 +157,7 @@ def _function(tokens: Tokens, linkage: str, module: Module) -> Function:
             directive, has_values = tokens.take()[1:], tokens.next[:1].isdigit()
             values = _separated(tokens, lambda: literal(tokens, _LARGEST_DIRECTIVE)) if has_values else []
             directives[directive] = tuple(values)
-    body = _scope(tokens, 1, module, {}) if tokens.next == "{" else None
-    if body is None and tokens.next not in _NOT_DIRECTIVES:
-        tokens.expect(";")
-    return Function(at, name, is_kernel, results, parameters, directives, body, linkage)
+    return Function(at, name, is_kernel, results, parameters, directives, None, linkage)
 
 
 def _parameters(tokens: Tokens) -> tuple[Variable, ...]:
@@ -172,6 +184,9 @@ def _scope(tokens: Tokens, depth: int, module: Module, statics: dict[str, str]) 
             statements += (
                 _static(it, module, statics) if token in _STATIC else it for it in variables(tokens)
             )
+            tokens.expect(";")
+        elif token == ".func" or (token in _LINKAGES and tokens.all[tokens.at + 1] == ".func"):
+            _add_function(module, _head(tokens, _linkage(tokens)))
             tokens.expect(";")
         elif token.startswith("."):
             if not _skip_annotation(tokens):

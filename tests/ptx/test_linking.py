@@ -46,6 +46,15 @@ def test_a_weak_definition_gives_way_in_its_own_module_too(linkages, wanted):
     assert results(image, "a", 1) == results(image, "b", 1) == [wanted]
 
 
+def test_a_definition_has_the_linkage_of_its_declaration():
+    weak = DECLARED.replace(".extern", ".weak") + adding(1, "")
+    assert results(linked(weak + kernel(CALL), adding(2)), threads=1) == [2]
+
+
+def test_a_function_may_be_declared_where_it_is_called():
+    assert results(linked(kernel(DECLARED + CALL), adding(2)), threads=1) == [2]
+
+
 def test_a_template_that_two_modules_instantiate_is_one_kernel():
     instance = kernel("mov.u32 %r1, 5;").replace(".visible", ".weak")
     assert list(emulator.load(linked(instance, instance)).kernel_names) == ["k"]
@@ -72,3 +81,18 @@ def test_two_private_kernels_of_one_name_are_refused():
     private = kernel("mov.u32 %r1, 5;").replace(".visible", "")
     with pytest.raises(RefusedError, match="each have their own kernel k"):
         linked(private, private)
+
+
+def test_all_modules_find_dynamic_shared_memory_at_one_aligned_address():
+    other = ".extern .shared .align 16 .b8 wide[];" + adding("0").replace("%x, 0", "wide, 0")
+    body = """.shared .u32 own; st.shared.u32 [own], %r0; mov.u32 %r2, narrow;
+        call (%r1), f, (%r0); mad.lo.u32 %r1, %r1, 100, %r2;"""
+    user = DECLARED + ".extern .shared .align 4 .b8 narrow[];" + kernel(body)
+    assert results(linked(user, other), threads=1) == [1616]
+
+
+@pytest.mark.parametrize("bits, constant", [(32, "2.5"), (64, "0f40200000")])
+def test_a_constant_argument_takes_the_width_of_its_parameter(bits, constant):
+    twice = f""".visible .func (.reg .b32 %y) f(.reg .f{bits} %x)
+        {{ add.f{bits} %x, %x, %x; cvt.rni.u32.f{bits} %y, %x; }}"""
+    assert results(linked(twice + kernel(f"call (%r1), f, ({constant});")), threads=1) == [5]

@@ -80,7 +80,14 @@ FORMATS = "setp.ne.u32 %p, %lane, 5; @%p bra end;" + "".join(_printing(*it) for 
 LANES = f"""rem.u32 %t, %lane, 13; setp.ne.u32 %p, %t, 1; @%p bra end;
     {_printing("lane %d %s" + chr(10), LANE, "speaks")} mad.lo.u32 %lane, %lane, 100, %count;
     {_printing("%d" + chr(10), LANE)}"""
-MODULE = HEADER + VPRINTF + _kernel("formats", FORMATS) + _kernel("lanes", LANES) + _kernel("silent", "")
+# As in printf("50% done"), the format asks for an argument, and the compiler passes no list.
+UNLISTED = _printing("stray\n% d").replace("cvta.local.u64 %wide, list;", "mov.u64 %wide, 0;")
+SPEAK = _kernel("speak", _printing("called by %d\n", LANE) + UNLISTED).replace(".entry", ".func")
+CALLER = """setp.ne.u32 %p, %lane, 2; @%p bra end; call speak;
+    ld.global.u64 %wide, [speaker]; any: .callprototype _ (); call %wide, (), any;"""
+KERNELS = {"formats": FORMATS, "lanes": LANES, "caller": CALLER}
+MODULE = HEADER + VPRINTF + SPEAK + ".global .u64 speaker = speak;"
+MODULE += "".join(_kernel(*it) for it in (*KERNELS.items(), ("silent", "")))
 
 
 @pytest.mark.quick_share(1)
@@ -89,15 +96,15 @@ def test_the_runtime_prints_what_the_c_library_does(gpu, tmp_path):
     image, launches = tmp_path / "k.co", tmp_path / "launches.json"
     image.write_bytes(compile_ptx(MODULE, gpu).image)
     common = {"bundle": str(image), "arguments": [], "buffer": ""}
-    launches.write_text(json.dumps([{**common, "kernel": it} for it in ("formats", "lanes")]))
+    launches.write_text(json.dumps([{**common, "kernel": it} for it in KERNELS]))
     result = mock_gpu.run([sys.executable, CLIENT, launches], gpu, execute=emulate)
     assert result.status == 0, result.stderr
     formats = "".join(_by_the_c_library(*it) for it in CALLS)
     lanes = "lane 1 speaks\nlane 14 speaks\nlane 27 speaks\n102\n1402\n2702\n"
-    assert result.stdout == 2 * formats + 2 * lanes
+    assert result.stdout == 2 * formats + 2 * lanes + 4 * "called by 2\nstray\n"
 
 
 def test_only_a_kernel_that_prints_asks_for_the_means():
     code = read_code_object(Source.of_bytes("k.co", compile_ptx(MODULE).image))
     asking = [it.name for it in code.kernel_metadata if b"hidden_hostcall_buffer" in bytes(it.raw_arguments)]
-    assert sorted(asking) == ["formats", "lanes"]
+    assert sorted(asking) == sorted(KERNELS)

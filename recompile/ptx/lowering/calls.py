@@ -10,10 +10,10 @@ from fatpack.recompile.ptx.builder import Value
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.frame import Meaning, Memory, Register, Vector
 from fatpack.recompile.ptx.lowering.control import abort
-from fatpack.recompile.ptx.site import Site
+from fatpack.recompile.ptx.site import Site, bits_of_constant
 from fatpack.recompile.ptx.symbols import direct_callee, result_type, words_type
-from fatpack.recompile.ptx.syntax import Function, Group, Name, Operand, Variable
-from fatpack.recompile.ptx.types import PRED, U64, Type
+from fatpack.recompile.ptx.syntax import Float, Function, Group, Name, Operand, Variable
+from fatpack.recompile.ptx.types import PRED, TYPES, U64, Type
 
 _ASSERTION_FAILURES = ("__assertfail", "__assert_fail")
 _LARGEST_ARGUMENT = 1 << 12
@@ -85,6 +85,13 @@ def _sizes(site: Site, operands: Sequence[Operand], parameters: Sequence[Variabl
     return declared
 
 
+def _converted(argument: Operand, parameter: Variable) -> Operand:
+    """A constant such as 1.5 is a double, whatever the parameter is."""
+    if isinstance(argument, Float) and (type := TYPES.get(parameter.type)) and type.is_float:
+        return Float(bits_of_constant(argument, type), type.bits * type.lanes)
+    return argument
+
+
 @cache
 def _printing() -> str:
     return resources.files(__package__).joinpath("printing.ll").read_text("utf-8")
@@ -124,6 +131,8 @@ def _call(site: Site) -> None:
         frame.need_denormals()
         frame.needs.calls_through_pointer = True
         callee = builder.cast("inttoptr", site.read(target, U64), "ptr")
+    if function and len(arguments) == len(function.parameters):
+        arguments = tuple(map(_converted, arguments, function.parameters))
     passed = [
         pack(site, *it)
         for it in zip(

@@ -55,7 +55,8 @@ start:
   ; The descriptor says "begins", and the first word is the standard output's 0.
   store %printing.message { i64 1, [7 x i64] zeroinitializer, i32 8 }, ptr addrspace(5) %message
   call void @printing.string(ptr addrspace(5) %message, ptr %format, i32 0, i32 -1, i1 false)
-  br label %text
+  %has_arguments = icmp ne ptr %arguments, null  ; Even a format with a stray % may come without any.
+  br i1 %has_arguments, label %text, label %end
 text:
   %at = load ptr, ptr addrspace(5) %cursor
   %character = load i8, ptr %at
