@@ -22,9 +22,8 @@ from fatpack.recompile.ptx.lowering.matrices.shapes import Element, Product
 from fatpack.recompile.ptx.multipliers import Multiplier
 
 _TURNS = (0, 1)
-_Order = tuple[
-    int, ...
-]  # For each bit of a lane's number, from the lowest, its source among the asking lane's.
+# For each bit of a source lane's number, from the lowest, the bit of the fetching lane's that it equals.
+_Order = tuple[int, ...]
 _ZERO = 5  # No lane's number has this bit.
 _TO_SUMS: _Order = (0, 4, 1, 2, 3)
 _FROM_SUMS: _Order = (0, 2, 3, 4, 1)
@@ -59,8 +58,8 @@ def multiply(frame: Frame, product: Product) -> Sequence[Value]:
     depth = gpu.depth_of_nibbles if element.bits == 4 else 16
     count = depth // element.in_register * gpu.halves // 2
     for first in range(0, len(factors[0]), count):
-        operands = (_operand(builder, (*it[first : first + count],), count, element) for it in factors)
-        sums = _wmma(builder, product.elements[::-1], depth, *operands, sums)
+        a, b = (_operand(builder, tuple(it[first : first + count]), count, element) for it in factors)
+        sums = _wmma(builder, product.elements[::-1], depth, a, b, sums)
     results = _sums_for_tiles(builder, sums, len(product.long))
     builder.computed[results] = (sums,)
     return results

@@ -22,7 +22,7 @@ from fatpack.recompile.ptx.types import U32, Type, address_type
 class _Fragment(NamedTuple):
     pieces: list[list[Value]]  # For each register, pointers to its equal parts.
     type: Type  # Of a register.
-    count: int  # Of registers, with the copies.
+    registers: int  # With the copies.
 
     @property
     def part(self) -> Type:
@@ -84,14 +84,14 @@ def load(site: Site) -> None:
             builder.cast("bitcast", builder.join(parts) if parts[1:] else parts[0], fragment.type.ir)
         )
     synchronise_warp(site)
-    for at, register in enumerate(vector_elements(site, registers, fragment.count)):
+    for at, register in enumerate(vector_elements(site, registers, fragment.registers)):
         site.write(register, values[at % len(values)])
 
 
 def store(site: Site) -> None:
     builder, (address, registers, *stride) = site.builder, site.operands(2, optional=1)
     fragment = _fragment(site, site.need("d"), address, stride[0] if stride else None)
-    values = site.read_all(vector_elements(site, registers, fragment.count), fragment.type)
+    values = site.read_all(vector_elements(site, registers, fragment.registers), fragment.type)
     synchronise_warp(site)
     for value, pointers in zip(values, fragment.pieces, strict=True):
         for part, pointer in zip(builder.split(value, len(pointers)), pointers, strict=True):

@@ -7,6 +7,7 @@ denormals. Here they are summed in 32 bits, and a 16-bit result is rounded once.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 
 from fatpack.core.model import Problem
 from fatpack.recompile.ptx.builder import Builder, Value, number
@@ -61,22 +62,18 @@ def _multiply(
         long, short, factors = short, long, (b, a)
     sums, method = _read_sums(site, shape, addend, addends), _take_method(site, a)
     saturates = a.bits in (4, 8) and bool(site.take("satfinite"))
-    for step, short_band in enumerate(short):
+    # Products alone cannot overflow. And WMMA is spared bringing a 16-bit addend into its layout.
+    adds_last, totals = saturates or addend is F16, list[Value]()
+    starts = iter([number(it.type, 0) for it in sums] if adds_last else sums)
+    for short_band in short:
         for first in range(0, len(long), 2):
             band = long[first : first + 2]
-            start = 2 * (step * len(long) + first)
-            place = slice(start, start + 2 * len(band))
-            # Products alone cannot overflow. And WMMA is spared bringing a 16-bit addend into its layout.
-            adds_last = saturates or addend is F16
-            zeros = (number(sums[0].type, 0),) * (2 * len(band))
-            totals = _band(
-                site, Product(band, short_band, factors, zeros if adds_last else (*sums[place],)), method
-            )
-            sums[place] = (
-                [_add(builder, *it) for it in zip(sums[place], totals, strict=True)] if adds_last else totals
-            )
-    _write_sums(site, result, results, sums)
-    # Free to move thousands of permutes, LLVM's scheduler takes minutes, and then runs out of registers.
+            product = Product(band, short_band, factors, tuple(islice(starts, 2 * len(band))))
+            totals += _band(site, product, method)
+    if adds_last:
+        totals = [_add(builder, *it) for it in zip(sums, totals, strict=True)]
+    _write_sums(site, result, results, totals)
+    # Free to move thousands of permutes, LLVM's scheduler takes quadratic time, and too many registers.
     builder.intrinsic("amdgcn.sched.barrier", "void", number("i32", 0))
 
 
