@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from fatpack.core.model import Problem
 
 if TYPE_CHECKING:
+    from fatpack.formats.archives.package import Members
     from fatpack.formats.archives.tree import Tree
 
 UNUSED = "unused-exclude"
@@ -57,15 +58,18 @@ class Patterns:
         return Exclusions([_expression(it, root) for it in self._in_force()], also)
 
     def in_tree(self, tree: Tree, also: Iterable[str] = ()) -> Exclusions:
+        return self.of_members(tree, tree.unreadable, tree.root, also)
+
+    def of_members(
+        self, members: Members, unread: Iterable[str], root: Path | None = None, also: Iterable[str] = ()
+    ) -> Exclusions:
         """Whoever excludes the link libfoo.so means the library, libfoo.so.1."""
         if not self._given:
             return Exclusions((), set(also))
-        names = (*tree.files, *tree.links, *tree.directories, *tree.specials, *tree.unreadable)
-        excluded, root = self.among(names, tree.root), os.path.realpath(tree.root)
-        ends = {it: os.path.realpath(tree.title(it)) for it in tree.links if it in excluded}
-        inside = {link: end.removeprefix(root + os.sep).replace(os.sep, "/") for link, end in ends.items()}
-        linked = (end for link, end in inside.items() if end.startswith(f"{link}."))
-        return self.among((), tree.root, {*also, *linked})
+        excluded = self.among([*members.names, *members.links, *unread], root)
+        links = (it for it in members.links if it in excluded)
+        linked = (end for link in links if (end := members.link_end(link)).startswith(f"{link}."))
+        return self.among((), root, {*also, *linked})
 
     def warnings(self) -> list[Problem]:
         """Once every package has been opened."""

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from fatpack.core.target import Target, Vendor
 from fatpack.formats.archives.package import Members, folders_above
-from fatpack.formats.archives.tree import Tree
 from fatpack.formats.fatbin.model import Fatbin, Format, Image, ImageKind
 from fatpack.formats.patchwork import Patchwork, whole
 from fatpack.formats.source import Extent, Piece
@@ -99,8 +96,7 @@ class KernelSet:
 
 def in_the_way(members: Members, path: str) -> str | None:
     """The member that has this path, or that is no folder and has the path of one above it."""
-    links = members.links if isinstance(members, Tree) else ()
-    above = (it for it in folders_above(path) if it in members.sizes or it in links)
+    above = (it for it in folders_above(path) if it in members.sizes or it in members.links)
     return path if path in members.names else next(above, None)
 
 
@@ -201,9 +197,6 @@ def _candidates(
         if posixpath.dirname(input.path) not in with_tensile and not is_of_another_user(input.name)
     }
     yield from found.items()
-    if isinstance(members, Tree) and found:
-        root = os.path.realpath(members.root)
-        for link in (it for it in members.links if name_in(it) and it not in excluded):
-            real = Path(os.path.realpath(members.title(link)))
-            if real.is_relative_to(root) and (input := found.get(real.relative_to(root).as_posix())):
-                yield link, input
+    for link in members.links if found else ():
+        if name_in(link) and link not in excluded and (input := found.get(members.link_end(link))):
+            yield link, input

@@ -190,7 +190,7 @@ def _of_archive(
 ) -> Package:
     from fatpack.scan.unreadable import Unreadable
 
-    excluded = exclude.among([*archive.sizes, *archive.closed])
+    excluded = exclude.of_members(archive, archive.closed)
     unread = Unreadable(archive, excluded)
     if is_changed:
         unread.refuse()

@@ -10,7 +10,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -18,10 +18,9 @@ from typing import TYPE_CHECKING
 from fatpack.core.errors import InputError
 from fatpack.core.target import Target
 from fatpack.formats.archives.package import Members
-from fatpack.formats.archives.tree import Tree
 from fatpack.formats.budget import Budget, OverBudgetError
 from fatpack.formats.patchwork import whole
-from fatpack.formats.source import sha256
+from fatpack.formats.source import Source, sha256
 from fatpack.scan.coverage import Support, support
 from fatpack.scan.inputs import Input
 from fatpack.scan.model import FileKind
@@ -54,6 +53,7 @@ class Folder:
     code: tuple[Input, ...]
     libraries: tuple[Input, ...]  # Those of the package that are nearest to it.
     spelled: Callable[[str], str] = str  # Names that its system takes for one are spelled alike.
+    subfolders: Container[str] = ()  # Even an empty one hides the other files from the GPU of its name.
 
     @property
     def title(self) -> str:
@@ -76,7 +76,7 @@ class Folder:
 
         paths = (it for it in self.names if posixpath.basename(it) == FOLDER_MANIFEST)
         return {
-            name: read_folder_manifest(whole(self.members.open(path)))
+            name: read_folder_manifest(whole(self._open(path)))
             for path in paths
             if (name := self.gpu_of(path))
         }
@@ -84,7 +84,7 @@ class Folder:
     def table(self, member: str) -> Table:
         from fatpack.formats.tensile import read_table
 
-        return read_table(self.members.open(member), self.budget)
+        return read_table(self._open(member), self.budget)
 
     def title_of(self, name: str) -> str:
         return self.members.title(posixpath.join(self.path, name))
@@ -141,7 +141,10 @@ class Folder:
         master, files = self.master_for(name), self.code_opened_as(name)
         files = [it for it in files if ("xnack-" if gpu.xnack else "xnack+") not in (it.path or "").lower()]
         if master is None or not self.code_for(name) or not files:
-            return f"it has no {'kernel files' if master else 'master file'} for {name}"
+            what = "kernel files" if master else "master file"
+            if name in self.subfolders:
+                return f"its library looks only in the folder {name}, which has no {what}"
+            return f"it has no {what} for {name}"
         for input in files:
             if any(support(it.images, gpu) is Support.NONE for it in input.files[0].fatbins):
                 return f"{posixpath.basename(input.path or '')} holds no code for {gpu}"
@@ -164,10 +167,15 @@ class Folder:
                 yield f"{name}/{file} is not the table that was made"
 
     def _digest(self, member: str) -> str:
-        return sha256(whole(self.members.open(member)).chunks())
+        return sha256(whole(self._open(member)).chunks())
+
+    def _open(self, member: str) -> Source:
+        return self.members.open(self.members.file_at(member) or member)
 
     def _seen_by(self, name: str) -> list[str]:
-        return self.inside(name) or [it for it in self.names if posixpath.dirname(it) == self.path]
+        if (own := self.inside(name)) or name in self.subfolders:
+            return own
+        return [it for it in self.names if posixpath.dirname(it) == self.path]
 
     def _broken_reference(self, master: str, name: str) -> str | None:
         """A master's name proves nothing: people copy or link one under another GPU's."""
@@ -198,14 +206,14 @@ def find_folders(package: Package) -> list[Folder]:
     members = package.members
     if members is None:
         return []
-    links = members.links if isinstance(members, Tree) else ()
+    links = set(members.links)
     unwritten = [it.path for it in package.inputs if it.path and it.path not in members.sizes]
     spelled = _in_usual_case if package.is_for_windows or os.name == "nt" else str
 
     def names(is_wanted: Callable[[str], bool]) -> dict[str, list[str]]:
         owned = defaultdict[str, list[str]](list)
-        for name in filter(is_wanted, (*members.sizes, *links, *unwritten)):
-            if name not in package.excluded and (name not in links or os.path.isfile(members.title(name))):
+        for name in filter(is_wanted, (*members.sizes, *members.links, *unwritten)):
+            if name not in package.excluded and (name not in links or members.file_at(name)):
                 owned[_folder_of(name, spelled)].append(name)
         return owned
 
@@ -220,7 +228,9 @@ def find_folders(package: Package) -> list[Folder]:
     for path in sorted(paths):
         if user := user_of(members.title(path), map(posixpath.basename, everything[path])):
             own = tensiles[path] if user is User.ROCBLAS else everything[path]
-            folders.append(replace(_folder(package, members, user, path, own), spelled=spelled))
+            folder = _folder(package, members, user, path, own)
+            subfolders = set(map(spelled, _subfolders(members, path, package.excluded)))
+            folders.append(replace(folder, spelled=spelled, subfolders=subfolders))
     return [it for it in folders if it.gpus or (it.code and it.user is User.ROCBLAS)]
 
 
@@ -240,6 +250,14 @@ def _in_usual_case(name: str) -> str:
 def _folder_of(member: str, spelled: Callable[[str], str]) -> str:
     folder = posixpath.dirname(member)
     return posixpath.dirname(folder) if _GPU.fullmatch(spelled(posixpath.basename(folder))) else folder
+
+
+def _subfolders(members: Members, path: str, excluded: Container[str]) -> Iterator[str]:
+    """A zip need not list the folders that its files are in."""
+    prefix = posixpath.join(path, "")
+    for name in (it for it in members.names if it.startswith(prefix) and it not in excluded):
+        first = name.removeprefix(prefix).partition("/")[0]
+        yield from () if prefix + first in members.sizes else [first]
 
 
 def _folder(package: Package, members: Members, user: User, path: str, names: list[str]) -> Folder:

@@ -54,6 +54,10 @@ class Deb(Archive):
     def closed(self) -> Mapping[str, str]:
         return self.data.tar.closed
 
+    @property
+    def link_ends(self) -> Mapping[str, str]:
+        return self.data.tar.link_ends
+
     def open(self, member: str) -> Source:
         return window(self.title(member), self.data.tar.content(member))
 

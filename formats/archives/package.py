@@ -25,6 +25,16 @@ class Members(Protocol):
     def names(self) -> Collection[str]:
         """Of all members, with links and folders. A new member may take none of them."""
 
+    @property
+    def links(self) -> Collection[str]:
+        """The symlinks."""
+
+    def link_end(self, link: str) -> str:
+        """What it leads to in the end, which may be no member."""
+
+    def file_at(self, name: str) -> str | None:
+        """What to `open` for this file or link. None if it leads to no regular file."""
+
     def title(self, member: str) -> str:
         """Its name in messages."""
 
@@ -139,6 +149,16 @@ class Archive(Members, ABC):
     def link_ends(self) -> Mapping[str, str]:
         """What each symlink leads to in the end."""
         return {}
+
+    @property
+    def links(self) -> Collection[str]:
+        return self.link_ends
+
+    def link_end(self, link: str) -> str:
+        return self.link_ends[link]
+
+    def file_at(self, name: str) -> str | None:
+        return end if (end := self.link_ends.get(name, name)) in self.sizes else None
 
     @property
     def first_sha256(self) -> str | None:

@@ -117,6 +117,11 @@ class Rpm(Archive):
     digests: Mapping[str, str]
     algorithm: str | None
     profile: Profile | None  # None if it is not compressed.
+    ends: Mapping[str, str]
+
+    @property
+    def link_ends(self) -> Mapping[str, str]:
+        return self.ends
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -154,7 +159,7 @@ def read(source: Source, spool: Spool, budget: Budget) -> Rpm:
         raise header.damage("it does not have the digest that the package records")
     files = _files(header, budget)
     names = (Name(it.name, header.extent.offset, it.link or None) for it in files)
-    check_names(source, names, budget, is_root=True)
+    ends = check_names(source, names, budget, is_root=True)
 
     start = header.extent.end
     stream = window(f"{source.name}(payload)", Extent(source, start, source.size - start))
@@ -171,7 +176,7 @@ def read(source: Source, spool: Spool, budget: Budget) -> Rpm:
     budget.reach(stream, sum(map(len, contents.values())))  # Hard links count once each.
     algorithm = _ALGORITHMS.get([*header.numbers(_Tag.DIGEST_ALGORITHM), 1][0])
     digests = {normal(it.name): it.digest for it in files}
-    return Rpm(source, spool, contents, digests, algorithm, profile if codec else None)
+    return Rpm(source, spool, contents, digests, algorithm, profile if codec else None, ends)
 
 
 def _files(header: _Header, budget: Budget) -> list[_File]:

@@ -106,6 +106,9 @@ def read_tar(source: Source, budget: Budget, *, lists_hard_links: bool = False) 
     except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError) as error:
         raise source.error(members[-1].offset if members else 0, f"the tar is damaged: {error}") from None
     note = _note(source, end)
+    # A folder may be listed again. That header is then copied along with the member before it.
+    folders = {normal(it.name): it for it in reversed(members) if it.isdir()}
+    members = [it for it in members if not it.isdir() or folders[normal(it.name)] is it]
 
     names = (Name(it.name, it.offset, it.linkname if it.issym() else None) for it in members)
     link_ends = check_names(source, names, budget, is_root=True)

@@ -72,11 +72,16 @@ class Tree:
     def stored_size(self, member: str, span: range) -> int:
         return len(span)
 
-    def link_ends(self) -> dict[str, str]:
-        """What each symlink leads to in the end. One that leads out has an absolute path."""
+    def link_end(self, link: str) -> str:
+        """One that leads out has an absolute path."""
         root = os.path.join(os.path.realpath(self.root), "")
-        ends = {link: os.path.realpath(self.title(link)) for link in self.links}
-        return {link: end.removeprefix(root).replace(os.sep, "/") for link, end in ends.items()}
+        return os.path.realpath(self.title(link)).removeprefix(root).replace(os.sep, "/")
+
+    def link_ends(self) -> dict[str, str]:
+        return {link: self.link_end(link) for link in self.links}
+
+    def file_at(self, name: str) -> str | None:
+        return name if os.path.isfile(self.title(name)) else None
 
     def leads_out(self, link: str) -> bool:
         return not Path(os.path.realpath(self.title(link))).is_relative_to(os.path.realpath(self.root))

@@ -70,6 +70,9 @@ def test_aotriton(tree):
     put(tree, "lib/libaotriton_v2.so", b"gfx1100 gfx1151")
     assert blocked(tree) == blocked(tree, "gfx1030") == {"aotriton"}
     fatpack("check", tree, "-t", "gfx1151")
+    assert (
+        "not built for gfx1103" in problems(report("check", tree, "-t", "gfx1103", exit_code=1))["aotriton"]
+    )
     fatpack("check", tree, "-t", "gfx1103", "--exclude=aotriton.images")
 
 

@@ -152,6 +152,11 @@ def _aotriton(package: Package, gpu: Target) -> Iterator[Finding]:
     for title, families in aotriton.find_images(package):
         own, libraries = [it.name for it in families], package.files_named(_AOTRITON_LIBRARY)
         is_named = any(contains(whole(source), gpu.processor.encode()) for _, source in libraries)
-        if gpu.processor not in own and not (is_named and any(it.takes_in(gpu.processor) for it in families)):
-            detail = f"AOTriton has kernels for {', '.join(own)} only. PyTorch can do without it"
+        family = next((it.name for it in families if it.takes_in(gpu.processor)), None)
+        if gpu.processor not in own and not (is_named and family):
+            detail = f"AOTriton has kernels for {', '.join(own)} only"
+            if family:
+                whose = "its library was not built" if libraries else "no library that was named is built"
+                detail = f"AOTriton has kernels for {family}, but {whose} for {gpu.processor}"
+            detail += ". PyTorch can do without it"
             yield blocked(title, gpu, "aotriton", f"{detail}; to accept that, --exclude aotriton.images")
