@@ -21,6 +21,14 @@ _LAYOUT = (
 )
 
 
+class Copied(ir.PointerType):  # type: ignore[misc]
+    """A parameter that is a large record. It is passed on the stack, and the body gets its address."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.pointee = ir.ArrayType(SIZE, size // 8)
+
+
 class Unit:
     """One stand-in, while it is being written."""
 
@@ -58,6 +66,9 @@ class Unit:
             function = ir.Function(self.module, kind, name)
             function.linkage = "internal"
             function.attributes.add("uwtable")
+            for each in function.args:
+                if isinstance(each.type, Copied):
+                    each.add_attribute("byval")
             body = Body(self, function)
             result = write(body, *function.args)
             if not body.block.is_terminated:

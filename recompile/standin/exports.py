@@ -11,7 +11,7 @@ from itertools import islice
 from llvmlite import ir
 
 from fatpack.recompile.standin import hip
-from fatpack.recompile.standin.builder import INT, PTR, SIZE, VOID, Body, Type, Unit, Value, number
+from fatpack.recompile.standin.builder import INT, PTR, SIZE, VOID, Body, Copied, Type, Unit, Value, number
 from fatpack.recompile.standin.table import Function, in_hip, table
 from fatpack.recompile.standin.written import blas, errors, lifetime, registration
 
@@ -43,7 +43,8 @@ def signature(row: Function) -> Type:
 
 
 def _types(kind: str) -> Sequence[Type]:
-    return _TYPES.get(kind, (INT,))
+    record = table().records.get(kind)
+    return (Copied(record.size),) if record else _TYPES.get(kind, (INT,))
 
 
 def _is_runtime(unit: Unit) -> bool:
@@ -99,7 +100,7 @@ def _converted(f: Body, kind: str, values: list[Value]) -> list[Value]:
         return [hip.enum(kind, f, *values)]
     if kind in table().flags:
         return [hip.flags(kind, f, *values)]
-    if kind in ("ptr", "int", "size", "dim3"):
+    if kind in ("ptr", "int", "size", "dim3", *table().records):
         return values
     return [_CONVERSIONS[kind](f, *values)]
 

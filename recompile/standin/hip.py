@@ -36,6 +36,11 @@ def _translated(f: Body, status: Value) -> Value:
     return f.chosen(status, {it.hip_number: it.number for it in known}, number(f.unit.library.unknown))
 
 
+def variant(f: Body, name: str, *stream: Value) -> str:
+    """Of a function that copies or fills: the one for a stream, or else for the caller's default stream."""
+    return name + ("Async" if stream else "_spt" * f.is_per_thread)
+
+
 def enum(name: str, f: Body, given: Value) -> Value:
     f.require_known(f.is_one_of(given, *table().members(name)), given)
     return counterpart(name, f, given)

@@ -13,7 +13,7 @@ from tests.equipment import cuda_programs, judges, mock_gpu
 from tests.equipment.cuda_programs import samples, toolkit
 
 # These take the emulator longest, and are left to the slow tests.
-COSTLY = ("printing", "copies")
+COSTLY = ("printing", "copies", "volumes", "pageable")
 
 
 def tried(program, gpu, directory, parts=None, *options):

@@ -17,6 +17,7 @@ _DECLARED = re.compile(
 _INTERNAL = re.compile(
     r'^extern (?:"C")?[^;{(]*\b__cuda(?:Reg|Unreg|Init|Pop|Push|GetK|LaunchK)\w*\([^;]*;', re.MULTILINE
 )
+_HAVE_TYPEDEFS = ("_t", "LaunchAttribute", "ResultInfo")
 _TRITONS_COPY = "triton/backends/amd/include/"
 
 
@@ -101,7 +102,7 @@ def _records(prefix, spelling):
 
 def faults_against_cuda(headers, release):
     numbers = [(name, constant.number) for name, constant in table().named.items()]
-    numbers += _records("cuda", lambda name: f"struct {name}" if name.endswith("Attributes") else name)
+    numbers += _records("cuda", lambda name: name if name.endswith(_HAVE_TYPEDEFS) else f"struct {name}")
     numbers.append(("sizeof(struct cudaDeviceProp)", table().releases[release].properties_size))
     for name, row in table().properties.items():
         if release in (offsets := table().offsets(row)):

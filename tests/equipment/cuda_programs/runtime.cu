@@ -181,6 +181,46 @@ void copies() {
     TRUE(all == size_t(8) << 30 && free <= all);
 }
 
+void hold_up() {
+    OK(cudaLaunchHostFunc(0, [](void *) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); }, nullptr));
+}
+
+// Such memory may be used again at once, even while the stream is held up.
+void pageable() {
+    for (int count : {N, 300000}) {  // HIP stages a small copy, and pins the memory of a large one.
+        Numbers given(count, 1), found(count);
+        int *data = on_device(found);
+        hold_up();
+        OK(cudaMemcpyAsync(data, given.data(), count * sizeof(int), cudaMemcpyDefault));
+        given.back() = 2;
+        hold_up();
+        OK(cudaMemcpyAsync(found.data(), data, count * sizeof(int), cudaMemcpyDefault));
+        EQUAL(found.back(), 1);
+    }
+}
+
+void volumes() {
+    char source[3][4][5], found[3][4][5], wanted[3][4][5];
+    std::iota(&source[0][0][0], &source[0][0][0] + sizeof source, 10);
+    cudaPitchedPtr volume;
+    OK(cudaMalloc3D(&volume, {5, 4, 3}));
+    TRUE(volume.pitch >= 5 && volume.xsize == 5 && volume.ysize == 4);
+    OK(cudaMemset3D(volume, 1, {5, 4, 3}));
+    OK(cudaMemset3DAsync(volume, 2, {2, 3, 2}));
+    for (int z = 0; z < 3; z++)
+        for (int y = 0; y < 4; y++)
+            for (int x = 0; x < 5; x++)
+                wanted[z][y][x] = x >= 2 && y >= 1 && y < 3 && z < 2 ? source[z + 1][y + 1][x - 1] : x < 2 && y < 3 && z < 2 ? 2 : 1;
+
+    cudaMemcpy3DParms in = {nullptr, {1, 2, 1}, {source, 5, 5, 4}, nullptr, {2, 1, 0}, volume, {3, 2, 2}, cudaMemcpyHostToDevice};
+    hold_up();
+    OK(cudaMemcpy3DAsync(&in));
+    memset(source, 0, sizeof source);
+    cudaMemcpy3DParms out = {nullptr, {}, volume, nullptr, {}, {found, 5, 5, 4}, {5, 4, 3}, cudaMemcpyDefault};
+    OK(cudaMemcpy3D(&out));
+    TRUE(!memcmp(found, wanted, sizeof found));
+}
+
 cudaMemoryType type_of(const void *pointer) {
     cudaPointerAttributes attributes;
     OK(cudaPointerGetAttributes(&attributes, pointer));
@@ -463,7 +503,7 @@ void reset() {
 }
 
 int main(int count, char **words) {
-    return run_parts(count, words, {PART(launches), PART(shared_memory), PART(symbols), PART(copies), PART(host_memory),
-                                    PART(streams), PART(graphs), PART(default_stream), PART(errors), PART(devices), PART(driver),
-                                    PART(empty_registration), PART(printing), PART(reset)});
+    return run_parts(count, words, {PART(launches), PART(shared_memory), PART(symbols), PART(copies), PART(volumes),
+                                    PART(pageable), PART(host_memory), PART(streams), PART(graphs), PART(default_stream),
+                                    PART(errors), PART(devices), PART(driver), PART(empty_registration), PART(printing), PART(reset)});
 }
