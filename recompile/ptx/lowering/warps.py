@@ -35,9 +35,26 @@ def _write_both(site: Site, results: Operand, value: Value, flag: Value) -> None
 
 def _shuffle(site: Site) -> None:
     builder, type, mode = site.builder, site.type("b", (32,)), site.need("up", "down", "bfly", "idx")
-    own, (results, *operands) = lane(site.frame), site.operands(4 + bool(site.take("sync")))
+    site.frame.need_warps()
+    results, *operands = site.operands(4 + bool(site.take("sync")))
     value, distance, limits = site.read_all(operands[:3], type)
-    distance, segment = builder.binary("and", distance, _LANE_BITS), builder.binary("lshr", limits, 8)
+    distance = builder.binary("and", distance, _LANE_BITS)
+    if (
+        mode in ("idx", "bfly") and operands[2] == _LANE_BITS
+    ):  # The usual case, in which any lane is in range.
+        source = distance if mode == "idx" else builder.binary("xor", lane(site.frame), distance)
+        is_valid = number("i1", 1)
+    else:
+        source, is_valid = _source_lane(builder, mode, lane(site.frame), distance, limits)
+    address = builder.binary("shl", source, 2)
+    _write_both(site, results, builder.apply("amdgcn.ds.bpermute", address, value), is_valid)
+
+
+def _source_lane(
+    builder: Builder, mode: str, own: Value, distance: Value, limits: Value
+) -> tuple[Value, Value]:
+    """And whether the one that was asked for is in range."""
+    segment = builder.binary("lshr", limits, 8)
     first, inside = (
         builder.binary("and", own, segment),
         builder.binary("and", builder.invert(segment), _LANE_BITS),
@@ -48,8 +65,7 @@ def _shuffle(site: Site) -> None:
     else:
         source = builder.binary({"up": "sub", "down": "add", "bfly": "xor"}[mode], own, distance)
     is_valid = builder.compare("sge" if mode == "up" else "sle", source, last)
-    address = builder.binary("shl", builder.select(is_valid, source, own), 2)
-    _write_both(site, results, builder.apply("amdgcn.ds.bpermute", address, value), is_valid)
+    return builder.select(is_valid, source, own), is_valid
 
 
 def _vote(site: Site) -> None:
