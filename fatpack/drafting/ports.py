@@ -91,10 +91,11 @@ def compile_all(
                 raise
             tasks[subject] = list(_tasks(subject, attempts[subject][0], wanted, spool))
     shown = {subject: left[0][0] for subject, left in attempts.items()}
+    lowest = min(shown.values(), default=_WITHOUT_KERNELS)
     return [
         Compiled(
             subject,
-            shown.get(subject, min(shown.values(), default=_WITHOUT_KERNELS)),
+            shown.get(subject, min(subject.capabilities, default=lowest)),
             tuple(tuple(islice(made, len(wanted))) for _ in subject.registrations),
         )
         for subject in subjects

@@ -155,6 +155,11 @@ def test_the_capability_suits_every_module(tmp_path):
     assert numbers(run(port(built("compute_75 sm_75"), tmp_path)))[2:] == [90, 75]
     assert refusal(built("compute_80 sm_75 sm_90"), tmp_path, source="compute_90").code == "host-dispatch"
 
+    # 7.5 is preferred for its shared memory, but the newer module's host code was never meant to see it.
+    units = unit("main.cu", codes="compute_75"), unit("part.cu", "-DGREEDY", codes="compute_80")
+    assert numbers(run(port(linked("program", *units), tmp_path)))[2:] == [80, 80]
+    assert refusal(linked("program", *units), tmp_path, capability="7.5").code == "host-dispatch"
+
 
 @slow
 def test_a_capability_that_the_ptx_is_not_for_needs_a_waiver(tmp_path):
@@ -162,6 +167,11 @@ def test_a_capability_that_the_ptx_is_not_for_needs_a_waiver(tmp_path):
     for capability, allow, shown in (("8.6", WAIVER, 86), ("7.0", f"{WAIVER},host-dispatch", 70)):
         copy = port(library(), tmp_path, allow, capability=capability)
         assert numbers(calling(copy, "host_sees", "device_sees")) == [shown, 75]
+
+
+def test_a_file_without_kernels_is_shown_the_capability_that_is_asked_for(tmp_path):
+    caller = linked("libcaller.so", "-shared", source="int cudaFree(void *); int f() { return cudaFree(0); }")
+    assert fatpack.port(caller, GPU, output=tmp_path, capability="8.6").files[0].capability == 86
 
 
 @slow
@@ -242,6 +252,8 @@ def test_a_directory_is_copied_without_nvidias_libraries(tmp_path):
     for path in (library(), runtime(), library(codes="sm_75", name="libother.so")):
         shutil.copy(path, tree)
     (tree / "libcudart.so").symlink_to(runtime().name)
+    for tool in ("ptxas", "libdevice.10.bc"):
+        (tree / tool).touch()
     assert "--exclude libother.so" in refusal(tree, tmp_path).message
     copy = port(tree, tmp_path / "out", exclude="libother.so")
     assert {it.name for it in copy.iterdir() if "fatpack" not in it.name} == {"libpart.so", "libother.so"}

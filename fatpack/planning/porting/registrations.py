@@ -32,7 +32,7 @@ class Module:
         return find_donors(self.file, self.index).ptx
 
     def source_for(self, capability: int) -> Target:
-        """Its newest PTX that such a GPU could take. Without any, the host code has no use for it."""
+        """Its newest PTX that such a GPU could take, or else its oldest."""
         plainest_first = sorted(self.ptx, key=lambda it: it.sm)
         fitting = (it for it in plainest_first if it.sm[0] <= capability)
         return max(fitting, key=lambda it: it.sm[0], default=plainest_first[0])
@@ -41,7 +41,7 @@ class Module:
         """Whether it has PTX of the very build that host code expects such a GPU to run."""
         built = (it.label.target.sm[0] for it in self.file.originals(self.index) if it.label.target)
         expected = max((it for it in built if it <= capability), default=None)
-        return expected in (None, self.source_for(capability).sm[0])
+        return expected == self.source_for(capability).sm[0]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from fatpack.formats.archives.tree import Tree
 from fatpack.formats.host.hidden import CUDA_SECTION
 from fatpack.formats.host.tables import ElfTables, read_tables
 from fatpack.formats.source import Source
-from fatpack.licences import RESTRICTION, Origin, nvidia_stem, ptx_origin
+from fatpack.licences import RESTRICTION, Origin, is_nvidias_tool, nvidia_stem, ptx_origin
 from fatpack.planning.porting import hosts
 from fatpack.planning.porting.registrations import (
     Module,
@@ -111,7 +111,7 @@ def _nvidias_files(package: Package) -> Iterator[str | None]:
         yield from named
         return
     links = members.links if isinstance(members, Tree) else ()
-    paths = (it for it in (*members.sizes, *links) if it in named or nvidia_stem(it))
+    paths = (it for it in (*members.sizes, *links) if it in named or nvidia_stem(it) or is_nvidias_tool(it))
     yield from (path for path in paths if path not in package.excluded)
 
 
@@ -164,6 +164,8 @@ def _subject(
         return None
     if usage is None:
         return None
+    if wish and not registrations:
+        subject = replace(subject, capabilities=(wish.capability,))
     if usage.can_raise_shared_memory:
         subject = replace(
             subject, capabilities=tuple(sorted(subject.capabilities, key=has_more_shared_memory))
@@ -197,7 +199,7 @@ def _showable(modules: Sequence[Module], wish: Wish | None) -> tuple[list[int], 
             Obstacle("no-ptx", f"it has no compute_{wish.capability} PTX for --from, but only {names}")
         ]
     wanted = [wish.capability] if wish else present
-    if suited := [it for it in wanted if it >= present[-1] and all(module.suits(it) for module in modules)]:
+    if suited := [it for it in wanted if all(module.suits(it) for module in modules)]:
         return suited, []
     problem = (
         f"its host code will see an sm_{wanted[0]}, and some of its PTX is not what it expects there, so "

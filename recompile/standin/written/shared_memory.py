@@ -49,5 +49,6 @@ def check_launch(f: Body, stub: Value, dynamic: Value) -> None:
             )
             with f.if_then(f.is_set(f.read(_was_denied(f), INT))):
                 f.say("the program ignored an earlier error about that, so it is ended here")
+                f.say("it may ask for less if it is ported again with an older --capability, such as 7.0")
                 f.c("abort", VOID)
             f.give(number("cudaErrorInvalidValue"))
