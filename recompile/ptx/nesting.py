@@ -8,23 +8,25 @@ ways back that pass such a *meeting* get a beginning of their own.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from fatpack.recompile.ptx.syntax import Function, Group, Instruction, Operand
+from fatpack.recompile.toolchain import loops
 
 _BLOCK = re.compile(r"^(\w+):$", re.MULTILINE)
 _SUCCESSOR = re.compile(r"(?<=label %)\w+")
 _FOR_ALL_LANES = ("bar", "barrier", "mma", "wmma", "ldmatrix", "stmatrix", "movmatrix")
 _FOR_NAMED_LANES = ("shfl", "vote", "match", "redux", "elect", "bar.warp")
-_Graph = Mapping[str, Sequence[str]]
 
 
 def nested(body: str, sources: Mapping[str, Sequence[Instruction]], functions: Mapping[str, Function]) -> str:
     """`sources` has the instructions that begin in each block of the IR."""
     _, *parts = _BLOCK.split(body)
     blocks = dict(zip(parts[::2], parts[1::2], strict=True))
-    for header, cycles in _shared_headers({label: _SUCCESSOR.findall(it) for label, it in blocks.items()}):
+    successors = {label: _SUCCESSOR.findall(it) for label, it in blocks.items()}
+    predecessors = loops.predecessors(successors)
+    for header, ends in loops.shared_headers(successors).items():
+        cycles = {end: _leading_to(end, header, predecessors) for end in ends}
         steps = {end: [it for at in cycle for it in sources.get(at, ())] for end, cycle in cycles.items()}
         varying = _varying(it for each in steps.values() for it in each)
         inner = {end for end, each in steps.items() if not any(_meets(it, varying, functions) for it in each)}
@@ -37,28 +39,7 @@ def nested(body: str, sources: Mapping[str, Sequence[Instruction]], functions: M
     return "".join(f"{label}:{block.rstrip()}\n" for label, block in blocks.items())
 
 
-def _shared_headers(successors: _Graph) -> Iterator[tuple[str, dict[str, set[str]]]]:
-    """Each block with several ways back to it. A way is its last block, and all that may come before."""
-    entry = next(iter(successors))
-    predecessors, ends = defaultdict(list), defaultdict(set)
-    path, seen = {entry: iter(successors[entry])}, {entry}
-    while path:
-        label = next(reversed(path))
-        if (target := next(path[label], None)) is None:
-            del path[label]
-            continue
-        predecessors[target].append(label)
-        if target in path:
-            ends[target].add(label)
-        elif target not in seen:
-            seen.add(target)
-            path[target] = iter(successors[target])
-    for header, lasts in ends.items():
-        if len(lasts) > 1:
-            yield header, {end: _leading_to(end, header, predecessors) for end in lasts}
-
-
-def _leading_to(end: str, header: str, predecessors: _Graph) -> set[str]:
+def _leading_to(end: str, header: str, predecessors: Mapping[str, set[str]]) -> set[str]:
     found, pending = {header}, [end]
     while pending:
         if (label := pending.pop()) not in found:
