@@ -25,6 +25,7 @@ from fatpack.formats.streams import Codec, Profile
 MAGIC = b"PK\x03\x04"
 _CENTRAL_MAGIC = b"PK\x01\x02"
 _CODECS = {0: None, 8: Codec.DEFLATE, 12: Codec.BZIP2, 93: Codec.ZSTD, 95: Codec.XZ}
+_OTHER_METHODS = {9: "Deflate64", 14: "LZMA", 98: "PPMd"}
 _ENCRYPTED, _HAS_DESCRIPTOR, _UTF8 = 0x1, 0x8, 0x800
 _EXTRA = struct.Struct("<HH")  # Tag, size.
 _ZIP64, _UNICODE_NAME, _TIMES = 0x0001, 0x7075, (0x000A, 0x5455, 0x5855)
@@ -74,7 +75,8 @@ class Member:
         if self.info.flag_bits & _ENCRYPTED:
             return "it is encrypted"
         method = self.info.compress_type
-        return None if method in _CODECS else f"it is compressed by the unknown method {method}"
+        name = _OTHER_METHODS.get(method, f"method {method}")
+        return None if method in _CODECS else f"it is compressed by {name}, which fatpack cannot expand"
 
     @property
     def note(self) -> bytes | None:
