@@ -97,7 +97,7 @@ def test_other_added_gpus_go_on_sharing_the_donor_s_files(tmp_path):
     assert (folder / "TensileLibrary_lazy_gfx1100.dat").exists()
     fatpack("verify", root)
     fatpack("restore", root, "-o", tmp_path / "restored")
-    assert "of kernel files that fatpack had made" in fatpack("restore", root)
+    assert "deleted the kernel files that fatpack had made" in fatpack("restore", root)
     assert snapshot(root) == before == snapshot(tmp_path / "restored")
 
 
