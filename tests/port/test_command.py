@@ -169,9 +169,11 @@ def test_a_capability_that_the_ptx_is_not_for_needs_a_waiver(tmp_path):
         assert numbers(calling(copy, "host_sees", "device_sees")) == [shown, 75]
 
 
-def test_a_file_without_kernels_is_shown_the_capability_that_is_asked_for(tmp_path):
+def test_a_file_without_kernels_can_be_ported_with_the_capability_that_is_asked_for(tmp_path):
     caller = linked("libcaller.so", "-shared", source="int cudaFree(void *); int f() { return cudaFree(0); }")
     assert fatpack.port(caller, GPU, output=tmp_path, capability="8.6").files[0].capability == 86
+    assert [it.is_possible for it in fatpack.check(caller, GPU).ports] == [True]
+    assert fatpack.check(tmp_path, GPU).ports == ()
 
 
 @slow

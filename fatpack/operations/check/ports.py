@@ -37,12 +37,13 @@ class Portability:
 def portability(package: Package, wanted: Sequence[Target]) -> Iterator[Portability]:
     """Of a package for CUDA alone. One that also has AMD code is judged by that."""
     gpus = [it for it in wanted if it.vendor is Vendor.AMD]
-    if not gpus or package.vendors != {Vendor.NVIDIA}:
+    if not gpus or Vendor.AMD in package.vendors:
         return
     from fatpack.execute.rehearsal import open_rehearsal
     from fatpack.planning.porting.subjects import survey
 
-    subjects = survey(package).subjects
+    ported = {it.path for it in package.inputs if results.port_of(it)}  # Without kernels, it has no AMD code.
+    subjects = [it for it in survey(package).subjects if it.path not in ported]
     for gpu in gpus if subjects else ():
         with open_rehearsal() as runner:
             yield from (_rehearsed(subject, gpu, runner) for subject in subjects)
