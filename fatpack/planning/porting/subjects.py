@@ -130,7 +130,7 @@ def _why_no_host(input: Input) -> Obstacle | None:
 def _linked_files(package: Package, skipped: Sequence[str | None]) -> Iterator[tuple[str | None, ElfTables]]:
     scanned = {it.path: it.source for it in package.inputs}
     members = package.members
-    for path in (None,) if members is None else members.sizes:
+    for path in scanned if members is None else members.sizes:
         if path in skipped or (path and (path.endswith(TEXT_SUFFIXES) or path in package.excluded)):
             continue
         if members and path and not members.head(path).startswith(elf.ELF64_LITTLE_ENDIAN):
