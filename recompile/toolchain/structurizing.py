@@ -25,11 +25,11 @@ SetOption = Callable[[str], None]
 
 _NOTHING = 'target triple = "amdgcn-amd-amdhsa"'
 _NAME = r'(?:[-\w.$]+|"[^"]*")'
-_FUNCTION = re.compile(r"^  define [^\n]*\n(.*?)^  }$", re.MULTILINE | re.DOTALL)
-_LABEL = re.compile(rf"^  ({_NAME}):", re.MULTILINE)
-_PHI = re.compile(rf"^    %{_NAME} = phi .*", re.MULTILINE)
-_COMPUTED = re.compile(rf"^    %({_NAME}) = (?!phi )", re.MULTILINE)
-_BRANCH = re.compile(r"^    br .*", re.MULTILINE)
+# A line is matched with the break before it, which `re` finds several times faster than it tries `^`.
+_BODY = re.compile(r"(\n  define .*)((?:\n(?!  }).*)*+)")
+_LABEL = re.compile(rf"\n  ({_NAME}):")
+_PHI = re.compile(rf"\n    %{_NAME} = phi .*")
+_BRANCH = re.compile(r"\n    br .*")
 _SUCCESSOR = re.compile(rf"(?<=label %){_NAME}")
 _PREDECESSOR = re.compile(rf"(?<=, %){_NAME}(?= \])")
 _HANDED = re.compile(rf"\[ %({_NAME}), %({_NAME}) \]")
@@ -54,24 +54,30 @@ def generate(
             set_option("-stop-before=")
 
     emit(parse(_NOTHING))  # LLVM learns a pass's name only once it has used it.
-    text = _edited(_as_ir(run(module, stop=_ENTRIES_PASS)), _add_empty_blocks)
-    if not all(loops.is_reducible(_successors(_blocks(it))) for it in _FUNCTION.findall(text)):
-        text = _as_ir(run(parse(text), _ENTRIES_PASS, _EXITS_PASS))
-    return run(parse(_edited(text, _join_ways_back)), _EXITS_PASS)
+    halfway = _Halfway(run(module, stop=_ENTRIES_PASS))
+    for blocks in halfway.functions:
+        _add_empty_blocks(blocks)
+    if not all(loops.is_reducible(_successors(it)) for it in halfway.functions):
+        halfway = _Halfway(run(parse(halfway.text()), _ENTRIES_PASS, _EXITS_PASS))
+    for blocks in halfway.functions:
+        _join_ways_back(blocks)
+    return run(parse(halfway.text()), _EXITS_PASS)
 
 
-def _as_ir(halfway: bytes) -> str:
-    """It is the first of some YAML documents, and indented."""
-    return halfway.decode().removeprefix("--- |\n").partition("\n...\n")[0]
+class _Halfway:
+    """What a stage emits. Its IR is the first of some YAML documents, and indented."""
 
+    def __init__(self, emitted: bytes) -> None:
+        self._parts = _BODY.split(emitted.decode().removeprefix("--- |").partition("\n...\n")[0])
+        self.functions = list(map(_blocks, self._parts[2::3]))
 
-def _edited(text: str, edit: Callable[[_Blocks], None]) -> str:
-    def edited(function: re.Match[str]) -> str:
-        edit(blocks := _blocks(function[1]))
-        body = "".join(f"  {label}:{block}" if label else block for label, block in blocks.items())
-        return function[0].replace(function[1], body)
-
-    return _FUNCTION.sub(edited, text)
+    def text(self) -> str:
+        parts = list(self._parts)
+        parts[2::3] = (
+            "".join(f"\n  {label}:{block}" if label else block for label, block in blocks.items())
+            for blocks in self.functions
+        )
+        return "".join(parts)
 
 
 def _blocks(body: str) -> _Blocks:
@@ -92,20 +98,20 @@ def _add_empty_blocks(blocks: _Blocks) -> None:
         between = f"fatpack.edge.{number}"
         blocks[source] = _renamed(blocks[source], _BRANCH, _SUCCESSOR, target, between)
         blocks[target] = _renamed(blocks[target], _PHI, _PREDECESSOR, source, between)
-        blocks[between] = f"\n    br label %{target}\n"
+        blocks[between] = f"\n    br label %{target}"
 
 
 def _doubtful_edges(blocks: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     successors = _successors(blocks)
     phis = {label: "".join(_PHI.findall(it)) for label, it in blocks.items()}
-    handed = {label: set(_HANDED.findall(it)) for label, it in phis.items()}
     is_reducible = loops.is_reducible(successors)
     for source, targets in successors.items():
         for target in filter(phis.get, targets if source else ()):  # An entry block is in no loop.
             if len(targets) > 1:
                 is_doubtful = not is_reducible
             else:
-                is_doubtful = any((it, source) in handed[target] for it in _COMPUTED.findall(blocks[source]))
+                handed = (f"\n    %{it} = " for it, by in _HANDED.findall(phis[target]) if by == source)
+                is_doubtful = any(it in blocks[source] and it not in phis[source] for it in handed)
             if is_doubtful:
                 yield source, target
 
@@ -117,8 +123,8 @@ def _join_ways_back(blocks: _Blocks) -> None:
             head, name = phi.partition("[ ")[0], f"%{joint}.{at}"
             incoming = list(_INCOMING.finditer(phi))
             back, others = ([it[0] for it in incoming if (it[1] in ends) == side] for side in (True, False))
-            phis.append(f"    {name} = {head.partition(' = ')[2]}{', '.join(back)}\n")
+            phis.append(f"\n    {name} = {head.partition(' = ')[2]}{', '.join(back)}")
             blocks[header] = blocks[header].replace(phi, f"{head}{', '.join(others)}, [ {name}, %{joint} ]")
         for end in ends:
             blocks[end] = _renamed(blocks[end], _BRANCH, _SUCCESSOR, header, joint)
-        blocks[joint] = f"\n{''.join(phis)}    br label %{header}\n"
+        blocks[joint] = f"{''.join(phis)}\n    br label %{header}"
