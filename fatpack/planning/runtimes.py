@@ -134,7 +134,9 @@ def _need(package: Package, input: Input, gpu: Target, is_gaining: bool) -> Need
     ]
     hosts = (host for file in input.files if (host := file.host or file.pe))
     linking = next(map(linking_of, hosts), None) or Linking(is_for_windows=package.is_for_windows)
-    folder = None if package.archive else Path(input.name).resolve().parent
+    # Kernels without their library are named after a key in their archive, which must steer no path.
+    stored = input.split.packs[0].input if input.split and not input.split.has_library else input
+    folder = None if package.archive else Path(stored.name).resolve().parent
     has_unknown_setting = any(_has_unknown_setting(it, gpu) for it in fatbins)
     return Need(gpu, max(filter(None, floors), default=None), linking, folder, has_unknown_setting)
 

@@ -120,6 +120,8 @@ def read_archive(source: Source) -> Archive:
     )
     slots = {}
     for key, rows in table.toc.items():
+        if "\0" in key:
+            raise source.error(room.offset, "the kpack table is damaged: a name in it has a zero byte")
         for target, text in rows.items():
             row = _decoded(room, text, _Row)
             if row.ordinal >= len(data):

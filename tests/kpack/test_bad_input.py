@@ -32,6 +32,7 @@ DAMAGE = {
     "is said to be at": lambda it: it[:200],
     "table is damaged": lambda it: it[:-3],
     "Expected `object`": with_fields(toc=[]),
+    "has a zero byte": with_fields(toc={"lib/\0.so#0": {}}),
     "there are only 2": with_row(ordinal=2),
     "runs past the end": with_fields(zstd_size=1 << 40),
     "past the end of the data": lambda it: it[:68] + struct.pack("<I", 1 << 30) + it[72:],
