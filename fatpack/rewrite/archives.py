@@ -57,6 +57,9 @@ def digest_of(source: Source) -> Input:
 
 def _check_new_names(archive: Archive, edits: MemberEdits) -> None:
     for name in edits.models:
+        if name in archive.names and name not in archive.sizes:
+            problem = f"{name} is needed, but a link or a folder has that name"
+            raise RefusedError(f"{archive.source.name}: {problem}", "unsafe-name")
         for folder in folders_above(name):
             if folder in archive.link_ends or folder in archive.sizes:
                 problem = f"{name} is needed, but {folder} is no folder; unpack the package, and change that"

@@ -108,3 +108,14 @@ def test_names_are_printed_as_text(tmp_path):
     assert [
         path.name for path in (tmp_path / "out").iterdir() if not path.name.replace("_", "").isascii()
     ] == []
+
+
+def test_a_link_with_the_manifest_s_name_is_not_written_over(tmp_path):
+    members = [
+        ("k.hipfb", bundles.small_bundle("gfx1030")),
+        link(f"{packages.DIST_INFO}/fatpack.json", "WHEEL"),
+    ]
+    answer = report(
+        "add-target", packages.wheel(tmp_path, members), "gfx1031", "-o", tmp_path / "out", exit_code=3
+    )
+    assert "a link or a folder has that name" in problems(answer)["unsafe-name"]
