@@ -46,6 +46,17 @@ class Histories:
         return self._started[file.source]
 
 
+def made_whole(content: Patchwork, manifest: Manifest) -> Rewritten:
+    """A new file, which leads back to no input."""
+
+    def check(written: Source) -> list[Problem]:
+        if (file := scan(written)).manifest != manifest:
+            return [Problem("manifest-mismatch", f"{file.name} does not hold the manifest that was written")]
+        return integrity.mismatches(file, manifest)
+
+    return Rewritten(content, check, manifest)
+
+
 def _read_history(file: ScannedFile) -> History:
     """A file that was only pruned or compressed is what `restore` must give back, so it starts anew."""
     manifest = sound_manifest(file)

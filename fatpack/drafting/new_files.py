@@ -4,22 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from fatpack import integrity
-from fatpack.core.model import Problem
-from fatpack.drafting.added import TOOL
+from fatpack.drafting.added import TOOL, made_whole
 from fatpack.drafting.draft import Item
 from fatpack.drafting.images import Made
 from fatpack.formats.fatbin import bundle, compressed, cuda, objects
 from fatpack.formats.fatbin.entry_id import is_host_id
 from fatpack.formats.fatbin.model import MANIFEST_ID
 from fatpack.formats.patchwork import Patchwork
-from fatpack.formats.source import Piece, Source, align_up
+from fatpack.formats.source import Piece, align_up
 from fatpack.manifests.codec import encode_manifest
 from fatpack.manifests.schema import SCHEMA_VERSION, Manifest
 from fatpack.planning.binaries import NewFile
 from fatpack.rewrite.archives import digest_of
 from fatpack.rewrite.results import Rewritten, wrapped_like
-from fatpack.scan.files import scan
 from fatpack.scan.inputs import scan_input
 from fatpack.scan.model import LONE_IMAGES, FileKind, ScannedFile
 
@@ -40,13 +37,7 @@ def add_new_files(item: Item, made: Iterable[Made]) -> None:
 def _file_like(model: ScannedFile, images: Sequence[Made]) -> Rewritten:
     changes = tuple(it.change for it in images)
     manifest = Manifest(SCHEMA_VERSION, TOOL, digest_of(model.source), changes, (0,), None)
-
-    def check(written: Source) -> list[Problem]:
-        if (file := scan(written)).manifest != manifest:
-            return [Problem("manifest-mismatch", f"{file.name} does not hold the manifest that was written")]
-        return integrity.mismatches(file, manifest)
-
-    return Rewritten(_content(model, images, encode_manifest(manifest)), check, manifest)
+    return made_whole(_content(model, images, encode_manifest(manifest)), manifest)
 
 
 def _content(model: ScannedFile, images: Sequence[Made], manifest: bytes) -> Patchwork:

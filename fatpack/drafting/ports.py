@@ -11,9 +11,9 @@ from itertools import islice
 import msgspec
 
 from fatpack import integrity
-from fatpack.core.model import Method, Problem, Waiver
+from fatpack.core.model import Method, Waiver
 from fatpack.core.target import Target
-from fatpack.drafting.added import TOOL
+from fatpack.drafting.added import TOOL, made_whole
 from fatpack.drafting.images import Made, TaskRefusedError, all_made, build_all
 from fatpack.execute.jobs import Runner
 from fatpack.formats.device import ptx
@@ -24,7 +24,7 @@ from fatpack.formats.host.linkage import relinked
 from fatpack.formats.host.rewrapping import rewrapped
 from fatpack.formats.host.tables import read_tables
 from fatpack.formats.patchwork import Patchwork, window
-from fatpack.formats.source import Piece, Source, align_up, sha256
+from fatpack.formats.source import Piece, align_up, sha256
 from fatpack.formats.spool import Spool
 from fatpack.manifests.codec import encode_manifest
 from fatpack.manifests.schema import SCHEMA_VERSION, Manifest, Port
@@ -183,7 +183,7 @@ def _composed(
         content = compose(file, {}, encode_manifest(manifest), spool)
     between = content.as_source(subject.name)
     content = relinked(read_tables(between), libraries, symbols).resolved(between, content)
-    return Ported(Rewritten(content, lambda written: _faults(written, manifest), manifest), files)
+    return Ported(made_whole(content, manifest), files)
 
 
 def _bundles(
@@ -199,10 +199,3 @@ def _bundles(
         end = align_up(end + content.size, bundle.ALIGNMENT)
     carrier = bundle.of_entries([(MANIFEST_ID, encode_manifest(manifest))])
     return Patchwork((*pieces, *carrier.at(end)), end + carrier.size), places
-
-
-def _faults(written: Source, expected: Manifest) -> list[Problem]:
-    file = scan(written)
-    if file.manifest != expected:
-        return [Problem("manifest-mismatch", f"{file.name} does not hold the manifest that was written")]
-    return integrity.mismatches(file, expected)

@@ -9,14 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from fatpack import integrity
 from fatpack.api.arguments import PathLike, is_folder
 from fatpack.core.errors import RefusedError, UsageError
 from fatpack.core.gpus import processors
 from fatpack.core.model import Method, Problem
 from fatpack.core.target import Target, Vendor
 from fatpack.core.wording import counted
-from fatpack.drafting.added import TOOL
+from fatpack.drafting.added import TOOL, made_whole
 from fatpack.drafting.draft import Draft
 from fatpack.drafting.images import Made, all_made, build_all
 from fatpack.execute.jobs import Runner
@@ -37,7 +36,6 @@ from fatpack.recompile.ir.donors import why_not_compiled_for
 from fatpack.recompile.recipe import Ir, Policy, Recipe, Step
 from fatpack.rewrite.archives import digest_of
 from fatpack.rewrite.results import Rewritten
-from fatpack.scan.files import scan
 from fatpack.scan.model import FileKind, ScannedFile
 
 _ONLY_KERNELS = Problem(
@@ -164,4 +162,4 @@ def _bundle(images: Sequence[Made], input: Input) -> Rewritten:
     entries: list[tuple[str, bytes | Extent]] = [(HOST_ID, b""), *(it.entry for it in images)]
     entries.append((MANIFEST_ID, encode_manifest(manifest)))
     content = bundle.of_entries(entries)
-    return Rewritten(content, lambda written: integrity.mismatches(scan(written), manifest), manifest)
+    return made_whole(content, manifest)
