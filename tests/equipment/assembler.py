@@ -2,16 +2,15 @@
 
 import collections
 import functools
-import io
 import re
 import subprocess
 
-from elftools.elf.elffile import ELFFile
-
 from fatpack import emulator
+from fatpack.emulator.disassembly import llvm_features
 from fatpack.emulator.machine import Machine
 from tests.equipment import judges
-from tests.equipment.objdump import disassemble, llvm_options
+from tests.equipment.counting import census
+from tests.equipment.objdump import llvm_options
 
 _COMPLAINT = re.compile(r"^<stdin>:(\d+):\d+: error: (.*)", re.MULTILINE)
 # LLVM prints this result's bit where it does not read it. The operands name their halves anyway.
@@ -38,10 +37,7 @@ def distinct_instructions(image):
     module = emulator.load(image)
     (lanes,) = {module.kernel(name).descriptor.lanes for name in module.kernel_names}
     machine = Machine(module.target, lanes)  # A lane mask is spelled by the size of the wave.
-    code = ELFFile(io.BytesIO(image)).get_section_by_name(".text").data()
-    return machine, {
-        each.text for each in disassemble(machine, code) if any(each.words)
-    }  # Zeros are padding.
+    return machine, {text for text, _ in census(image, llvm_features(machine))}
 
 
 def rejected(image):

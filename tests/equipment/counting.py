@@ -1,21 +1,27 @@
 """Count a code object's instructions with LLVM's disassembler."""
 
-import re
-import tempfile
+import subprocess
 from collections import Counter
+from pathlib import Path
 
-from tests.equipment import judges
+from tests.equipment import llvm_programs
 
 _NOT_WORK = ("s_delay_alu", "s_nop", "s_code_end")
 
 
+def census(image, features=""):
+    """The text of each distinct instruction, with how often it occurs."""
+    program = llvm_programs.build(Path(__file__).with_name("census.cpp"), "amdgpudisassembler", "object")
+    output = subprocess.run([program, features], input=image, capture_output=True, check=True).stdout
+    rows = (line.split("\t", 1) for line in output.decode().splitlines())
+    return [(text, int(count)) for count, text in rows]
+
+
 def mnemonics(image):
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(image)
-        file.flush()
-        return Counter(
-            re.findall(r"^\t([a-z]\w+)", judges.run("llvm-objdump-22", "-d", file.name), re.MULTILINE)
-        )
+    counts = Counter()
+    for text, count in census(image):
+        counts[text.partition(" ")[0]] += count
+    return counts
 
 
 def work(counts, splits_pairs=False):

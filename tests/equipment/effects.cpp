@@ -3,27 +3,12 @@
 //   the registers that it reads, those that it writes, and its flags. Tied and implicit operands are among them.
 // effects PROCESSOR FEATURES list
 //   Prints the machine code of one instruction for each of LLVM's opcodes that the processor decodes.
+#include "disassembler.h"
 #include <iostream>
-#include <llvm/ADT/StringExtras.h>
-#include <llvm/MC/MCAsmInfo.h>
 #include <llvm/MC/MCCodeEmitter.h>
-#include <llvm/MC/MCContext.h>
-#include <llvm/MC/MCDisassembler/MCDisassembler.h>
 #include <llvm/MC/MCFixup.h>
-#include <llvm/MC/MCInst.h>
-#include <llvm/MC/MCInstrInfo.h>
-#include <llvm/MC/MCRegisterInfo.h>
-#include <llvm/MC/MCSubtargetInfo.h>
-#include <llvm/MC/MCTargetOptions.h>
-#include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/raw_ostream.h>
 #include <map>
-
-using namespace llvm;
-
-extern "C" void LLVMInitializeAMDGPUTargetInfo();
-extern "C" void LLVMInitializeAMDGPUTargetMC();
-extern "C" void LLVMInitializeAMDGPUDisassembler();
 
 namespace {
 const MCRegisterInfo *registers;
@@ -109,20 +94,14 @@ void list(const MCCodeEmitter &encoder) {
 } // namespace
 
 int main(int count, char **words) {
-    LLVMInitializeAMDGPUTargetInfo();
-    LLVMInitializeAMDGPUTargetMC();
-    LLVMInitializeAMDGPUDisassembler();
-    Triple triple("amdgcn-amd-amdhsa");
-    std::string error;
-    const Target *target = TargetRegistry::lookupTarget(triple, error);
-    registers = target->createMCRegInfo(triple);
-    opcodes = target->createMCInstrInfo();
-    subtarget = target->createMCSubtargetInfo(triple, words[1], words[2]);
-    MCContext context(triple, target->createMCAsmInfo(*registers, triple, {}), registers, subtarget);
-    disassembler = target->createMCDisassembler(*subtarget, context);
+    Processor gpu(words[1], words[2]);
+    registers = gpu.registers;
+    opcodes = gpu.opcodes;
+    subtarget = gpu.subtarget;
+    disassembler = gpu.disassembler;
 
     if (count > 3) {
-        list(*target->createMCCodeEmitter(*opcodes, context));
+        list(*gpu.target->createMCCodeEmitter(*opcodes, *gpu.context));
         return EXIT_SUCCESS;
     }
     for (std::string line; std::getline(std::cin, line);) {

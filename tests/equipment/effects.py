@@ -37,7 +37,7 @@ def _names(register, lanes):
 
 
 def _run(machine, *arguments, input=""):
-    program = llvm_programs.build(Path(__file__).with_suffix(".cpp"), ["amdgpudisassembler"])
+    program = llvm_programs.build(Path(__file__).with_suffix(".cpp"), "amdgpudisassembler")
     return judges.run(
         str(program), machine.target, llvm_features(machine), *arguments, input=input
     ).splitlines()

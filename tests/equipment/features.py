@@ -48,5 +48,5 @@ def _source():
 
 @cache
 def _table():
-    rows = map(str.split, judges.run(str(llvm_programs.build(_source(), ["amdgpudesc"]))).splitlines())
+    rows = map(str.split, judges.run(str(llvm_programs.build(_source(), "amdgpudesc"))).splitlines())
     return {processor: words for processor, *words in rows}

@@ -1,6 +1,7 @@
 """Builds C++ programs on LLVM 22's static libraries, which hold tables that no tool prints."""
 
 import hashlib
+from functools import cache
 
 from tests.equipment import judges
 from tests.equipment.cache import cached_directory
@@ -9,8 +10,10 @@ from tests.equipment.cache import cached_directory
 COMPRESSION_LIBRARIES = ["-l:libz.so.1", "-l:libzstd.so.1"]
 
 
-def build(main, components, headers=()):
-    """The program whose source is `main`, built once for each version of it and of LLVM."""
+@cache
+def build(main, *components):
+    """The program whose source is `main`. A change to it, to a header beside it or to LLVM builds it anew."""
+    headers = sorted(main.parent.glob("*.h"))
     versions = [judges.run("llvm-config-22", "--version"), *(path.read_text() for path in (main, *headers))]
     digest = hashlib.sha256(repr((components, versions)).encode()).hexdigest()[:12]
 

@@ -5,7 +5,6 @@
 
 import subprocess
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from tests.equipment import llvm_programs
@@ -48,7 +47,5 @@ def _findings(subject, code_object, processor):
     return [Finding(function, added, before, int(address)) for function, added, before, address in rows]
 
 
-@cache
 def runner():
-    components = ["amdgpucodegen", "amdgpudisassembler"]
-    return llvm_programs.build(SOURCES / "hazards.cpp", components, sorted(SOURCES.glob("*.h")))
+    return llvm_programs.build(SOURCES / "hazards.cpp", "amdgpucodegen", "amdgpudisassembler")
