@@ -10,14 +10,14 @@ from fatpack.core.target import Target
 
 MAX_HEADER_SIZE = 1 << 16
 _LONGEST_PRAGMA = 1024
-_BLANK = rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+"
+_BLANK = rb"(?>\s|//[^\n]*+|/\*.*?\*/)*+"
 # `re` compiles these on first use. Most runs meet no PTX.
 _HEADER = (
     rb"(?s)(?:\xef\xbb\xbf)?%b\.version\s+(?P<version>(\d{1,3})\.(\d{1,3}))%b\.target\s+(?:\w+\s*,\s*)*?"
     rb"(?P<target>(?:sm|compute)_(\d{2,3}[af]?))\b" % (_BLANK, _BLANK)
 )
 # A comment or a string that has no end is a token too, or each would be searched again to the end.
-_TOKEN = rb'(?s)//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*+"?|\.entry\b|\.func\b|[{};]'
+_TOKEN = rb'(?s)//[^\n]*|/\*.*?(?:\*/|\Z)|"(?>[^"\\\n]|\\.)*+"?|\.entry\b|\.func\b|[{};]'
 _NAME = rb"\s*+(?:\.attribute\s*\((?:[^()]|\([^()]*\))*\)\s*+)?(?:\([^()]*\))?\s*+([\w$%]+)"
 
 

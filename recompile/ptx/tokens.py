@@ -12,11 +12,11 @@ END = ""
 NEXT_MODULE = "\0"  # Between modules that are linked.
 MOST_NESTING = 64  # Of blocks, initialisers and expressions.
 _TOKEN = re.compile(
-    r"""(?:\s+|//[^\n]*|/\*.*?\*/|\#[ \t]*(?:line[ \t]+)?\d[^\n]*)*+
+    r"""(?>\s+|//[^\n]*|/\*.*?\*/|\#[ \t]*(?:line[ \t]+)?\d[^\n]*)*+
     ( [A-Za-z_$%][\w$]*(?:\.\w+(?:::\w+)*)*      # A name, or an opcode with its modifiers.
     | \.[A-Za-z_]\w*(?:::\w+)*
     | (?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)? | \d\w*
-    | "(?:[^"\\\n]|\\.)*+"
+    | "(?>[^"\\\n]|\\.)*+"
     | /\*.* | << | >> | [<>=!]= | && | \|\| | . | \Z )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )

@@ -26,7 +26,7 @@ SetOption = Callable[[str], None]
 _NOTHING = 'target triple = "amdgcn-amd-amdhsa"'
 _NAME = r'(?:[-\w.$]+|"[^"]*")'
 # A line is matched with the break before it, which `re` finds several times faster than it tries `^`.
-_BODY = re.compile(r"(\n  define .*)((?:\n(?!  }).*)*+)")
+_BODY = re.compile(r"(\n  define .*)((?>\n(?!  }).*)*+)")
 _LABEL = re.compile(rf"\n  ({_NAME}):")
 _PHI = re.compile(rf"\n    %{_NAME} = phi .*")
 _BRANCH = re.compile(r"\n    br .*")

@@ -15,7 +15,7 @@ from fatpack.formats.device.descriptor import Descriptor, Field
 from fatpack.recompile.amdgpu.analysis.kernel_checks import over_vgpr_budget
 
 # Among the upper halves of the words, that of a two-word instruction. It always holds the opcode.
-_LONG_OPCODE = re.compile(rb"(?:.[^\xc0-\xf7])*+(?:(.[\xc0-\xf7])(?:..)?|\Z)", re.DOTALL)
+_LONG_OPCODE = re.compile(rb"(?>.[^\xc0-\xf7])*+(?:(.[\xc0-\xf7])(?:..)?|\Z)", re.DOTALL)
 _DUAL = range(0xC8, 0xCC)  # Any two common opcodes may be paired, and a new pair is nothing new.
 _SIZES = (Field.VGPR_BLOCKS, Field.SGPR_BLOCKS, Field.INSTRUCTION_PREFETCH, Field.ACCUM_OFFSET)
 _FLAGS = [each for each in Field if each not in _SIZES]
