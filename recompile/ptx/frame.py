@@ -83,6 +83,9 @@ class Frame:
         self.module, self.function, self.setting = module, function, setting
         self.builder, self.needs = Builder(), Needs()
         self.carry = self.builder.slot("i1")
+        # The lanes that were absent from a meeting, and those of them that came later: see `meetings`.
+        self.missed, self.late = (self.builder.slot(f"i{setting.wave_size}") for _ in range(2))
+        self.has_meetings = False
         self.flushed: set[Value] = set()  # Floats that are known not to be denormal.
         self.meets_denormal_constant = False  # Whether the instruction being lowered may.
         self.sources = defaultdict[str, list[Instruction]](list)  # By the block that each begins in.

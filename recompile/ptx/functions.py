@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fatpack.recompile.ptx import lowering
+from fatpack.recompile.ptx import lowering, meetings
 from fatpack.recompile.ptx.builder import Value
 from fatpack.recompile.ptx.constant_flow import ConstantFlow
 from fatpack.recompile.ptx.denormals import DENORMAL_CONSTANT
@@ -47,15 +47,18 @@ def lower_function(module: Module, function: Function, setting: Setting) -> Lowe
     _lower_scope(frame, function.body, flow.reached_by(DENORMAL_CONSTANT) if flow else set())
     builder = frame.builder
     builder.fall_into(RETURN, True)
-    result = Value(
-        result_type([size_of(it) for it in function.results]), "poison" if function.results else ""
-    )
-    for at, variable in enumerate(function.results):
-        result = builder.make(
-            result.type, f"insertvalue {result}, {pack(site, Name(variable.name), size_of(variable))}, {at}"
-        )
-    builder.do(f"ret {result}")
+    meetings.finish(frame)
+    builder.do("ret void" if function.is_kernel else f"ret {_results(site)}")
     return Lowered(head, nested(builder.text(), frame.sources, module.functions), frame.needs)
+
+
+def _results(site: Site) -> Value:
+    frame, variables = site.frame, site.frame.function.results
+    result = Value(result_type(frame, [size_of(it) for it in variables]), "poison")
+    parts = [*(pack(site, Name(it.name), size_of(it)) for it in variables), frame.builder.get(frame.missed)]
+    for at, part in enumerate(parts):
+        result = frame.builder.make(result.type, f"insertvalue {result}, {part}, {at}")
+    return result
 
 
 def _enter_kernel(frame: Frame) -> str:
@@ -63,6 +66,7 @@ def _enter_kernel(frame: Frame) -> str:
         if parameter.type not in TYPES:
             raise UnsupportedError("textures and surfaces have no translation", parameter.at)
         frame.bind(parameter.name, Memory(Value("ptr addrspace(4)", f"%p{at}"), CONSTANT, parameter))
+    meetings.start(frame, "0")
     return kernel_head(frame.function)
 
 
@@ -73,8 +77,10 @@ def _enter_function(site: Site) -> str:
     arguments = [Value(words_type(size_of(it)), f"%p{at}") for at, it in enumerate(function.parameters)]
     for parameter, argument in zip(function.parameters, arguments, strict=True):
         unpack(site, Name(parameter.name), argument)
+    arguments.append(Value(frame.missed.type, "%missed"))
+    meetings.start(frame, arguments[-1].text)
     result, symbol = (
-        result_type([size_of(it) for it in function.results]),
+        result_type(frame, [size_of(it) for it in function.results]),
         function_symbol(function, frame.setting.flushes),
     )
     return f"define internal {result} {symbol}({', '.join(map(str, arguments))})"

@@ -10,13 +10,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from fatpack.recompile.ptx.syntax import Function, Group, Instruction, Operand
+from fatpack.recompile.ptx.meetings import awaited
+from fatpack.recompile.ptx.syntax import Function, Group, Instruction, Name, Operand
 from fatpack.recompile.toolchain import loops
 
 _BLOCK = re.compile(r"^(\w+):$", re.MULTILINE)
 _SUCCESSOR = re.compile(r"(?<=label %)\w+")
-_FOR_ALL_LANES = ("bar", "barrier", "mma", "wmma", "ldmatrix", "stmatrix", "movmatrix")
-_FOR_NAMED_LANES = ("shfl", "vote", "match", "redux", "elect", "bar.warp")
 
 
 def nested(body: str, sources: Mapping[str, Sequence[Instruction]], functions: Mapping[str, Function]) -> str:
@@ -60,11 +59,9 @@ def _varying(steps: Iterable[Instruction]) -> set[Operand]:
 
 def _meets(step: Instruction, varying: set[Operand], functions: Mapping[str, Function]) -> bool:
     """A mask that changes with each round names lanes of that round, so no others are waited for."""
-    opcode, *modifiers = step.mnemonic.split(".")
-    if step.mnemonic.startswith(_FOR_NAMED_LANES):
-        return "sync" in modifiers and varying.isdisjoint(step.operands[-1:])
-    if opcode != "call":
-        return opcode in _FOR_ALL_LANES
+    if step.mnemonic.partition(".")[0] != "call":
+        mask = awaited(step)
+        return mask is not None and not (isinstance(mask, Name) and mask in varying)
     if (callee := functions.get(step.callee)) is None:  # It is a pointer, or called by a called function.
         return True
     statements = callee.body.flattened() if callee.body else ()

@@ -35,5 +35,6 @@ def words_type(size: int) -> str:
     return f"[{max(-(-size // 4), 1)} x i32]"
 
 
-def result_type(sizes: Sequence[int]) -> str:
-    return f"{{{', '.join(map(words_type, sizes))}}}" if sizes else "void"
+def result_type(frame: Frame, sizes: Sequence[int]) -> str:
+    """After PTX's own results, as after its arguments, come the lanes that were missed at meetings."""
+    return f"{{{', '.join([*map(words_type, sizes), frame.missed.type])}}}"

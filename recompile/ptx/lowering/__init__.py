@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from fatpack.recompile.ptx import meetings
 from fatpack.recompile.ptx.errors import UnsupportedError
 from fatpack.recompile.ptx.lowering import (
     approximations,
@@ -61,6 +62,7 @@ def lower(site: Site) -> None:
             (name for pattern, name in _FAMILIES.items() if re.fullmatch(pattern, site.opcode)), None
         )
         raise UnsupportedError(f"{family} have no translation" if family else "it has no translation")
+    meetings.note(site)
     lowering(site)
     if site.modifiers:
         raise UnsupportedError(f".{site.modifiers[0]} has no translation")

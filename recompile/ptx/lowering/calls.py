@@ -140,11 +140,9 @@ def _call(site: Site) -> None:
         )
     ]
     sizes = _sizes(site, results, function.results if function else None)
-    call = f"call {result_type(sizes)} {callee.text}({', '.join(map(str, passed))}) convergent"
-    if not sizes:
-        builder.do(call)
-        return
-    returned = builder.make(result_type(sizes), call)
+    type, listed = result_type(frame, sizes), ", ".join(map(str, [*passed, builder.get(frame.missed)]))
+    returned = builder.make(type, f"call {type} {callee.text}({listed}) convergent")
+    builder.put(frame.missed, builder.make(frame.missed.type, f"extractvalue {returned}, {len(sizes)}"))
     for at, (result, size) in enumerate(zip(results, sizes, strict=True)):
         unpack(site, result, builder.make(words_type(size), f"extractvalue {returned}, {at}"))
 
