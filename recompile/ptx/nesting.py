@@ -8,6 +8,7 @@ ways back that pass such a *meeting* get a beginning of their own.
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from fatpack.recompile.ptx.meetings import awaited
@@ -16,6 +17,7 @@ from fatpack.recompile.toolchain import loops
 
 _BLOCK = re.compile(r"^(\w+):$", re.MULTILINE)
 _SUCCESSOR = re.compile(r"(?<=label %)\w+")
+_ON_MASKS = ("mov", "and", "or", "xor", "not")
 
 
 def nested(body: str, sources: Mapping[str, Sequence[Instruction]], functions: Mapping[str, Function]) -> str:
@@ -27,14 +29,21 @@ def nested(body: str, sources: Mapping[str, Sequence[Instruction]], functions: M
     for header, ends in loops.shared_headers(successors).items():
         cycles = {end: _leading_to(end, header, predecessors) for end in ends}
         steps = {end: [it for at in cycle for it in sources.get(at, ())] for end, cycle in cycles.items()}
-        varying = _varying(it for each in steps.values() for it in each)
-        inner = {end for end, each in steps.items() if not any(_meets(it, varying, functions) for it in each)}
-        if 0 < len(inner) < len(cycles):
-            outer, branch = f"{header}.outer", re.compile(rf"label %{header}\b")
-            for label in blocks.keys() - inner:
+        in_loop = [it for each in steps.values() for it in each]
+        # A way back lies further out if its mask is handed on, and furthest if that is fixed.
+        kinds = _varying(in_loop), _not_handed_on(in_loop)
+        ranks = {
+            end: sum(any(_meets(it, varying, functions) for it in each) for varying in kinds)
+            for end, each in steps.items()
+        }
+        beginning = header
+        for rank in sorted(set(ranks.values()))[1:]:
+            outer, branch = f"{header}_outer{rank}", re.compile(rf"label %{beginning}\b")
+            for label in blocks.keys() - {end for end, it in ranks.items() if it < rank}:
                 blocks[label] = branch.sub(f"label %{outer}", blocks[label])
             # This takes no instruction, and keeps LLVM from removing the block.
-            blocks[outer] = f"\ncall void @llvm.amdgcn.wave.barrier()\nbr label %{header}\n"
+            blocks[outer] = f"\ncall void @llvm.amdgcn.wave.barrier()\nbr label %{beginning}\n"
+            beginning = outer
     return "".join(f"{label}:{block.rstrip()}\n" for label, block in blocks.items())
 
 
@@ -53,8 +62,29 @@ def _varying(steps: Iterable[Instruction]) -> set[Operand]:
     for step in steps:
         is_constant = step.mnemonic.startswith("mov.") and isinstance(step.operands[-1], int)
         if step.operands and not is_constant and not step.mnemonic.startswith("bar.warp"):
-            found.update(result.items if isinstance(result := step.operands[0], Group) else [result])
+            found.update(_flattened(step.operands[:1]))
     return found
+
+
+def _not_handed_on(steps: Iterable[Instruction]) -> set[Operand]:
+    """The varying registers, without masks that come of earlier masks, as in `mask = ballot(mask, more)`."""
+    pending, users = list[Operand](), defaultdict[Operand, list[Operand]](list)
+    for step in steps:
+        is_poll = step.mnemonic.startswith(("vote", "match")) and awaited(step) is not None
+        if is_poll or step.mnemonic.partition(".")[0] in _ON_MASKS:
+            for source in _flattened(step.operands[-1:] if is_poll else step.operands[1:]):
+                users[source] += _varying([step])
+        else:
+            pending += _varying([step])
+    found = set[Operand]()
+    while pending:
+        found.add(register := pending.pop())
+        pending += users.pop(register, ())
+    return found
+
+
+def _flattened(operands: Iterable[Operand]) -> list[Operand]:
+    return [it for operand in operands for it in (operand.items if isinstance(operand, Group) else [operand])]
 
 
 def _meets(step: Instruction, varying: set[Operand], functions: Mapping[str, Function]) -> bool:

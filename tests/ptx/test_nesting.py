@@ -51,3 +51,22 @@ def test_a_mask_of_one_round_waits_for_no_lane_of_another():
         bfi.b32 %r6, -1, 0, 0, %r2; shfl.sync.idx.b32 %r5, %r2, 0, 31, %r6; add.u32 %r1, %r1, %r5;
         bra again; end:"""
     assert computed(body)[:4] == [1 + 2 + 3, 2 + 3, 3, 0]
+
+
+@pytest.mark.parametrize(
+    "narrowing",
+    [
+        "vote.sync.ballot.b32 %r8, %p1, %r8;",
+        "vote.sync.ballot.b32 %r7, !%p1, %r8; not.b32 %r7, %r7; and.b32 %r8, %r8, %r7;",
+    ],
+    ids=["by a vote", "by logic"],
+)
+@pytest.mark.parametrize(
+    "then",
+    ["", "vote.sync.all.pred %p2, %p1, -1; setp.eq.u32 %p2, %r0, 99; @%p2 bra again;"],
+    ids=["two loops", "three loops"],
+)
+def test_a_mask_that_is_handed_from_round_to_round_is_waited_for(narrowing, then):
+    body = f"""{INNER} shfl.sync.bfly.b32 %r5, %r2, 1, 31, %r8; add.u32 %r1, %r1, %r5; add.u32 %r3, %r3, 1;
+        shr.u32 %r6, %r0, 3; setp.le.u32 %p1, %r3, %r6; {narrowing} @%p1 bra again; {then}"""
+    assert computed(body) == [sum(range(lane // 8 + 2)) * ((lane ^ 1) % 4 + 1) for lane in LANES]
