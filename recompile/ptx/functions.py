@@ -55,7 +55,7 @@ def lower_function(module: Module, function: Function, setting: Setting) -> Lowe
 def _results(site: Site) -> Value:
     frame, variables = site.frame, site.frame.function.results
     result = Value(result_type(frame, [size_of(it) for it in variables]), "poison")
-    parts = [*(pack(site, Name(it.name), size_of(it)) for it in variables), frame.builder.get(frame.missed)]
+    parts = [frame.builder.get(frame.missed), *(pack(site, Name(it.name), size_of(it)) for it in variables)]
     for at, part in enumerate(parts):
         result = frame.builder.make(result.type, f"insertvalue {result}, {part}, {at}")
     return result
@@ -77,8 +77,8 @@ def _enter_function(site: Site) -> str:
     arguments = [Value(words_type(size_of(it)), f"%p{at}") for at, it in enumerate(function.parameters)]
     for parameter, argument in zip(function.parameters, arguments, strict=True):
         unpack(site, Name(parameter.name), argument)
-    arguments.append(Value(frame.missed.type, "%missed"))
-    meetings.start(frame, arguments[-1].text)
+    arguments.insert(0, Value(frame.missed.type, "%missed"))
+    meetings.start(frame, arguments[0].text)
     result, symbol = (
         result_type(frame, [size_of(it) for it in function.results]),
         function_symbol(function, frame.setting.flushes),

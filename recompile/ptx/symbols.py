@@ -36,5 +36,5 @@ def words_type(size: int) -> str:
 
 
 def result_type(frame: Frame, sizes: Sequence[int]) -> str:
-    """After PTX's own results, as after its arguments, come the lanes that were missed at meetings."""
-    return f"{{{', '.join([*map(words_type, sizes), frame.missed.type])}}}"
+    """Before PTX's own results, as before its arguments, come the lanes that were missed at meetings."""
+    return f"{{{', '.join([frame.missed.type, *map(words_type, sizes)])}}}"

@@ -140,10 +140,10 @@ def _call(site: Site) -> None:
         )
     ]
     sizes = _sizes(site, results, function.results if function else None)
-    type, listed = result_type(frame, sizes), ", ".join(map(str, [*passed, builder.get(frame.missed)]))
+    type, listed = result_type(frame, sizes), ", ".join(map(str, [builder.get(frame.missed), *passed]))
     returned = builder.make(type, f"call {type} {callee.text}({listed}) convergent")
-    builder.put(frame.missed, builder.make(frame.missed.type, f"extractvalue {returned}, {len(sizes)}"))
-    for at, (result, size) in enumerate(zip(results, sizes, strict=True)):
+    builder.put(frame.missed, builder.make(frame.missed.type, f"extractvalue {returned}, 0"))
+    for at, (result, size) in enumerate(zip(results, sizes, strict=True), 1):
         unpack(site, result, builder.make(words_type(size), f"extractvalue {returned}, {at}"))
 
 
