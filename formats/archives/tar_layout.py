@@ -6,6 +6,7 @@ import posixpath
 import tarfile
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import copy
 
 from fatpack.formats.archives.package import MemberEdits
 from fatpack.formats.archives.tar import CHECKSUM, END_SIZE, NOTE_LABEL, SIZE, Tar
@@ -107,8 +108,8 @@ def _is_same(one: Patchwork | None, other: Patchwork | None) -> bool:
 
 def _header(model: tarfile.TarInfo, name: str, size: int, link: str = "") -> Patchwork:
     """Of a folder, a hard link or a file. It is a PAX header only if its model is, since dpkg reads none."""
-    header = model.replace(name=name, linkname=link)
-    header.size = size
+    header = copy(model)  # `TarInfo.replace` needs Python 3.11.4.
+    header.name, header.linkname, header.size = name, link, size
     header.type = model.type if model.isdir() else tarfile.LNKTYPE if link else tarfile.REGTYPE
     header.pax_headers = {
         key: it for key, it in model.pax_headers.items() if key not in _DESCRIBES_ITS_MEMBER
