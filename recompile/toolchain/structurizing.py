@@ -9,7 +9,7 @@
 
 An empty block on the edge prevents the first two, and one block for all ways back the third. Earlier passes
 would remove such blocks, and they make such edges themselves. So code is generated in stages, and the blocks
-are added in between.
+are added in between. The last stage is repeated if `swaps` doubts its result.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from fatpack.recompile.toolchain import loops
+from fatpack.recompile.toolchain import loops, swaps
 
 M = TypeVar("M")
 SetOption = Callable[[str], None]
@@ -61,7 +61,10 @@ def generate(
         halfway = _Halfway(run(parse(halfway.text()), _ENTRIES_PASS, _EXITS_PASS))
     for blocks in halfway.functions:
         _join_ways_back(blocks)
-    return run(parse(halfway.text()), _EXITS_PASS)
+    image, callers = run(parse(halfway.text()), _EXITS_PASS), halfway.callers()
+    if image and callers and (suspects := swaps.suspects(callers, image)):
+        return run(parse(swaps.unoptimised(halfway.text(), suspects)), _EXITS_PASS)
+    return image
 
 
 class _Halfway:
@@ -70,6 +73,11 @@ class _Halfway:
     def __init__(self, emitted: bytes) -> None:
         self._parts = _BODY.split(emitted.decode().removeprefix("--- |").partition("\n...\n")[0])
         self.functions = list(map(_blocks, self._parts[2::3]))
+
+    def callers(self) -> list[str]:
+        """Each by its `define` line."""
+        functions = zip(self._parts[1::3], self._parts[2::3], strict=True)
+        return [head for head, body in functions if swaps.has_calls(body)]
 
     def text(self) -> str:
         parts = list(self._parts)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from fatpack.recompile.toolchain import llvm, swaps
+from tests.equipment import snippet
 from tests.equipment.ptx import compile_ptx
 from tests.ptx.samples import HEADER, kernel, results
 
@@ -13,9 +15,37 @@ SWAPPING = """.func (.reg .b32 y, .reg .b32 n) inner(.reg .b32 x, .reg .b32 m) {
         other: setp.eq.u32 p, y, 0; vote.ballot.b32 k, p; mad.lo.u32 y, y, 3, k; end: xor.b32 n, m, k; }"""
 
 
-@pytest.mark.xfail(strict=True, reason="LLVM 22 makes one v_swap_b32 of moves before and after a call")
-def test_a_result_is_not_taken_for_the_argument_that_was_in_its_register():
-    body = """shl.b32 %r2, %r0, 3; mad.lo.u32 %r3, %r0, 4, 2; add.u32 %r4, %r0, 100;
-        call (%r5, %r1), outer, (%r2, %r0, %r3, %r0, %r4);"""
-    image = compile_ptx(HEADER + SWAPPING + kernel(body), "gfx1030").image
-    assert results(image) == [(it + 100) ^ it ^ 0b1111 for it in range(4)]
+CALLING = """shl.b32 %r2, %r0, 3; mad.lo.u32 %r3, %r0, 4, 2; add.u32 %r4, %r0, 100;
+    call (%r5, %r1), outer, (%r2, %r0, %r3, %r0, %r4);"""
+RIGHT = [(it + 100) ^ it ^ 0b1111 for it in range(4)]
+
+
+def computed(gpu):
+    return results(compile_ptx(HEADER + SWAPPING + kernel(CALLING), gpu).image)
+
+
+@pytest.mark.parametrize("has_amds_llvm", [True, False])
+@pytest.mark.parametrize("gpu", ["gfx1030", "gfx1201"])
+def test_a_result_is_not_taken_for_the_argument_that_was_in_its_register(gpu, has_amds_llvm, monkeypatch):
+    monkeypatch.setattr(llvm, "is_installed", lambda: has_amds_llvm)
+    assert computed(gpu) == RIGHT
+
+
+def test_llvm_alone_still_gets_that_wrong(monkeypatch):
+    monkeypatch.setattr(swaps, "has_calls", lambda _: False)
+    assert computed("gfx1030") != RIGHT
+
+
+@pytest.mark.parametrize("gpu", ["gfx900", "gfx942", "gfx1030"])
+@pytest.mark.parametrize(
+    ("code", "has_swap"), [("v_swap_b32 v201, v3", True), ("v_cvt_f16_i16 v1, v3", False)]
+)
+def test_a_swap_is_seen_in_its_own_function(gpu, code, has_swap):
+    def function(name, code):
+        return f".type {name},@function\n{name}: {code}\n.size {name}, .-{name}\n"
+
+    image = snippet.assemble(
+        gpu, function("before", "s_nop 0") + function("f", code) + function("after", "s_nop 0")
+    )
+    heads = [f'define void @"{name}"() #0 {{' for name in ("before", "f", "after")]
+    assert swaps.suspects(heads, image) == ({heads[1]} if has_swap else set())
