@@ -69,6 +69,7 @@ class Member:
     # Its header and its data descriptor, to be copied. Without them, it gets a new header.
     frame: tuple[Extent, bytes] | None = None
     is_wide: bool = False  # Its own header has ZIP64 sizes, whether it needs them or not.
+    has_idle_record: bool = False  # It has them beside the plain ones, as Python wrote before 3.11.4.
 
     @property
     def why_closed(self) -> str | None:
@@ -89,7 +90,7 @@ class Member:
     def unframed(self) -> Member:
         """It may then be renamed, and so loses its second name too."""
         local, central = (_without(extra, [_UNICODE_NAME]) for extra in self.extras)
-        return replace(self, extras=(local, central), frame=None, is_wide=False)
+        return replace(self, extras=(local, central), frame=None, is_wide=False, has_idle_record=False)
 
     def holding(self, content: Patchwork, stored: Patchwork) -> Member:
         return replace(
@@ -258,7 +259,8 @@ def _read_member(source: Source, info: zipfile.ZipInfo) -> tuple[Member, Extent]
             raise source.error(at, f"the member {second!r} lies outside the package", "unsafe-name")
     frame = Extent(source, at, stored.offset - at), _descriptor(stored, info)
     fields = _packed_time(info.date_time), info.CRC, info.file_size, Patchwork.of(stored), (own, listed)
-    return Member(name, info, *fields, frame, local.size == _WIDE), stored
+    is_wide, has_record = local.size == _WIDE, _ZIP64 in dict(_fields(text[local.name_size :]))
+    return Member(name, info, *fields, frame, is_wide, has_record and not is_wide), stored
 
 
 def _descriptor(stored: Extent, info: zipfile.ZipInfo) -> bytes:
@@ -324,7 +326,8 @@ def _common_fields(member: Member, is_wide: bool) -> tuple[int, int, int, int, i
 
 def _local_header(member: Member) -> bytes:
     sizes, wide = _sizes(member, member.is_wide)
-    name, extra = _encoded(member.name, member.info), member.extras[0] + _wide_fields(wide)
+    record = _wide_fields([member.size, member.stored.size] if member.has_idle_record else wide)
+    name, extra = _encoded(member.name, member.info), member.extras[0] + record
     return (
         _Local(MAGIC, *_common_fields(member, bool(wide)), *sizes, len(name), len(extra)).pack()
         + name

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import struct
 import tarfile
 import zipfile
 from contextlib import closing
@@ -74,6 +75,18 @@ def test_its_lists_stay_true_and_it_comes_back(tmp_path, rocblas, suffix):
     assert f"{prefix}/lib\0".encode() in (prefix / installs.LIBRARY).read_bytes()
     assert fatpack.check(prefix, "gfx1100").status == fatpack.verify(prefix).status == "ok"
 
+    assert not fatpack.restore(package).problems and package.read_bytes() == original
+
+
+def test_a_package_that_an_older_python_zipped_comes_back(tmp_path):
+    """Before 3.11.4, a header with a ZIP64 record had the plain sizes too."""
+    package = packed(containers.write_tree(tmp_path / "tree", {"k.hipfb": bundles.small_bundle("gfx1030")}))
+    original = bytearray(package.read_bytes())
+    with zipfile.ZipFile(package) as archive:
+        for it in archive.infolist():
+            struct.pack_into("<II", original, it.header_offset + 18, it.compress_size, it.file_size)
+    package.write_bytes(original)
+    fatpack.add_target(package, "gfx1031")
     assert not fatpack.restore(package).problems and package.read_bytes() == original
 
 
