@@ -14,6 +14,12 @@ PATIENCE = 30  # Seconds, for what takes a fraction of one.
 _STAND_IN = '#!/bin/sh\ncase "$*" in\n  {pattern}) sleep 600 ;;\n  *) exec {real} "$@" ;;\nesac\n'
 
 
+def _heed_signals():
+    """Tests that were started with `&` ignore the first, and with `nohup` the second."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Session:
     def __init__(self, command, temporary, variables=(), **options):
         """`temporary` becomes its TMPDIR."""
@@ -22,7 +28,7 @@ class Session:
             [*map(str, command)],
             env=os.environ | {"TMPDIR": str(temporary)} | dict(variables),
             start_new_session=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `&` has a shell ignore it.
+            preexec_fn=_heed_signals,
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options,
         )
 
