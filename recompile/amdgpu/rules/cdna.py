@@ -30,6 +30,8 @@ def address_spill(each: Instruction, setting: Setting) -> list[str] | None:
 def repeat_the_accumulator(each: Instruction, setting: Setting) -> list[str]:
     """gfx906 has only the forms that name their addend, and those take no literal."""
     name, (result, left, right) = re.sub(r"c_", "_", each.name), each.operands
+    if name == "v_dot2_f32_f16" and "clamp" in each.modifiers:
+        raise UnsupportedError.at(each, "it may clamp its sum, and its replacement is taken not to")
     if name == "v_fma_f64" and left.is_literal:  # It is the high word.
         lines = [f"s_mov_b32 {to}, {it}" for to, it in zip(SGPR_PAIR.words, ("0", left), strict=True)]
         return [*lines, spell(name, (result, SGPR_PAIR, right, result))]
