@@ -72,7 +72,7 @@ SHARED = [
     ("v_add_f32 v0, v1, v2", SIGNALLING_NAN, NAN, 0x7FC0_0002),
     ("v_max_f32 v0, v1, v2", NAN, f(-1), f(-1)),
     ("v_min_f32 v0, v1, v2", 0, f(-0.0), f(-0.0)),
-    ("v_cndmask_b32_e64 v0, v1, -v2, exec_lo", 0, f(2), f(-2)),
+    ("s_mov_b32 vcc_lo, -1; v_cndmask_b32_e64 v0, v1, -v2, vcc_lo", 0, f(2), f(-2)),
     ("v_cmp_class_f32 vcc_lo, v1, v2; v_cndmask_b32 v0, 0, v2, vcc_lo", SIGNALLING_NAN, 1, 1),
     ("v_cmp_lg_f32 vcc_lo, v1, v2; v_mov_b32 v0, vcc_lo", NAN, 0, 0),
     ("v_rndne_f32 v0, v1", f(0.49999997), 0),

@@ -88,6 +88,11 @@ def test_released_vgprs_are_gone():
         launch(GFX11, "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS); v_mov_b32 v0, 0")
 
 
+def test_gfx900_has_no_accumulation_registers():
+    with pytest.raises(Unsupported, match="has no a48"):
+        launch("gfx900", ".long 0xda000000, 0x00003000")  # ds_add_u32 v0, a48
+
+
 def test_gfx11_cannot_move_its_scratch():
     body = "s_setreg_b32 hwreg(HW_REG_FLAT_SCR_LO), s0"
     launch(GFX10, body)
