@@ -61,9 +61,11 @@ def one_of_each_kind(kernels):
 def test_every_tenth_kernel_translates(source, destination):
     kernels = pinned_kernels(source)[::10]
     image = files.link(source, kernels)
-    assert (
-        translation_product(image, judging.target_of(image, destination)).kernel_count == len(kernels) > 100
-    )
+    product = translation_product(image, judging.target_of(image, destination), partial=True)
+    assert product.kernel_count == len(kernels) > 100
+    # A few of gfx90a's kernels add floats atomically, for which gfx942 has no exact counterpart.
+    assert len(product.trapped) <= len(kernels) // 1000 * (destination == "gfx942")
+    assert all("buffer_atomic_add_f32" in it.reason for it in product.trapped)
 
 
 @pytest.mark.slow
