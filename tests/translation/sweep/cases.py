@@ -69,7 +69,8 @@ def _settings(machine, sample, is_first_form):
         yield "in LDS", _aperture("shared", "v30"), "", {}
     if mnemonic.startswith(("flat_load", "flat_store")):
         before, after = _around_scratch(machine)
-        yield "in scratch", f"{before}; {_aperture('private', 0)}", after, {}
+        forget = "v_mov_b32 v29, 0; s_mov_b32 s21, 0"  # They hold the aperture, which differs on gfx8.
+        yield "in scratch", f"{before}; {_aperture('private', 0)}", f"{after}; {forget}", {}
     if re.search(r"_f\d\d", mnemonic) and not _LIKE_ANOTHER.match(mnemonic):
         if is_first_form and "f32" in mnemonic:
             yield "flushing denormals", "", "", _FLUSHING
