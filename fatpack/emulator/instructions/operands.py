@@ -137,7 +137,7 @@ class Binding:
         register = register_of(text)
         if register is None:
             raise Unsupported(f"{text} is not a known register")
-        if register.is_vector and register.number >= AGPR and not self.machine.has_agprs:
+        if text.startswith("a") and not self.machine.has_agprs:
             raise Unsupported(f"this GPU has no {text}")  # LLVM reads a reserved bit of gfx9 so.
         return register
 
