@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from fatpack import emulator
 from fatpack.core.errors import RefusedError
 from tests.equipment import hazards, snippet
+from tests.equipment.counting import mnemonics
 from tests.equipment.translation import translate, translation_product
 from tests.translation.cdna_examples import crowd
 from tests.translation.examples import CALL, RETURN, WAIT, address_of, function
@@ -69,6 +70,15 @@ def stored(image, items, *arguments):
     address = module.memory.allocate(np.zeros(items, np.uint32))
     emulator.launch(module.kernel(snippet.KERNEL), 1, items, [address, *arguments])
     return module.memory.array(address, np.uint32).tolist()
+
+
+def test_no_store_to_scratch_is_running_at_a_barrier():
+    writes = [f"v_accvgpr_write_b32 a{n}, v0" for n in range(60)]
+    reads = [f"v_accvgpr_read_b32 v{n}, a{n}" for n in range(60)]
+    body = "\n".join([*writes, "s_mov_b64 exec, -1", "s_barrier", *reads])
+    donor = snippet.build("gfx908", body, next_free_vgpr=64, workgroup=1024)
+    image = translate(donor, "gfx906")
+    assert mnemonics(image)["scratch_store_dword"] and hazards.missing_memory_waits(image) == []
 
 
 @pytest.mark.parametrize("target", ["gfx906", "gfx90c", "gfx803"])

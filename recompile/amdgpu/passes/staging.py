@@ -117,6 +117,8 @@ class _Window:
             new = _renamed(each, self._find) if spans_of(each) else each
             if each.writes & EXEC or each in _LEAVING:
                 self._release(self._place_of)
+            if each.name == "s_barrier":  # Before gfx90a, no access may be running there: nor may a spill.
+                self._add(AWAIT_LOADS)
             self._code.append(new)
             self._account_for(each)
             if each.opcode.is_call:  # It survives, but a further translation must see that it is aligned.
