@@ -85,6 +85,7 @@ class Frame:
         self.carry = self.builder.slot("i1")
         # The lanes that were absent from a meeting, and those of them that came later: see `meetings`.
         self.missed, self.late = (self.builder.slot(f"i{setting.wave_size}") for _ in range(2))
+        self.is_straggler = self.builder.slot("i1")
         self.has_meetings = False
         self.flushed: set[Value] = set()  # Floats that are known not to be denormal.
         self.meets_denormal_constant = False  # Whether the instruction being lowered may.
@@ -153,6 +154,10 @@ class Frame:
         if variable and variable.space in ("reg", "local", "param"):
             raise UnsupportedError(f"a .{variable.space} variable outside a function has no translation")
         return self._make(variable) if variable else self.module.functions.get(name)
+
+    def ballot(self, condition: Value) -> Value:
+        """The lanes that are here, and for which it holds."""
+        return self.builder.intrinsic("amdgcn.ballot", f"i{self.setting.wave_size}", condition)
 
     def need_denormals(self) -> None:
         if self.setting.flushes:

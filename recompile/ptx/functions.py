@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache, partial
 
-from fatpack.recompile.ptx import lowering, meetings
+from fatpack.recompile.ptx import blocks, lowering, meetings, stragglers
 from fatpack.recompile.ptx.builder import Value
 from fatpack.recompile.ptx.constant_flow import ConstantFlow
 from fatpack.recompile.ptx.denormals import DENORMAL_CONSTANT
 from fatpack.recompile.ptx.errors import MalformedError, PtxError, UnsupportedError
 from fatpack.recompile.ptx.frame import Frame, Memory, Needs, Setting
+from fatpack.recompile.ptx.linking import Program
 from fatpack.recompile.ptx.lowering.calls import pack, size_of, unpack
 from fatpack.recompile.ptx.lowering.control import RETURN, block_of
-from fatpack.recompile.ptx.nesting import nested
+from fatpack.recompile.ptx.nesting import nest
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.symbols import function_symbol, result_type, words_type
-from fatpack.recompile.ptx.syntax import Function, Instruction, Label, Module, Name, Scope, Variable
+from fatpack.recompile.ptx.syntax import Function, Instruction, Label, Name, Scope, Variable
 from fatpack.recompile.ptx.types import CONSTANT, PRED, TYPES
 
 
@@ -38,9 +40,9 @@ def kernel_head(kernel: Function) -> str:
     return f"define protected amdgpu_kernel void {function_symbol(kernel, False)}({', '.join(parameters)})"
 
 
-def lower_function(module: Module, function: Function, setting: Setting) -> Lowered:
+def lower_function(program: Program, function: Function, setting: Setting) -> Lowered:
     assert function.body is not None
-    frame = Frame(module, function, setting)
+    frame = Frame(program.home(function), function, setting)
     site = Site(frame, Instruction(function.at, function.name, (), None))
     head = _enter_kernel(frame) if function.is_kernel else _enter_function(site)
     flow = ConstantFlow(function.body, guesses=True) if setting.flushes else None
@@ -49,7 +51,11 @@ def lower_function(module: Module, function: Function, setting: Setting) -> Lowe
     builder.fall_into(RETURN, True)
     meetings.finish(frame)
     builder.do("ret void" if function.is_kernel else f"ret {_results(site)}")
-    return Lowered(head, nested(builder.text(), frame.sources, module.functions), frame.needs)
+    body, met_in = blocks.split(builder.text()), cache(partial(meetings.in_callee, program, frame.module))
+    nest(body, frame.sources, met_in)
+    if function.is_kernel:
+        stragglers.order(frame, body, met_in)
+    return Lowered(head, blocks.joined(body), frame.needs)
 
 
 def _results(site: Site) -> Value:
@@ -102,7 +108,6 @@ def _lower_scope(frame: Frame, scope: Scope, doubtful: set[int]) -> None:
 
 def _lower_instruction(frame: Frame, instruction: Instruction) -> None:
     site = Site(frame, instruction)
-    frame.sources[frame.builder.block].append(instruction)
     try:
         if instruction.guard is None or site.opcode == "bra":
             lowering.lower(site)

@@ -134,8 +134,7 @@ class _Lowerer:
             try:
                 if unknown := sorted(function.directives.keys() - _HINTS):
                     raise UnsupportedError(f".{unknown[0]} has no translation", function.at)
-                module, setting = self._program.home(function), replace(self._setting, flushes=flushes)
-                lowered = lower_function(module, function, setting)
+                lowered = lower_function(self._program, function, replace(self._setting, flushes=flushes))
                 self._lowered[function, flushes] = lowered
             except (UnsupportedError, NeedsDenormalsError) as error:
                 self._lowered[function, flushes] = error

@@ -11,29 +11,26 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from fatpack.recompile.ptx.meetings import awaited
-from fatpack.recompile.ptx.syntax import Function, Group, Instruction, Name, Operand
+from fatpack.recompile.ptx.blocks import Blocks, successors_of
+from fatpack.recompile.ptx.meetings import MetIn, awaited
+from fatpack.recompile.ptx.syntax import Group, Instruction, Name, Operand
 from fatpack.recompile.toolchain import loops
 
-_BLOCK = re.compile(r"^(\w+):$", re.MULTILINE)
-_SUCCESSOR = re.compile(r"(?<=label %)\w+")
 _ON_MASKS = ("mov", "and", "or", "xor", "not")
 
 
-def nested(body: str, sources: Mapping[str, Sequence[Instruction]], functions: Mapping[str, Function]) -> str:
+def nest(blocks: Blocks, sources: Mapping[str, Sequence[Instruction]], met_in: MetIn) -> None:
     """`sources` has the instructions that begin in each block of the IR."""
-    _, *parts = _BLOCK.split(body)
-    blocks = dict(zip(parts[::2], parts[1::2], strict=True))
-    successors = {label: _SUCCESSOR.findall(it) for label, it in blocks.items()}
+    successors = successors_of(blocks)
     predecessors = loops.predecessors(successors)
     for header, ends in loops.shared_headers(successors).items():
-        cycles = {end: _leading_to(end, header, predecessors) for end in ends}
+        cycles = {end: loops.body(header, [end], predecessors) for end in ends}
         steps = {end: [it for at in cycle for it in sources.get(at, ())] for end, cycle in cycles.items()}
         in_loop = [it for each in steps.values() for it in each]
         # A way back lies further out if its mask is handed on, and furthest if that is fixed.
         kinds = _varying(in_loop), _not_handed_on(in_loop)
         ranks = {
-            end: sum(any(_meets(it, varying, functions) for it in each) for varying in kinds)
+            end: sum(any(_meets(it, varying, met_in) for it in each) for varying in kinds)
             for end, each in steps.items()
         }
         beginning = header
@@ -42,18 +39,8 @@ def nested(body: str, sources: Mapping[str, Sequence[Instruction]], functions: M
             for label in blocks.keys() - {end for end, it in ranks.items() if it < rank}:
                 blocks[label] = branch.sub(f"label %{outer}", blocks[label])
             # This takes no instruction, and keeps LLVM from removing the block.
-            blocks[outer] = f"\ncall void @llvm.amdgcn.wave.barrier()\nbr label %{beginning}\n"
+            blocks[outer] = f"\ncall void @llvm.amdgcn.wave.barrier()\nbr label %{beginning}"
             beginning = outer
-    return "".join(f"{label}:{block.rstrip()}\n" for label, block in blocks.items())
-
-
-def _leading_to(end: str, header: str, predecessors: Mapping[str, set[str]]) -> set[str]:
-    found, pending = {header}, [end]
-    while pending:
-        if (label := pending.pop()) not in found:
-            found.add(label)
-            pending += predecessors[label]
-    return found
 
 
 def _varying(steps: Iterable[Instruction]) -> set[Operand]:
@@ -87,12 +74,9 @@ def _flattened(operands: Iterable[Operand]) -> list[Operand]:
     return [it for operand in operands for it in (operand.items if isinstance(operand, Group) else [operand])]
 
 
-def _meets(step: Instruction, varying: set[Operand], functions: Mapping[str, Function]) -> bool:
+def _meets(step: Instruction, varying: set[Operand], met_in: MetIn) -> bool:
     """A mask that changes with each round names lanes of that round, so no others are waited for."""
-    if step.mnemonic.partition(".")[0] != "call":
-        mask = awaited(step)
-        return mask is not None and not (isinstance(mask, Name) and mask in varying)
-    if (callee := functions.get(step.callee)) is None:  # It is a pointer, or called by a called function.
-        return True
-    statements = callee.body.flattened() if callee.body else ()
-    return any(_meets(it, set(), {}) for it in statements if isinstance(it, Instruction))
+    if step.is_call:
+        return any(awaited(it) is not None for it in met_in(step.callee))
+    mask = awaited(step)
+    return mask is not None and not (isinstance(mask, Name) and mask in varying)

@@ -51,6 +51,10 @@ class Instruction(NamedTuple):
     guard: Name | None
 
     @property
+    def is_call(self) -> bool:
+        return self.mnemonic.startswith("call")
+
+    @property
     def callee(self) -> str:
         """Of a call."""
         target = next((it for it in self.operands if not isinstance(it, Group)), None)

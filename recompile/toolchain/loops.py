@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 Graph = Mapping[str, Sequence[str]]
 
 
 def shared_headers(successors: Graph) -> dict[str, list[str]]:
-    """Each block that begins a loop, if several lead back to it, with those."""
+    return {header: ends for header, ends in ways_back(successors).items() if len(ends) > 1}
+
+
+def ways_back(successors: Graph) -> dict[str, list[str]]:
+    """Each block that begins a loop, with those that lead back to it."""
     entry, ends = next(iter(successors)), dict[str, dict[str, None]]()
     path, seen = {entry: iter(successors[entry])}, {entry}
     while path:
@@ -20,7 +24,21 @@ def shared_headers(successors: Graph) -> dict[str, list[str]]:
         elif target not in seen:
             seen.add(target)
             path[target] = iter(successors[target])
-    return {header: list(it) for header, it in ends.items() if len(it) > 1}
+    return {header: list(it) for header, it in ends.items()}
+
+
+def body(header: str, ends: Iterable[str], predecessors: Mapping[str, Iterable[str]]) -> set[str]:
+    """The blocks of the loop that these ways back close."""
+    return reached([header, *ends], {**predecessors, header: ()})
+
+
+def reached(starts: Iterable[str], neighbours: Mapping[str, Iterable[str]]) -> set[str]:
+    found, pending = set[str](), list(starts)
+    while pending:
+        if (label := pending.pop()) not in found:
+            found.add(label)
+            pending += neighbours[label]
+    return found
 
 
 def predecessors(successors: Graph) -> dict[str, set[str]]:

@@ -85,6 +85,16 @@ def test_lanes_may_end_one_after_another(threads):
     ]
 
 
+@pytest.mark.parametrize("meeting", ["vote.sync.ballot.b32 %r1, %p0, %r3;", "bar.warp.sync %r3;"])
+def test_lanes_that_name_each_other_must_give_one_mask(meeting):
+    quads = "and.b32 %r3, %r0, 28; shl.b32 %r3, 15, %r3;"
+    ballots = [0b1010 << it // 4 * 4 for it in range(32)]
+    assert computed(quads + meeting) == (ballots if "vote" in meeting else [*range(32)])
+    for lane, mask in ((0, 1), (31, 1 << 31), (5, -1)):
+        with pytest.raises(emulator.Trap):
+            computed(f"{quads} setp.eq.u32 %p1, %r0, {lane}; @%p1 mov.u32 %r3, {mask}; {meeting}")
+
+
 def test_each_branch_may_meet_by_itself():
     body = """@%p0 bra odd; shfl.sync.bfly.b32 %r1, %r1, 2, 31, 0x55555555; bra end;
         odd: shfl.sync.bfly.b32 %r1, %r1, 4, 31, 0xaaaaaaaa; end: shfl.sync.bfly.b32 %r1, %r1, 1, 31, -1;"""

@@ -62,6 +62,7 @@ def lower(site: Site) -> None:
             (name for pattern, name in _FAMILIES.items() if re.fullmatch(pattern, site.opcode)), None
         )
         raise UnsupportedError(f"{family} have no translation" if family else "it has no translation")
+    site.frame.sources[site.builder.block].append(site.instruction)
     meetings.note(site)
     lowering(site)
     if site.modifiers:

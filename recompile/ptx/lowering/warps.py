@@ -14,15 +14,11 @@ from fatpack.recompile.ptx.types import PRED, U32
 _LANE_BITS = WARP_SIZE - 1
 
 
-def _ballot(builder: Builder, condition: Value) -> Value:
-    return builder.intrinsic("amdgcn.ballot", "i32", condition)
-
-
 def _with_members(site: Site, count: int) -> tuple[tuple[Operand, ...], Value]:
     """The other operands, and the lanes that take part. The forms without `.sync` name none."""
     site.frame.need_warps()
     operands = site.operands(count + bool(site.take("sync")))
-    members = _ballot(site.builder, number("i1", 1))
+    members = site.frame.ballot(number("i1", 1))
     for mask in site.read_all(operands[count:], U32):
         members = site.builder.binary("and", members, mask)
     return operands[:count], members
@@ -71,7 +67,7 @@ def _source_lane(
 def _vote(site: Site) -> None:
     builder, mode = site.builder, site.need("all", "any", "uni", "ballot")
     (result, vote), members = _with_members(site, 2)
-    ayes = builder.binary("and", _ballot(builder, site.read(vote, PRED)), members)
+    ayes = builder.binary("and", site.frame.ballot(site.read(vote, PRED)), members)
     everyone, anyone = builder.compare("eq", ayes, members), builder.compare("ne", ayes, 0)
     is_uniform = builder.binary("or", everyone, builder.invert(anyone))
     site.write(result, {"all": everyone, "any": anyone, "uni": is_uniform, "ballot": ayes}[mode])
