@@ -12,10 +12,11 @@ from collections.abc import Collection
 from fatpack.formats.device.code_object import read_code_object
 from fatpack.formats.source import Source
 
-_CALL = re.compile(r"\bcall (?!.* @llvm\.)")
+_CALL = re.compile(r'\b(call|invoke) (?![^"%@]* @llvm\.)')
 _NAME = re.compile(r'@"?(.*?)"?\(')
-_GROUP = re.compile(r" (#\d+ .*)?\{$")
-_AGAINST_OPTNONE = re.compile(r" (alwaysinline|minsize|optsize)\b")
+_GROUP = re.compile(r"\n  attributes (#\d+) = \{(.*) \}")
+_FROM_ATTRIBUTES = re.compile(r"(?: (#\d+))?((?: (?:section|comdat|align|personality|!)[^%]*)? \{)$")
+_AGAINST_OPTNONE = re.compile(r" (alwaysinline|minsize|optdebug|optsize)\b")
 # The last three bytes of `v_swap_b32` or `v_swap_b16`. gfx8 has neither.
 _SWAP_ON_GCN, _SWAP_ON_RDNA = rb"(?s)\xa3(?=.[\x7e\x7f])", rb"(?s)[\xcb\xcd](?=.[\x7e\x7f])"
 
@@ -43,7 +44,12 @@ def suspects(heads: Collection[str], image: bytes) -> set[str]:
 
 
 def unoptimised(text: str, heads: Collection[str]) -> str:
-    """The module, with these functions marked so."""
+    """The module, with these functions marked so. Others may share their group, so it is spelt out."""
+    groups = dict(_GROUP.findall(text))
+
+    def marked(end: re.Match[str]) -> str:
+        return f" noinline optnone{_AGAINST_OPTNONE.sub('', groups.get(end[1], ''))}{end[2]}"
+
     for head in heads:
-        text = text.replace(head, _GROUP.sub(r" noinline optnone\g<0>", head))
-    return re.sub(r"\n  attributes #.*", lambda group: _AGAINST_OPTNONE.sub("", group[0]), text)
+        text = text.replace(head, _FROM_ATTRIBUTES.sub(marked, head))
+    return text

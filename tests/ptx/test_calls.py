@@ -1,9 +1,11 @@
 """Registers keep their values across calls."""
 
+import re
+
 import pytest
 
 from fatpack.recompile.toolchain import llvm, swaps
-from tests.equipment import snippet
+from tests.equipment import judges, snippet
 from tests.equipment.ptx import compile_ptx
 from tests.ptx.samples import HEADER, kernel, results
 
@@ -49,3 +51,34 @@ def test_a_swap_is_seen_in_its_own_function(gpu, code, has_swap):
     )
     heads = [f'define void @"{name}"() #0 {{' for name in ("before", "f", "after")]
     assert swaps.suspects(heads, image) == ({heads[1]} if has_swap else set())
+
+
+@pytest.mark.parametrize(
+    "end",
+    ["", "#0", "#1", "#2 comdat", "unnamed_addr comdat align 8", "align 8", "!note !0", 'section ".text.f"'],
+)
+def test_any_function_can_be_left_unoptimised_and_the_others_stay_as_they_are(end):
+    head = f"\n  define void @f(ptr byref(i64) align 8 %x) {end}".rstrip() + " {"
+    module = f"""$f = comdat any {head} ret void }}
+  define void @g() #0 {{ ret void }}
+  attributes #0 = {{ optsize }}
+  attributes #1 = {{ alwaysinline "kept"="1" }}
+  attributes #2 = {{ optdebug }}
+  !0 = !{{}}"""
+    read = judges.run("opt-22", "-S", input=swaps.unoptimised(module, [head]))
+    assert re.findall(r"Function Attrs: (.*)", read) == ["noinline optnone", "optsize"]
+    assert ('"kept"' in read) == (end == "#1")
+
+
+@pytest.mark.parametrize(
+    ("line", "is_call"),
+    [
+        ("%x = call range(i32 0, 33) i32 @llvm.cttz.i32(i32 %y, i1 true)", False),
+        ("call void @f(ptr addrspace(3) @llvm.amdgcn.module.lds)", True),
+        ("call void %f(ptr addrspace(3) @llvm.amdgcn.module.lds)", True),
+        ('call void asm "", "v"(ptr addrspace(3) @llvm.amdgcn.module.lds)', True),
+        ("invoke void @f() to label %a unwind label %b", True),
+    ],
+)
+def test_only_an_intrinsic_is_no_call(line, is_call):
+    assert swaps.has_calls(line) == is_call
