@@ -84,6 +84,13 @@ class Builder:
         )
         return "\n".join(("start:", *self._allocations, *slots, *lines))
 
+    @contextmanager
+    def aside(self) -> Iterator[list[str]]:
+        """Gives lines for a place in the finished text. They may use the slots that it has."""
+        self._lines, self._known, lines = [], {}, list[str]()
+        yield lines
+        lines += (it if isinstance(it, str) else it[1] for it in self._lines)
+
     # Memory and registers.
 
     def allocate(self, size: int, alignment: int) -> Value:

@@ -85,7 +85,8 @@ class Frame:
         self.carry = self.builder.slot("i1")
         # The lanes that were absent from a meeting, and those of them that came later: see `meetings`.
         self.missed, self.late = (self.builder.slot(f"i{setting.wave_size}") for _ in range(2))
-        self.is_straggler = self.builder.slot("i1")
+        # The lanes that it left behind at a barrier, and those left before an access: see `stragglers`.
+        self.left, self.overrun = (self.builder.slot(self.missed.type) for _ in range(2))
         self.has_meetings = False
         self.flushed: set[Value] = set()  # Floats that are known not to be denormal.
         self.meets_denormal_constant = False  # Whether the instruction being lowered may.

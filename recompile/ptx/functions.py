@@ -13,7 +13,7 @@ from fatpack.recompile.ptx.errors import MalformedError, PtxError, UnsupportedEr
 from fatpack.recompile.ptx.frame import Frame, Memory, Needs, Setting
 from fatpack.recompile.ptx.linking import Program
 from fatpack.recompile.ptx.lowering.calls import pack, size_of, unpack
-from fatpack.recompile.ptx.lowering.control import RETURN, block_of
+from fatpack.recompile.ptx.lowering.control import block_of
 from fatpack.recompile.ptx.nesting import nest
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.symbols import function_symbol, result_type, words_type
@@ -48,7 +48,7 @@ def lower_function(program: Program, function: Function, setting: Setting) -> Lo
     flow = ConstantFlow(function.body, guesses=True) if setting.flushes else None
     _lower_scope(frame, function.body, flow.reached_by(DENORMAL_CONSTANT) if flow else set())
     builder = frame.builder
-    builder.fall_into(RETURN, True)
+    builder.fall_into(blocks.RETURN, True)
     meetings.finish(frame)
     builder.do("ret void" if function.is_kernel else f"ret {_results(site)}")
     body, met_in = blocks.split(builder.text()), cache(partial(meetings.in_callee, program, frame.module))

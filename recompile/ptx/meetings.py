@@ -3,11 +3,12 @@
 NVIDIA's GPUs hold a lane at a *meeting* until each lane that it names has come to one, or has ended. A wave
 cannot hold some of its lanes, so it goes on without those that are absent. That is right only if they were
 on their way to the end. So each lane notes whom it missed, and the kernel aborts if one of those comes to a
-later meeting with it, has missed it too, or is one of the `stragglers`.
+later meeting with it, has missed it too, or has overrun it (see `stragglers`).
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 
 from fatpack.recompile.ptx.builder import Builder, Value, number
@@ -15,13 +16,14 @@ from fatpack.recompile.ptx.frame import Frame
 from fatpack.recompile.ptx.linking import Program
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.special import lane
-from fatpack.recompile.ptx.syntax import Instruction, Module, Operand
+from fatpack.recompile.ptx.syntax import Address, Instruction, Module, Operand
 from fatpack.recompile.ptx.types import U32
 
 _FOR_ALL_LANES = ("bar", "barrier", "mma", "wmma", "ldmatrix", "stmatrix", "movmatrix")
 _FOR_NAMED_LANES = ("shfl", "vote", "match", "redux", "elect", "bar.warp")
 _MEETINGS = (*_FOR_ALL_LANES, *_FOR_NAMED_LANES)
 _ALL_LANES = -1
+_UNSHARED = re.compile(r"\.(param|local|const|nc)\b")  # No other lane writes such memory meanwhile.
 _ANY_MEETING = Instruction(0, "bar.sync", (0,), None)  # What a call through a pointer may come to.
 
 MetIn = Callable[[str], Sequence[Instruction]]  # What `in_callee` finds for a name.
@@ -43,6 +45,12 @@ def is_barrier(step: Instruction) -> bool:
 
 def is_barrier_for_all(step: Instruction) -> bool:
     return is_barrier(step) and isinstance(mask := awaited(step), int) and not ~mask % (1 << U32.bits)
+
+
+def is_access(step: Instruction) -> bool:
+    """Whether a barrier must order it. Another barrier counts, as it hands on the accesses of other lanes."""
+    has_address = any(isinstance(it, Address) for it in step.operands)
+    return step.is_call or is_barrier(step) or (has_address and not _UNSHARED.search(step.mnemonic))
 
 
 def run_by(step: Instruction, met_in: MetIn) -> Sequence[Instruction]:
@@ -70,7 +78,12 @@ def start(frame: Frame, missed: str) -> None:
     """A called function goes on from what its caller has missed."""
     frame.builder.put(frame.missed, Value(frame.missed.type, missed))
     frame.builder.put(frame.late, number(frame.late.type, 0))
-    frame.builder.put(frame.is_straggler, number("i1", 0))
+    settle(frame)
+
+
+def settle(frame: Frame) -> None:
+    for slot in (frame.left, frame.overrun):
+        frame.builder.put(slot, number(slot.type, 0))
 
 
 def note(site: Site) -> None:
@@ -119,8 +132,8 @@ def finish(frame: Frame) -> None:
 
 def _note_mutual_misses(frame: Frame) -> None:
     builder, missed = frame.builder, frame.builder.get(frame.missed)
-    # A straggler counts as having missed everyone.
-    owed = builder.select(builder.get(frame.is_straggler), _ALL_LANES, missed)
+    owed = builder.binary("or", missed, builder.get(frame.overrun))
+    frame.left.is_loaded = True  # By lines that `stragglers` adds.
     # Usually those who were missed had ended before any meeting, and then nobody is asked.
     missing_someone = frame.ballot(_is_set(builder, owed))
     suspects = builder.slot(missed.type)

@@ -1,145 +1,109 @@
 """Order the memory accesses of a *straggler*: a lane that passes a barrier by, on its way to a kernel's end.
 
 NVIDIA's GPUs hold the barrier until it has ended, so the others see its stores, and it does not see their
-later ones. A wave may run it after them. So a short way to the end is copied to where the lanes part, and
-runs first. A lane that makes any other such access is marked, and `meetings` aborts if it was waited for.
+later ones. A wave may run it after them. `early_exits` prevents that where it can. For the rest, a lane notes
+whom it `left` as it passed a barrier by. At an access it has `overrun` those, and `meetings` aborts if one of
+them has waited for it.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable
 
-from fatpack.recompile.ptx import meetings
-from fatpack.recompile.ptx.blocks import Blocks, before_terminator, successors_of
+from fatpack.recompile.ptx import early_exits, meetings
+from fatpack.recompile.ptx.blocks import Blocks, Fork, fork_of, live_successors
+from fatpack.recompile.ptx.builder import Value, number
 from fatpack.recompile.ptx.frame import Frame
-from fatpack.recompile.ptx.lowering.control import RETURN
-from fatpack.recompile.ptx.meetings import MetIn
-from fatpack.recompile.ptx.syntax import Address, Instruction
+from fatpack.recompile.ptx.syntax import Instruction
 from fatpack.recompile.toolchain import loops
 
-_LONGEST_COPY = 100  # In PTX instructions.
-_UNSHARED = re.compile(r"\.(param|local|const|nc)\b")  # No other lane writes such memory meanwhile.
-_FORK = re.compile(r"br (i1 \S+), label %(\w+), label %(\w+)")
-_CONDITION = re.compile(r"\n(?P<kind>br|switch) (?P<value>(?P<type>i\d+) [^,]+)")
-_RESULT, _NAME = re.compile(r"(?<=\n%)\w+(?= =)"), re.compile(r"(?<=%)\w+")
-
-Sources = dict[str, list[Instruction]]
+Edge = tuple[str, str]
 
 
-def order(frame: Frame, blocks: Blocks, met_in: MetIn) -> None:
+def order(frame: Frame, blocks: Blocks, met_in: meetings.MetIn) -> None:
     def meetings_of(steps: Iterable[Instruction]) -> list[Instruction]:
         return [it for step in steps for it in meetings.run_by(step, met_in)]
 
-    met = {label: found for label, steps in frame.sources.items() if (found := meetings_of(steps))}
-    if barriers := {label for label, found in met.items() if any(map(meetings.is_barrier, found))}:
-        _copy_ways_out(blocks, frame.sources, barriers, met.keys())
-        successors = _live(blocks)
-        edges = set(_passing_by(successors, barriers & successors.keys()))
-        _mark(frame, blocks, successors, (it for _, it in edges), met_in)
-        blocks |= {label: _opaque(label, blocks[label]) for label, _ in edges}
+    def has_barrier(steps: Iterable[Instruction]) -> bool:
+        return any(map(meetings.is_barrier, meetings_of(steps)))
 
-
-def _copy_ways_out(blocks: Blocks, sources: Sources, barriers: set[str], meeting: Iterable[str]) -> None:
-    """Lanes that ran separate copies could not meet, so a way with any meeting stays where it is."""
-    successors = _live(blocks)
-    predecessors = loops.predecessors(successors)
-    before_barrier, before_meeting = (
-        loops.reached(predecessors.keys() & it, predecessors) for it in (barriers, meeting)
-    )
-    for label in [it for it in successors if it in before_barrier]:
-        fork = _FORK.fullmatch(blocks[label].rpartition("\n")[2])
-        if not fork or before_meeting.issuperset(ways := fork.groups()[1:]):
-            continue
-        staying, leaving = ways if ways[0] in before_meeting else ways[::-1]
-        tail = loops.reached([leaving], successors)
-        steps = [it for at in tail for it in sources.get(at, ())]
-        is_worthwhile = len(steps) <= _LONGEST_COPY and any(map(_is_access, steps))
-        if staying in before_barrier and RETURN in tail and is_worthwhile:
-            _run_first(blocks, sources, label, fork, sorted(tail - {RETURN}))
-
-
-def _run_first(
-    blocks: Blocks, sources: Sources, label: str, fork: re.Match[str], tail: Sequence[str]
-) -> None:
-    """The lanes come together after the copy, and part again by the same condition."""
-    parting, condition, ways = f"{label}_parting", fork[1], fork.groups()[1:]
-    own = [*tail, *(it for at in tail for it in _RESULT.findall(blocks[at]))]
-    names = {it: f"{it}_from_{label}" for it in own} | {RETURN: parting}
-    for at in tail:
-        blocks[names[at]] = _NAME.sub(lambda it: names.get(it[0], it[0]), blocks[at])
-        sources[names[at]] = sources.get(at, [])
-    first = ", ".join(f"label %{names.get(it, parting)}" for it in ways)
-    second = ", ".join(f"label %{RETURN if it in names else it}" for it in ways)
-    blocks[label] = f"{blocks[label].removesuffix(fork[0])}br {condition}, {first}"
-    blocks[parting] = f"\nbr {condition}, {second}"
-
-
-def _opaque(label: str, block: str) -> str:
-    """If LLVM foresaw which way a lane goes, it could make an access before the branch a late one."""
-    hidden = f"%{label}_hidden"
-    return _CONDITION.sub(
-        rf"\n{hidden} = call \g<type> @llvm.expect(\g<value>, \g<type> 0)\n\g<kind> \g<type> {hidden}", block
-    )
-
-
-def _mark(
-    frame: Frame, blocks: Blocks, successors: loops.Graph, starts: Iterable[str], met_in: MetIn
-) -> None:
-    """A barrier for all lanes takes the mark away: there, `meetings` sees who has been missed."""
-    sources = {label: frame.sources.get(label, ()) for label in successors}
-    settling = {label for label, steps in sources.items() if any(map(meetings.is_barrier_for_all, steps))}
-    # Nothing is known of the way that a lane took past the barriers of a called function.
-    calling = {label for label, steps in sources.items() if _mark_after(steps, False, met_in)}
-    starts = [*starts, *(it for label in calling for it in successors[label])]
-    strayed = loops.reached(starts, {**successors, **dict.fromkeys(settling, ())})
-    for label in strayed | settling | calling:
-        if (is_marked := _mark_after(sources[label], label in strayed, met_in)) or label in settling:
-            store = f"store i1 {int(is_marked)}, ptr addrspace(5) {frame.is_straggler.name}"
-            blocks[label] = before_terminator(blocks[label], store)
-
-
-def _mark_after(steps: Iterable[Instruction], has_strayed: bool, met_in: MetIn) -> bool:
-    """Whether a lane may have made an access too late, since the last of these that is a barrier for all."""
-    is_marked = False
-    for step in steps:
-        if meetings.is_barrier_for_all(step):
-            has_strayed = is_marked = False
-        elif step.is_call and any(map(meetings.is_barrier, met_in(step.callee))):
-            has_strayed = is_marked = True
-        elif has_strayed and not is_marked:
-            is_marked = _is_access(step)
-    return is_marked
-
-
-def _passing_by(successors: loops.Graph, barriers: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """The edges that a lane may take while others go to a barrier which the wave then runs first."""
-    forks = {label: targets for label, targets in successors.items() if len(targets) > 1}
-    if not loops.is_reducible(successors):  # LLVM may make any loops of it.
-        yield from ((label, it) for label, targets in forks.items() for it in targets)
+    sources, builder = frame.sources, frame.builder
+    meeting = [label for label, steps in sources.items() if meetings_of(steps)]
+    if not (barriers := {label for label in meeting if has_barrier(sources[label])}):
         return
+    early_exits.run_first(blocks, sources, barriers, meeting)
+    successors = live_successors(blocks)
+    barriers &= successors.keys()
+    settling = {label for label in barriers if any(map(meetings.is_barrier_for_all, sources[label]))}
+    calling = {label for label in barriers if has_barrier(it for it in sources[label] if it.is_call)}
+    passing, decisive = _passing_by(successors, barriers)
+    starts = [*(it for _, it in passing), *(it for label in calling for it in successors[label])]
+    strayed = loops.reached(starts, {**successors, **dict.fromkeys(settling, ())}) - settling | calling
+    for at, label in enumerate(successors):
+        with builder.aside() as added:
+            if label in settling:  # There, `meetings` sees who has been missed.
+                meetings.settle(frame)
+            if label in calling:
+                _note_call(frame)
+            if label in strayed and any(map(meetings.is_access, sources.get(label, ()))):
+                builder.put(frame.overrun, builder.get(frame.left))
+            lines, _, terminator = blocks[label].rpartition("\n")
+            if label in decisive:
+                fork = fork_of(terminator)
+                for way in (it for it in fork.ways if (label, it) in passing):
+                    _note_passing(
+                        frame, fork.condition if way == fork.ways[0] else builder.invert(fork.condition)
+                    )
+                terminator = str(Fork(_opaque(frame, fork.condition, at), fork.ways))
+        blocks[label] = "\n".join([lines, *added, terminator])
+
+
+def _leave(frame: Frame, lanes: Value) -> None:
+    frame.builder.put(frame.left, frame.builder.binary("or", frame.builder.get(frame.left), lanes))
+
+
+def _note_call(frame: Frame) -> None:
+    """A lane that passed a barrier by in the function is back among those who missed it."""
+    builder = frame.builder
+    missed_here = builder.binary("and", builder.get(frame.missed), frame.ballot(number("i1", 1)))
+    _leave(frame, frame.ballot(builder.compare("ne", missed_here, 0)))
+
+
+def _note_passing(frame: Frame, passes: Value) -> None:
+    _leave(frame, frame.builder.select(passes, frame.builder.invert(frame.ballot(passes)), 0))
+
+
+def _opaque(frame: Frame, condition: Value, distinction: int) -> Value:
+    """LLVM could make an earlier access late, by foreseeing the branch or by moving the access past it."""
+    builder = frame.builder
+    builder.do('fence syncscope("wavefront") acq_rel')
+    return builder.compare("ne", builder.apply("expect", builder.resize(condition, 32), distinction), 0)
+
+
+def _passing_by(successors: loops.Graph, barriers: Collection[str]) -> tuple[set[Edge], set[str]]:
+    """The edges that a lane may take while others go to a barrier which the wave then runs first.
+
+    And the branches on which it rests that the other edges lead to the barrier in time.
+    """
+    forks = {label: targets for label, targets in successors.items() if len(set(targets)) > 1}
+    if not loops.is_reducible(successors):  # LLVM may make any loops of it.
+        return {(label, it) for label, targets in forks.items() for it in targets}, set(forks)
     predecessors, ways_back = loops.predecessors(successors), loops.ways_back(successors)
     bodies = {header: loops.body(header, ends, predecessors) for header, ends in ways_back.items()}
+    passing, decisive = set[Edge](), set[str]()
     for barrier in barriers:
         around = {header: body for header, body in bodies.items() if barrier in body}
         # A wave runs a block before all that it leads to, in the same round of the loops around both.
         in_same_round = predecessors | {it: predecessors[it] - body for it, body in around.items()}
         earlier = loops.reached([barrier], in_same_round)
+        edges = {
+            (at, it) for body in around.values() for at in body for it in successors[at] if it not in body
+        }
         for label in forks.keys() & earlier:
-            in_time = {it for it in forks[label] if it in earlier and label in in_same_round[it]}
-            yield from ((label, it) for it in forks[label] if in_time and it not in in_time)
-        for body in around.values():
-            yield from ((label, it) for label in forks.keys() & body for it in forks[label] if it not in body)
-
-
-def _live(blocks: Blocks) -> loops.Graph:
-    """The successors of the blocks that can run, up to the end."""
-    successors = successors_of(blocks)
-    successors[RETURN] = []
-    live = loops.reached([next(iter(blocks))], successors)
-    return {label: targets for label, targets in successors.items() if label in live}
-
-
-def _is_access(step: Instruction) -> bool:
-    has_address = any(isinstance(it, Address) for it in step.operands)
-    return step.is_call or (has_address and not _UNSHARED.search(step.mnemonic))
+            if in_time := {it for it in forks[label] if it in earlier and label in in_same_round[it]}:
+                edges.update((label, it) for it in forks[label] if it not in in_time)
+        partings = {label for label, _ in edges}
+        passing |= edges
+        # Any branch of a loop without the barrier may decide whether that loop still leads to it.
+        decisive.update(partings, *(it for it in bodies.values() if it & partings and barrier not in it))
+    return passing, decisive & forks.keys()

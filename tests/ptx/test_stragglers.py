@@ -15,7 +15,7 @@ START = """.shared .u32 cells[32]; mov.u32 %r4, cells; mad.lo.u32 %r2, %r0, 4, %
     mad.lo.u32 %r3, %r3, 4, %r4; st.shared.u32 [%r2], 9; mov.u32 %r1, 0; bar.sync 0;
     setp.ge.u32 %p0, %r0, 20;"""
 STORE, READ = "st.shared.u32 [%r2], 5;", "ld.shared.u32 %r1, [%r3];"
-LONG = "mad.lo.u32 %r4, %r4, %r4, %r0;" * 101
+LONG = "mad.lo.u32 %r4, %r4, %r4, %r0;" * 251
 SEEN = [5] * 12 + [9] * 8 + [0] * 12
 SHAPES = {
     "its own way out": "@%p0 bra leave; bra stay; leave: {store} ret; stay: {barrier} {read}",
@@ -59,6 +59,14 @@ def test_an_access_between_two_barriers_that_are_passed_by_aborts():
         computed("@!%p0 {barrier} @!%p0 {read} {store} setp.gt.u32 %p1, %r0, 29; @%p1 ret; @!%p0 {barrier}")
 
 
+def test_a_barrier_that_stragglers_hold_among_themselves_hands_their_store_on():
+    """Threads 20 to 25 leave at once, after meeting those who stored before."""
+    shape = """setp.ge.u32 %p1, %r0, 26; @!%p0 bra stay; @%p1 {store} bar.warp.sync 0xfff00000; ret;
+        stay: bar.warp.sync 0x3ffffff; {read}"""
+    with pytest.raises(emulator.Trap):
+        computed(shape)
+
+
 @pytest.mark.parametrize(
     "shape",
     [
@@ -68,8 +76,18 @@ def test_an_access_between_two_barriers_that_are_passed_by_aborts():
             bra again; done: @%p0 ret; {barrier} {read}""",
         """mov.u32 %r5, 0; again: {barrier} add.u32 %r5, %r5, 1; setp.lt.u32 %p1, %r5, %ntid.x;
             @%p1 bra again; @%p0 {store} {barrier} @%p0 ret; {barrier} {read}""",
+        """mov.u32 %r5, 0; again: {barrier} add.u32 %r5, %r5, 1; setp.lt.u32 %p1, %r5, %ntid.x;
+            @%p1 bra again; @%p0 {store} @%p0 ret; {barrier} {read}""",
+        "call wait; @%p0 {store} @%p0 ret; {barrier} {read}",
     ],
-    ids=["before the branch", "in a branch that may lead to it", "in a loop", "before another barrier"],
+    ids=[
+        "before the branch",
+        "in a branch that may lead to it",
+        "in a loop",
+        "before another barrier",
+        "after a loop that all leave together",
+        "after a function's barrier",
+    ],
 )
 def test_an_access_that_is_in_time_needs_no_copy(shape):
     assert computed(shape, STORE + LONG) == SEEN

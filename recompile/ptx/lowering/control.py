@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+from fatpack.recompile.ptx.blocks import RETURN
 from fatpack.recompile.ptx.builder import Builder, number
 from fatpack.recompile.ptx.errors import MalformedError, UnsupportedError
 from fatpack.recompile.ptx.site import Site
 from fatpack.recompile.ptx.syntax import BranchTargets, Label, Name, Operand
 from fatpack.recompile.ptx.types import PRED, U32
-
-RETURN = "return"  # The last block of every function.
 
 
 def block_of(label: Label) -> str:
@@ -39,8 +38,10 @@ def _branch_by_index(site: Site) -> None:
     if not isinstance(targets, BranchTargets):
         raise MalformedError("expected a list of branch targets")
     *blocks, last = (_destination(site, Name(label)) for label in targets.labels)
-    cases = " ".join(f"i32 {at}, label %{block}" for at, block in enumerate(blocks))
-    site.builder.leave(f"switch {site.read(index, U32)}, label %{last} [{cases}]")
+    chosen = site.read(index, U32)
+    for at, block in enumerate(blocks):  # LLVM makes a switch of these, and `stragglers` need know none.
+        site.builder.branch_if(site.builder.compare("eq", chosen, at), block)
+    site.builder.leave(f"br label %{last}")
 
 
 def _return(site: Site) -> None:
