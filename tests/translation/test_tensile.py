@@ -63,8 +63,8 @@ def test_every_tenth_kernel_translates(source, destination):
     image = files.link(source, kernels)
     product = translation_product(image, judging.target_of(image, destination), partial=True)
     assert product.kernel_count == len(kernels) > 100
-    # A few of gfx90a's kernels add floats atomically, for which gfx942 has no exact counterpart.
-    assert len(product.trapped) <= len(kernels) // 1000 * (destination == "gfx942")
+    # Three of gfx90a's kernels add floats atomically, for which gfx942 has no exact counterpart.
+    assert len(product.trapped) == 3 * (destination == "gfx942")
     assert all("buffer_atomic_add_f32" in it.reason for it in product.trapped)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fatpack import emulator
+from tests.equipment.counting import mnemonics
 from tests.equipment.tensile.matrices import TYPES, as_numbers, draw, stored
 
 _NAME = re.compile(
@@ -96,8 +97,9 @@ def run(image, name, case):
     split = _setting(name, "GSU")
     # With a split sum, other kernels see to beta. Its parts are added to D, or stored side by side.
     kernel = emulator.load(image).kernel(name)
-    is_old = kernel.metadata[".args"][0][".name"] == "sizeC"  # It stores parts only to round their sum once.
-    parts = split if "GSUAMB" in name and (result != scale or not is_old) else 1
+    # Some kernels add theirs atomically although their name says otherwise.
+    is_side_by_side = split > 1 and "GSUAMB" in name and not any("atomic" in it for it in mnemonics(image))
+    parts = split if is_side_by_side else 1
     has_workspace = parts > 1 or (split > 1 and result != scale)
     if split > 1:
         result, case = scale, replace(case, alpha=1, beta=int(parts == 1))
