@@ -182,6 +182,7 @@ class _Lowerer:
         declined += ["lds-kernel-id"] * (needs is not None)
         words = [
             "convergent",
+            "null_pointer_is_valid",  # Or LLVM removes the branches that lead to such an access.
             "nounwind",
             '"uniform-work-group-size"="true"',
             *(f'"amdgpu-no-{it}"' for it in declined),

@@ -104,6 +104,7 @@ def _passing_by(successors: loops.Graph, barriers: Collection[str]) -> tuple[set
                 edges.update((label, it) for it in forks[label] if it not in in_time)
         partings = {label for label, _ in edges}
         passing |= edges
-        # Any branch of a loop without the barrier may decide whether that loop still leads to it.
-        decisive.update(partings, *(it for it in bodies.values() if it & partings and barrier not in it))
+        # Any branch of a loop on the way may decide whether that loop still leads to the barrier.
+        between = loops.reached(partings, successors) & loops.reached([barrier], predecessors)
+        decisive.update(partings, *(it for it in bodies.values() if it & between and barrier not in it))
     return passing, decisive & forks.keys()

@@ -9,7 +9,7 @@
 
 An empty block on the edge prevents the first two, and one block for all ways back the third. Earlier passes
 would remove such blocks, and they make such edges themselves. So code is generated in stages, and the blocks
-are added in between. The last stage is repeated if `swaps` doubts its result.
+are added in between. The last stage heeds `fences`, and is repeated while `swaps` doubts its result.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from fatpack.recompile.toolchain import loops, swaps
+from fatpack.recompile.toolchain import fences, loops, swaps
 
 M = TypeVar("M")
 SetOption = Callable[[str], None]
@@ -44,14 +44,16 @@ def generate(
 ) -> bytes:
     """What `emit` should make of the module."""
 
-    def run(module: M, start: str = "", stop: str = "") -> bytes:
+    def run(module: M, start: str = "", stop: str = "", has_fences: bool = False) -> bytes:
         set_option(f"-start-before={start}")
         set_option(f"-stop-before={stop}")
+        set_option(f"-disable-machine-sink={has_fences}")
         try:
             return emit(module)
         finally:  # They hold for the whole process.
             set_option("-start-before=")
             set_option("-stop-before=")
+            set_option("-disable-machine-sink=False")
 
     emit(parse(_NOTHING))  # LLVM learns a pass's name only once it has used it.
     halfway = _Halfway(run(module, stop=_ENTRIES_PASS))
@@ -61,10 +63,12 @@ def generate(
         halfway = _Halfway(run(parse(halfway.text()), _ENTRIES_PASS, _EXITS_PASS))
     for blocks in halfway.functions:
         _join_ways_back(blocks)
-    image, callers = run(parse(halfway.text()), _EXITS_PASS), halfway.callers()
-    if image and callers and (suspects := swaps.suspects(callers, image)):
-        return run(parse(swaps.unoptimised(halfway.text(), suspects)), _EXITS_PASS)
-    return image
+    text, callers = fences.without_stale_loads(halfway.text()), set(halfway.callers())
+    while True:  # A function that is compiled anew may change the registers of those that call it.
+        image = run(parse(text), _EXITS_PASS, has_fences=fences.has_any(text))
+        if not (image and callers and (suspects := swaps.suspects(callers, image))):
+            return image
+        text, callers = swaps.unoptimised(text, suspects), callers - suspects
 
 
 class _Halfway:

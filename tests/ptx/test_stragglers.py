@@ -91,3 +91,16 @@ def test_a_barrier_that_stragglers_hold_among_themselves_hands_their_store_on():
 )
 def test_an_access_that_is_in_time_needs_no_copy(shape):
     assert computed(shape, STORE + LONG) == SEEN
+
+
+@pytest.mark.parametrize(
+    "dead_end",
+    [
+        "mov.u32 %r6, 0; spin: nanosleep.u32 1; setp.eq.u32 %p2, %r6, 0; @%p2 bra spin;",
+        "mov.u64 %rd3, 0; st.u32 [%rd3], 1;",
+    ],
+    ids=["an endless loop", "a null pointer"],
+)
+def test_llvm_does_not_remove_the_way_by_which_an_access_is_in_time(dead_end):
+    leaving = "@%p0 bra odd; bra stay; odd: {store} setp.lt.u32 %p1, %r0, %ntid.x; @%p1 ret;"
+    assert computed(f"{leaving} {dead_end} stay: {{barrier}} {{read}}") == SEEN
