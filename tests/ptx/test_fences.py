@@ -52,9 +52,10 @@ def test_what_another_wave_may_have_stored_is_not_read_through_the_scalar_cache(
 def test_an_atomic_in_bitcode_may_acquire(ordering, count):
     module = f"""target triple = "amdgcn-amd-amdhsa"
         @lock = internal addrspace(3) global i32 poison
-        define amdgpu_kernel void @k(ptr addrspace(1) %in, ptr addrspace(1) %out) {{
+        @in = protected addrspace(1) externally_initialized global i32 0
+        define amdgpu_kernel void @k(ptr addrspace(1) %out) {{
             %old = atomicrmw xchg ptr addrspace(3) @lock, i32 1 syncscope("workgroup") {ordering}
-            %value = load i32, ptr addrspace(1) %in
+            %value = load i32, ptr addrspace(1) @in
             store i32 %value, ptr addrspace(1) %out
             ret void }}"""
     relocatable, _ = llvm.compile_ir(module, "gfx1100", "")
