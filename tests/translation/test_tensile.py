@@ -51,10 +51,8 @@ def pinned_kernels(gpu):
 
 
 def one_of_each_kind(kernels):
-    """By layout and types, and by whether several workgroups share a sum. Fewer take less time."""
-    free = sorted(
-        (it for it in kernels if gemm.is_driven(it.name)), key=lambda it: -gemm.setting(it.name, "GSU")
-    )
+    """By layout and types, and by whether several workgroups share a sum."""
+    free = (it for it in kernels if gemm.is_driven(it.name))
     return list({(re.sub(r"(_GB)?_MT.*", "", it.name), "_GSU1_" in it.name): it for it in free}.values())
 
 

@@ -16,6 +16,7 @@ _NAME = re.compile(
     r"MT(?P<m>\d+)x(?P<n>\d+)x(?P<k>\d+)_"
 )
 _BATCHES, _MAGIC_SHIFT = 2, 31
+_MOST_BUSY_PARTS = 4  # A sum that kept each of 55 parts as busy would take the emulator many minutes.
 _ADDRESS = 0x5000_0000_0000 - 4096  # The first matrix crosses a multiple of 4 GiB, so that carries matter.
 
 
@@ -38,7 +39,7 @@ class Case:
 CASES = Case(1.4, 1.3, 3.4, 2, 3), Case(1, 1, 2, 1, 0), Case(0.6, 0.7, 0.7, -1, 0)
 
 
-def setting(name, key, default=1):
+def _setting(name, key, default=1):
     match = re.search(rf"_{key}(n?)(\d+)(?:_|$)", name)
     return int(match[2]) * (-1 if match[1] else 1) if match else default
 
@@ -53,15 +54,15 @@ def _types(match):
 
 
 def _sizes(name, match, case):
-    split = setting(name, "GSU")
+    split = min(_setting(name, "GSU"), _MOST_BUSY_PARTS)
     wanted = case.rows * int(match["m"]), case.columns * int(match["n"]), case.depth * int(match["k"]) * split
-    multiples = (setting(name, key) for key in ("AF0EM", "AF1EM", "ASEM"))
+    multiples = (_setting(name, key) for key in ("AF0EM", "AF1EM", "ASEM"))
     return [-(-int(size) // step) * step for size, step in zip(wanted, multiples, strict=True)]
 
 
 def _mapping(name, tiles):
     """How workgroups are reordered."""
-    width = setting(name, "WGM")
+    width = _setting(name, "WGM")
     count = tiles[width >= 0]
     remainder = count % (width := max(abs(width), 1)) or width
     return {
@@ -94,7 +95,7 @@ def run(image, name, case):
         raise NotDriven("it is for particular sizes or types")
     match = _NAME.match(name)
     (factor, result, scale), (m, n, k) = _types(match), _sizes(name, match, case)
-    split = setting(name, "GSU")
+    split = _setting(name, "GSU")
     # With a split sum, other kernels see to beta. Its parts are added to D, or stored side by side.
     kernel = emulator.load(image).kernel(name)
     # Some kernels add theirs atomically although their name says otherwise.
