@@ -35,6 +35,9 @@ _PREDECESSOR = re.compile(rf"(?<=, %){_NAME}(?= \])")
 _HANDED = re.compile(rf"\[ %({_NAME}), %({_NAME}) \]")
 _INCOMING = re.compile(rf"\[ .*?, %({_NAME}) \]")
 _ENTRIES_PASS, _EXITS_PASS = "fix-irreducible", "unify-loop-exits"  # One follows the other.
+# On gfx11, LLVM 22.1.0 leaves the blocks after such a trap unfinished, and crashes (its pull request 174774).
+_AFTER_LAST_TRAP = re.compile(r"(@llvm\.trap\(\).*)(?=\n    unreachable)")
+_NO_INSTRUCTION = "\n    call void @llvm.amdgcn.wave.barrier()"
 
 _Blocks = dict[str, str]  # By label. An entry block may have none.
 
@@ -63,7 +66,8 @@ def generate(
         halfway = _Halfway(run(parse(halfway.text()), _ENTRIES_PASS, _EXITS_PASS))
     for blocks in halfway.functions:
         _join_ways_back(blocks)
-    text, callers = fences.without_stale_loads(halfway.text()), set(halfway.callers())
+    text = _AFTER_LAST_TRAP.sub(rf"\1{_NO_INSTRUCTION}", fences.without_stale_loads(halfway.text()))
+    callers = set(halfway.callers())
     while True:  # A function that is compiled anew may change the registers of those that call it.
         image = run(parse(text), _EXITS_PASS, has_fences=fences.has_any(text))
         if not (image and callers and (suspects := swaps.suspects(callers, image))):

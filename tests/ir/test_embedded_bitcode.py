@@ -21,6 +21,7 @@ from tests.judges.samples import vendor_images
 GPUS = ["gfx803", "gfx906", "gfx90a", "gfx1010", "gfx1100", "gfx1201"]
 BEYOND_HIPCC = ["gfx1100", "gfx1201"]  # Debian's device libraries do not know them.
 SAME_DENORMALS = "-fno-gpu-flush-denormals-to-zero"  # For gfx803 alone, clang's default differs.
+NO_BARRIER = "-DNO_BARRIER"  # Around one, fatpack is more careful than clang: see `fences`.
 
 
 @pytest.fixture
@@ -69,11 +70,10 @@ def expected_values():
 
 @pytest.mark.parametrize("gpu", GPUS)
 def test_the_same_compiler_release_gives_the_native_instructions(revivable, gpu):
-    library = revivable()
+    library = revivable(options=(*EMBED_ALL, NO_BARRIER))
     fatpack("add-target", library, gpu, "--method", "recompile")
-    made, native = (
-        image_for(each, gpu) for each in (library, hip_builds.build("clang", gpu, SAME_DENORMALS))
-    )
+    built = hip_builds.build("clang", gpu, SAME_DENORMALS, NO_BARRIER)
+    made, native = (image_for(each, gpu) for each in (library, built))
     assert mnemonics(made) == mnemonics(native)
 
 

@@ -171,6 +171,11 @@ def test_a_constant_branch_may_take_an_inner_loop_out_of_the_barriers_loop():
     assert outcomes([3362])[3362] != "wrong"
 
 
+def test_llvmlite_finishes_a_copy_that_follows_the_trap(monkeypatch):
+    monkeypatch.setattr(llvm, "is_installed", lambda: False)
+    assert outcomes([990])[990] != "wrong"
+
+
 @pytest.mark.quick_share(1)
 @pytest.mark.parametrize("first", range(0, 6000, 100))
 def test_none_is_wrong(first, monkeypatch):

@@ -16,7 +16,9 @@ extern "C" __global__ void mirror(float *values, int choice) {
     __shared__ float tile[64];
     unsigned item = __ockl_get_local_id(0), index = __ockl_get_group_id(0) * __ockl_get_local_size(0) + item;
     tile[item] = __ocml_sin_f32(values[index]) * scales[choice];
+#ifndef NO_BARRIER
     barrier();
+#endif
     float value = tile[63 - item] + steps[choice](values[index]);
     EXTRA;
     values[index] = value;
